@@ -1,0 +1,44 @@
+package messages
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Fail returns a failure whose message names the cause.
+func Fail(code Code, format string, args ...any) *Failure {
+	return &Failure{Code: code, Message: strings.ToValidUTF8(fmt.Sprintf(format, args...), "?")}
+}
+
+// AsFailure returns the failure in err's chain, or else err's text under the fallback code.
+func AsFailure(err error, fallback Code) *Failure {
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return failure
+	}
+	return Fail(fallback, "%v", err)
+}
+
+// CodeOf returns the code of the failure in err's chain, if there is one.
+func CodeOf(err error) Code {
+	failure, _ := errors.AsType[*Failure](err)
+	return failure.GetCode()
+}
+
+func (f *Failure) Error() string { return f.GetMessage() }
+
+// Is matches failures by code, so that errors.Is works across the wire.
+func (f *Failure) Is(target error) bool {
+	other, ok := target.(*Failure)
+	return ok && other.GetCode() == f.GetCode()
+}
+
+// Retryable reports whether the same request may succeed a moment later.
+func (c Code) Retryable() bool {
+	return c == Code_CODE_NO_LEADER || c == Code_CODE_UNAVAILABLE || c.Uncertain()
+}
+
+// Uncertain reports whether the failed request may still have taken effect.
+func (c Code) Uncertain() bool {
+	return c == Code_CODE_INTERRUPTED || c == Code_CODE_TIMEOUT
+}

@@ -1,0 +1,77 @@
+// Package filter selects messages by their tag or their properties. A compiled filter is safe to share.
+package filter
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// MaxLength limits an expression.
+const MaxLength = 16 << 10
+
+// Filter is a compiled expression. The nil filter selects everything.
+type Filter struct {
+	tags   []string
+	hashes []uint32
+}
+
+// Compile parses an expression: `*`, or tags joined by `||`.
+func Compile(source *messages.Filter) (*Filter, error) {
+	expression := strings.TrimSpace(source.GetExpression())
+	switch {
+	case len(expression) > MaxLength:
+		return nil, bad("the filter has %d bytes; the limit is %d", len(expression), MaxLength)
+	case source.GetType() != messages.FilterType_FILTER_TYPE_TAGS:
+		return nil, bad("the filter type %v is not supported", source.GetType())
+	case expression == "":
+		return nil, nil
+	}
+	filter := &Filter{}
+	for tag := range strings.SplitSeq(expression, "||") {
+		switch tag = strings.TrimSpace(tag); tag {
+		case "*":
+			return nil, nil
+		case "":
+		default:
+			filter.tags = append(filter.tags, tag)
+			filter.hashes = append(filter.hashes, messages.TagHash([]byte(tag)))
+		}
+	}
+	if len(filter.tags) == 0 {
+		return nil, bad("the filter %q names no tag; write * or tags joined by ||", expression)
+	}
+	return filter, nil
+}
+
+func bad(format string, args ...any) error {
+	return messages.Fail(messages.Code_CODE_BAD_FILTER, format, args...)
+}
+
+// Union selects what either filter selects.
+func Union(a, b *Filter) *Filter {
+	switch {
+	case a.Covers(b):
+		return a
+	case b.Covers(a):
+		return b
+	}
+	return &Filter{tags: slices.Concat(a.tags, b.tags), hashes: slices.Concat(a.hashes, b.hashes)}
+}
+
+// Covers reports whether f is sure to select everything that other does.
+func (f *Filter) Covers(other *Filter) bool {
+	if f == nil || other == nil {
+		return f == nil
+	}
+	return !slices.ContainsFunc(other.tags, func(tag string) bool { return !slices.Contains(f.tags, tag) })
+}
+
+// MayMatch rules messages out by their tag hash, without reading them.
+func (f *Filter) MayMatch(hash uint32) bool { return f == nil || slices.Contains(f.hashes, hash) }
+
+// Match reports whether the filter selects a message with these properties.
+func (f *Filter) Match(properties messages.Properties) bool {
+	return f == nil || slices.Contains(f.tags, string(properties.Get(messages.PropertyTag)))
+}

@@ -1,0 +1,45 @@
+package messages
+
+import "time"
+
+// Limits on what one request may bring.
+const (
+	// MaxBodySize limits a message's body, before and after compression.
+	MaxBodySize = 4 << 20
+	// MaxPropertiesSize limits a message's encoded tag, keys and properties. The record format holds
+	// 32,767 bytes; the rest is kept for what retries and dead letters add.
+	MaxPropertiesSize = 31 << 10
+	// MaxSendSize limits the encoded records of one send.
+	MaxSendSize = 8 << 20
+	// MaxSendCount limits the messages of one send.
+	MaxSendCount = 16384
+	// MaxFrameSize limits a frame of any protocol.
+	MaxFrameSize = 16 << 20
+	// MaxPullCount limits the messages of one pull; a larger request gets this many.
+	MaxPullCount = 4096
+	// MaxPullSize limits the bytes of one pull, except that it always has room for one message.
+	MaxPullSize = 4 << 20
+	// MaxQueues limits a topic's queues.
+	MaxQueues = 1 << 17
+	// MaxWait limits how long a request parks; a longer wait ends after this.
+	MaxWait = time.Minute
+	// MaxDelay limits how far ahead a message can be scheduled.
+	MaxDelay = 366 * 24 * time.Hour
+	// MaxFinishedRanges limits the finished ranges kept for a queue. Higher ones are forgotten, so
+	// their messages may be delivered again.
+	MaxFinishedRanges = 4096
+)
+
+// Timing that clients and brokers must agree on.
+const (
+	// LeaseDuration is how long the broker keeps a silent member's leases.
+	LeaseDuration = 8 * time.Second
+	// SequenceWindow is how long the broker recognises a repeated send.
+	SequenceWindow = 5 * time.Minute
+)
+
+// Wait returns how long the request may park.
+func (r *Request) Wait() time.Duration {
+	ms := max(r.GetPull().GetWaitMs(), r.GetWatchGroup().GetWaitMs(), r.GetGetRoute().GetWaitMs())
+	return min(time.Duration(ms)*time.Millisecond, MaxWait)
+}

@@ -1,0 +1,54 @@
+package messages
+
+import "strings"
+
+const (
+	retryPrefix = "%RETRY%"
+	deadPrefix  = "%DLQ%"
+
+	// MaxTopicName is what a record's one-byte topic length can hold.
+	MaxTopicName = 127
+	// MaxGroupName leaves room for the prefix of the group's retry topic.
+	MaxGroupName = MaxTopicName - len(retryPrefix)
+)
+
+// RetryTopic names the topic that brings a group's failed messages back to it.
+func RetryTopic(group string) string { return retryPrefix + group }
+
+// DeadLetterTopic names the topic that keeps the messages that a group gave up on.
+func DeadLetterTopic(group string) string { return deadPrefix + group }
+
+// RetryGroup returns the group whose retry topic this is.
+func RetryGroup(topic string) (string, bool) { return strings.CutPrefix(topic, retryPrefix) }
+
+// DeadLetterGroup returns the group whose dead-letter topic this is.
+func DeadLetterGroup(topic string) (string, bool) { return strings.CutPrefix(topic, deadPrefix) }
+
+// IsGroupTopic reports whether this is a retry or dead-letter topic. Those are not in the catalog:
+// each broker group makes its own queue of them on first use.
+func IsGroupTopic(topic string) bool {
+	return strings.HasPrefix(topic, retryPrefix) || strings.HasPrefix(topic, deadPrefix)
+}
+
+// CheckTopic returns a failure unless name can name a topic.
+func CheckTopic(name string) error { return checkName("topic", name, MaxTopicName) }
+
+// CheckGroup returns a failure unless name can name a consumer or producer group.
+func CheckGroup(name string) error { return checkName("group", name, MaxGroupName) }
+
+func checkName(kind, name string, limit int) error {
+	if name == "" {
+		return Fail(Code_CODE_BAD_NAME, "the %s name is empty", kind)
+	}
+	if len(name) > limit {
+		return Fail(Code_CODE_BAD_NAME, "the %s name has %d bytes; the limit is %d", kind, len(name), limit)
+	}
+	for _, c := range name {
+		switch {
+		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', '0' <= c && c <= '9', c == '-', c == '_', c == '%', c == '|':
+		default:
+			return Fail(Code_CODE_BAD_NAME, "the %s name %q contains %q; use ASCII letters, digits and - _ %% |", kind, name, c)
+		}
+	}
+	return nil
+}

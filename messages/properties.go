@@ -1,0 +1,91 @@
+package messages
+
+import (
+	"bytes"
+	"iter"
+	"slices"
+	"strings"
+)
+
+// Properties is a record's properties: each a name, 0x01, a value and 0x02. The last 0x02 is optional.
+type Properties []byte
+
+const nameEnd, valueEnd = 0x01, 0x02
+
+// Properties that the broker or its clients give a meaning. All but the last four are RocketMQ's.
+const (
+	PropertyID            = "UNIQ_KEY"
+	PropertyTag           = "TAGS"
+	PropertyKeys          = "KEYS" // Separated by spaces.
+	PropertyOrderingKey   = "__SHARDINGKEY"
+	PropertyDelayLevel    = "DELAY"
+	PropertyDelaySeconds  = "TIMER_DELAY_SEC"
+	PropertyDelayMs       = "TIMER_DELAY_MS"
+	PropertyDeliverMs     = "TIMER_DELIVER_MS"
+	PropertyOriginalTopic = "RETRY_TOPIC"
+
+	PropertyIdempotencyKey = "IDEMPOTENCY_KEY"
+	PropertyOriginalQueue  = "ORIGIN_QUEUE"
+	PropertyOriginalOffset = "ORIGIN_OFFSET"
+	PropertyLastError      = "LAST_ERROR"
+)
+
+// CheckProperty returns a failure unless the encoding can carry this name and value.
+func CheckProperty(name, value string) error {
+	if name == "" {
+		return Fail(Code_CODE_BAD_REQUEST, "a property has an empty name")
+	}
+	for _, text := range [...]string{name, value} {
+		if strings.IndexByte(text, nameEnd) >= 0 || strings.IndexByte(text, valueEnd) >= 0 {
+			return Fail(Code_CODE_BAD_REQUEST, "property %q contains the byte 0x01 or 0x02, which separate properties", name)
+		}
+	}
+	return nil
+}
+
+// Append adds a property that CheckProperty accepts.
+func (p Properties) Append(name, value string) Properties {
+	if len(p) > 0 && p[len(p)-1] != valueEnd {
+		p = append(p, valueEnd)
+	}
+	p = append(append(p, name...), nameEnd)
+	return append(append(p, value...), valueEnd)
+}
+
+// All iterates over names and values, passing over anything that is neither.
+func (p Properties) All() iter.Seq2[[]byte, []byte] {
+	return func(yield func(name, value []byte) bool) {
+		for rest := []byte(p); len(rest) > 0; {
+			pair := rest
+			if end := bytes.IndexByte(rest, valueEnd); end >= 0 {
+				pair, rest = rest[:end], rest[end+1:]
+			} else {
+				rest = nil
+			}
+			if at := bytes.IndexByte(pair, nameEnd); at > 0 && !yield(pair[:at], pair[at+1:]) {
+				return
+			}
+		}
+	}
+}
+
+// Get returns a property's value, or nil if it is absent.
+func (p Properties) Get(name string) []byte {
+	for key, value := range p.All() {
+		if string(key) == name {
+			return value
+		}
+	}
+	return nil
+}
+
+// Without returns a copy that lacks the named properties.
+func (p Properties) Without(names ...string) Properties {
+	kept := make(Properties, 0, len(p)+1)
+	for name, value := range p.All() {
+		if !slices.Contains(names, string(name)) {
+			kept = kept.Append(string(name), string(value))
+		}
+	}
+	return kept
+}
