@@ -1,0 +1,122 @@
+package frame
+
+import (
+	"net"
+	"sync"
+	"time"
+)
+
+// keptItems is the largest queue that a Writer keeps for reuse while it is idle.
+const keptItems = 256
+
+// WriterOptions says how a Writer treats its items. Its functions run on the Writer's goroutine.
+type WriterOptions[T any] struct {
+	// Encode adds an item's bytes, as (*Output).Request does. An error ends the Writer.
+	Encode func(*Output, T) error
+	// Done, if set, gets every item that Write accepted, in order and in batches that it must not keep.
+	// With an error, they may have been written in whole, in part or not at all.
+	Done func(items []T, err error)
+	// Stall ends the Writer if the other side takes this long over 512 KiB or less. Zero waits for ever.
+	Stall time.Duration
+}
+
+// Writer writes to a socket from a goroutine of its own. All that is queued during one write shares the
+// next, and nothing waits on a timer. The queue is unbounded: callers need credits.
+//
+// When a write fails the Writer closes the socket, so that its reader notices.
+type Writer[T any] struct {
+	options WriterOptions[T]
+	out     Output
+	ended   chan struct{}
+
+	mu     sync.Mutex
+	wake   sync.Cond
+	queue  []T
+	closed bool
+	err    error
+}
+
+// NewWriter starts a Writer, which runs until it is closed or fails.
+func NewWriter[T any](conn net.Conn, options WriterOptions[T]) *Writer[T] {
+	w := &Writer[T]{options: options, out: Output{conn: conn, stall: options.Stall}, ended: make(chan struct{})}
+	w.wake.L = &w.mu
+	go w.run()
+	return w
+}
+
+// Write queues items without blocking. It returns false, and takes none, once the Writer is closed or has failed.
+func (w *Writer[T]) Write(items ...T) bool {
+	w.mu.Lock()
+	open := !w.closed
+	if open {
+		w.queue = append(w.queue, items...)
+	}
+	w.mu.Unlock()
+	w.wake.Signal()
+	return open
+}
+
+// Close ends the Writer once it has written what is queued. It does not block, and leaves the socket open.
+func (w *Writer[T]) Close() { w.stop(nil) }
+
+// Ended is closed when the Writer has finished with every item.
+func (w *Writer[T]) Ended() <-chan struct{} { return w.ended }
+
+// Err returns what made the Writer fail, if anything has.
+func (w *Writer[T]) Err() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.err
+}
+
+func (w *Writer[T]) stop(err error) {
+	w.mu.Lock()
+	if w.closed = true; err != nil {
+		w.err = err
+	}
+	w.mu.Unlock()
+	w.wake.Signal()
+}
+
+func (w *Writer[T]) run() {
+	defer close(w.ended)
+	var err error
+	for batch := w.take(nil); len(batch) > 0; batch = w.take(batch) {
+		if err == nil {
+			if err = w.write(batch); err != nil {
+				w.stop(err)
+				_ = w.out.conn.Close()
+			}
+		}
+		if w.options.Done != nil {
+			w.options.Done(batch, err)
+		}
+	}
+}
+
+// take swaps a finished batch for the queue, and returns nothing only at the end.
+func (w *Writer[T]) take(spare []T) []T {
+	if clear(spare); cap(spare) > keptItems {
+		spare = nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for len(w.queue) == 0 && !w.closed {
+		w.wake.Wait()
+	}
+	batch := w.queue
+	w.queue = spare[:0]
+	return batch
+}
+
+func (w *Writer[T]) write(batch []T) error {
+	for _, item := range batch {
+		if err := w.options.Encode(&w.out, item); err != nil {
+			return err
+		}
+		if w.out.err != nil {
+			break
+		}
+	}
+	return w.out.Flush()
+}
