@@ -1,12 +1,12 @@
 package messages
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"math"
-	"slices"
 )
 
 // The data of an ordinary log entry puts its records first, so that their positions are known as
@@ -27,13 +27,17 @@ const (
 	FirstTopicID = 16
 )
 
-// SealBatch completes entry data that consists of BatchRecordsAt spare bytes and the batch's records.
-func SealBatch(data []byte, batch *Batch) ([]byte, error) {
-	binary.BigEndian.PutUint32(data, uint32(len(data)-BatchRecordsAt))
-	start, size := len(data), batch.SizeVT()
-	data = slices.Grow(data, size)[:start+size]
-	_, err := batch.MarshalToSizedBufferVT(data[start:])
-	return data, err
+// SealBatch returns the data of an entry that holds the batch and these pieces of records.
+func SealBatch(batch *Batch, records ...[]byte) ([]byte, error) {
+	encoded, err := batch.MarshalVT()
+	if err != nil {
+		return nil, err
+	}
+	parts := make([][]byte, 0, len(records)+2)
+	parts = append(append(append(parts, make([]byte, BatchRecordsAt)), records...), encoded)
+	data := bytes.Join(parts, nil)
+	binary.BigEndian.PutUint32(data, uint32(len(data)-BatchRecordsAt-len(encoded)))
+	return data, nil
 }
 
 // OpenBatch splits an ordinary entry's data into its batch and its records.

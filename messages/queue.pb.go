@@ -420,7 +420,10 @@ type Pull struct {
 	Filter   *Filter `protobuf:"bytes,7,opt,name=filter,proto3" json:"filter,omitempty"`
 	// With a group, the pull also returns what the group's other members subscribe to,
 	// and stays parked while the group is paused.
-	Group         string `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
+	Group string `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
+	// The epoch in which the offset was learnt, from an earlier Pulled; zero if unknown. If a forced promotion
+	// has since given the offset to another message, the answer is `moved`.
+	Epoch         uint64 `protobuf:"varint,9,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -511,6 +514,13 @@ func (x *Pull) GetGroup() string {
 	return ""
 }
 
+func (x *Pull) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
 // Pulled comes with the records, each of which states its own offset.
 type Pulled struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -520,7 +530,8 @@ type Pulled struct {
 	MaxOffset  uint64 `protobuf:"varint,3,opt,name=max_offset,json=maxOffset,proto3" json:"max_offset,omitempty"`
 	Count      uint32 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
 	// The offset lay outside the queue, and next_offset is the nearest bound.
-	Moved         bool `protobuf:"varint,5,opt,name=moved,proto3" json:"moved,omitempty"`
+	Moved         bool   `protobuf:"varint,5,opt,name=moved,proto3" json:"moved,omitempty"`
+	Epoch         uint64 `protobuf:"varint,6,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -588,6 +599,13 @@ func (x *Pulled) GetMoved() bool {
 		return x.Moved
 	}
 	return false
+}
+
+func (x *Pulled) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
 }
 
 // FindOffset is answered with the queue's bounds and the first offset stored at or after the time.
@@ -793,7 +811,7 @@ const file_queue_proto_rawDesc = "" +
 	"\x04type\x18\x01 \x01(\x0e2\x12.troupe.FilterTypeR\x04type\x12\x1e\n" +
 	"\n" +
 	"expression\x18\x02 \x01(\tR\n" +
-	"expression\"\xe1\x01\n" +
+	"expression\"\xf7\x01\n" +
 	"\x04Pull\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\rR\x05queue\x12\x16\n" +
@@ -802,7 +820,8 @@ const file_queue_proto_rawDesc = "" +
 	"\tmax_bytes\x18\x05 \x01(\rR\bmaxBytes\x12\x17\n" +
 	"\await_ms\x18\x06 \x01(\rR\x06waitMs\x12&\n" +
 	"\x06filter\x18\a \x01(\v2\x0e.troupe.FilterR\x06filter\x12\x14\n" +
-	"\x05group\x18\b \x01(\tR\x05group\"\x93\x01\n" +
+	"\x05group\x18\b \x01(\tR\x05group\x12\x14\n" +
+	"\x05epoch\x18\t \x01(\x04R\x05epoch\"\xa9\x01\n" +
 	"\x06Pulled\x12\x1f\n" +
 	"\vnext_offset\x18\x01 \x01(\x04R\n" +
 	"nextOffset\x12\x1d\n" +
@@ -811,7 +830,8 @@ const file_queue_proto_rawDesc = "" +
 	"\n" +
 	"max_offset\x18\x03 \x01(\x04R\tmaxOffset\x12\x14\n" +
 	"\x05count\x18\x04 \x01(\rR\x05count\x12\x14\n" +
-	"\x05moved\x18\x05 \x01(\bR\x05moved\"Q\n" +
+	"\x05moved\x18\x05 \x01(\bR\x05moved\x12\x14\n" +
+	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\"Q\n" +
 	"\n" +
 	"FindOffset\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +

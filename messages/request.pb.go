@@ -54,6 +54,8 @@ type Request struct {
 	//	*Request_DeleteTopic
 	//	*Request_ListTopics
 	//	*Request_Admin
+	//	*Request_Cluster
+	//	*Request_Internal
 	Body          isRequest_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -284,6 +286,24 @@ func (x *Request) GetAdmin() *AdminRequest {
 	return nil
 }
 
+func (x *Request) GetCluster() *ClusterRequest {
+	if x != nil {
+		if x, ok := x.Body.(*Request_Cluster); ok {
+			return x.Cluster
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetInternal() *Internal {
+	if x != nil {
+		if x, ok := x.Body.(*Request_Internal); ok {
+			return x.Internal
+		}
+	}
+	return nil
+}
+
 type isRequest_Body interface {
 	isRequest_Body()
 }
@@ -356,6 +376,14 @@ type Request_Admin struct {
 	Admin *AdminRequest `protobuf:"bytes,22,opt,name=admin,proto3,oneof"`
 }
 
+type Request_Cluster struct {
+	Cluster *ClusterRequest `protobuf:"bytes,23,opt,name=cluster,proto3,oneof"`
+}
+
+type Request_Internal struct {
+	Internal *Internal `protobuf:"bytes,24,opt,name=internal,proto3,oneof"`
+}
+
 func (*Request_Ping) isRequest_Body() {}
 
 func (*Request_Send) isRequest_Body() {}
@@ -389,6 +417,10 @@ func (*Request_DeleteTopic) isRequest_Body() {}
 func (*Request_ListTopics) isRequest_Body() {}
 
 func (*Request_Admin) isRequest_Body() {}
+
+func (*Request_Cluster) isRequest_Body() {}
+
+func (*Request_Internal) isRequest_Body() {}
 
 // Ping is answered by the connection itself.
 type Ping struct {
@@ -504,6 +536,7 @@ type Reply struct {
 	//	*Reply_Topic
 	//	*Reply_Topics
 	//	*Reply_Admin
+	//	*Reply_Cluster
 	Body          isReply_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -671,6 +704,15 @@ func (x *Reply) GetAdmin() *AdminReply {
 	return nil
 }
 
+func (x *Reply) GetCluster() *ClusterStatus {
+	if x != nil {
+		if x, ok := x.Body.(*Reply_Cluster); ok {
+			return x.Cluster
+		}
+	}
+	return nil
+}
+
 type isReply_Body interface {
 	isReply_Body()
 }
@@ -715,6 +757,10 @@ type Reply_Admin struct {
 	Admin *AdminReply `protobuf:"bytes,15,opt,name=admin,proto3,oneof"`
 }
 
+type Reply_Cluster struct {
+	Cluster *ClusterStatus `protobuf:"bytes,16,opt,name=cluster,proto3,oneof"`
+}
+
 func (*Reply_Sent) isReply_Body() {}
 
 func (*Reply_Pulled) isReply_Body() {}
@@ -734,6 +780,8 @@ func (*Reply_Topic) isReply_Body() {}
 func (*Reply_Topics) isReply_Body() {}
 
 func (*Reply_Admin) isReply_Body() {}
+
+func (*Reply_Cluster) isReply_Body() {}
 
 // Requests is everything that one read from a socket brought.
 type Requests struct {
@@ -829,7 +877,7 @@ var File_request_proto protoreflect.FileDescriptor
 
 const file_request_proto_rawDesc = "" +
 	"\n" +
-	"\rrequest.proto\x12\x06troupe\x1a\vactor.proto\x1a\vadmin.proto\x1a\rfailure.proto\x1a\vgroup.proto\x1a\vqueue.proto\x1a\vtopic.proto\"\xd3\a\n" +
+	"\rrequest.proto\x12\x06troupe\x1a\vactor.proto\x1a\vadmin.proto\x1a\rcluster.proto\x1a\rfailure.proto\x1a\vgroup.proto\x1a\x0einternal.proto\x1a\vqueue.proto\x1a\vtopic.proto\"\xb7\b\n" +
 	"\aRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
 	"\x06broker\x18\x02 \x01(\rR\x06broker\x12\x18\n" +
@@ -856,13 +904,15 @@ const file_request_proto_rawDesc = "" +
 	"\fdelete_topic\x18\x14 \x01(\v2\x13.troupe.DeleteTopicH\x00R\vdeleteTopic\x125\n" +
 	"\vlist_topics\x18\x15 \x01(\v2\x12.troupe.ListTopicsH\x00R\n" +
 	"listTopics\x12,\n" +
-	"\x05admin\x18\x16 \x01(\v2\x14.troupe.AdminRequestH\x00R\x05adminB\x06\n" +
+	"\x05admin\x18\x16 \x01(\v2\x14.troupe.AdminRequestH\x00R\x05admin\x122\n" +
+	"\acluster\x18\x17 \x01(\v2\x16.troupe.ClusterRequestH\x00R\acluster\x12.\n" +
+	"\binternal\x18\x18 \x01(\v2\x10.troupe.InternalH\x00R\binternalB\x06\n" +
 	"\x04body\"\x06\n" +
 	"\x04Ping\"I\n" +
 	"\x06Origin\x12%\n" +
 	"\breply_to\x18\x01 \x01(\v2\n" +
 	".actor.PIDR\areplyTo\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress\"\xd3\x04\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\"\x86\x05\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12)\n" +
 	"\afailure\x18\x02 \x01(\v2\x0f.troupe.FailureR\afailure\x12\x18\n" +
@@ -879,7 +929,8 @@ const file_request_proto_rawDesc = "" +
 	"\ffound_offset\x18\f \x01(\v2\x13.troupe.FoundOffsetH\x00R\vfoundOffset\x12%\n" +
 	"\x05topic\x18\r \x01(\v2\r.troupe.TopicH\x00R\x05topic\x12+\n" +
 	"\x06topics\x18\x0e \x01(\v2\x11.troupe.TopicListH\x00R\x06topics\x12*\n" +
-	"\x05admin\x18\x0f \x01(\v2\x12.troupe.AdminReplyH\x00R\x05adminB\x06\n" +
+	"\x05admin\x18\x0f \x01(\v2\x12.troupe.AdminReplyH\x00R\x05admin\x121\n" +
+	"\acluster\x18\x10 \x01(\v2\x15.troupe.ClusterStatusH\x00R\aclusterB\x06\n" +
 	"\x04body\"7\n" +
 	"\bRequests\x12+\n" +
 	"\brequests\x18\x01 \x03(\v2\x0f.troupe.RequestR\brequests\"2\n" +
@@ -900,41 +951,44 @@ func file_request_proto_rawDescGZIP() []byte {
 
 var file_request_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_request_proto_goTypes = []any{
-	(*Request)(nil),      // 0: troupe.Request
-	(*Ping)(nil),         // 1: troupe.Ping
-	(*Origin)(nil),       // 2: troupe.Origin
-	(*Reply)(nil),        // 3: troupe.Reply
-	(*Requests)(nil),     // 4: troupe.Requests
-	(*Replies)(nil),      // 5: troupe.Replies
-	(*Send)(nil),         // 6: troupe.Send
-	(*Pull)(nil),         // 7: troupe.Pull
-	(*Commit)(nil),       // 8: troupe.Commit
-	(*Heartbeat)(nil),    // 9: troupe.Heartbeat
-	(*WatchGroup)(nil),   // 10: troupe.WatchGroup
-	(*Acquire)(nil),      // 11: troupe.Acquire
-	(*Leave)(nil),        // 12: troupe.Leave
-	(*SendBack)(nil),     // 13: troupe.SendBack
-	(*GetRoute)(nil),     // 14: troupe.GetRoute
-	(*FindOffset)(nil),   // 15: troupe.FindOffset
-	(*CancelDelay)(nil),  // 16: troupe.CancelDelay
-	(*CreateTopic)(nil),  // 17: troupe.CreateTopic
-	(*UpdateTopic)(nil),  // 18: troupe.UpdateTopic
-	(*DeleteTopic)(nil),  // 19: troupe.DeleteTopic
-	(*ListTopics)(nil),   // 20: troupe.ListTopics
-	(*AdminRequest)(nil), // 21: troupe.AdminRequest
-	(*actor.PID)(nil),    // 22: actor.PID
-	(*Failure)(nil),      // 23: troupe.Failure
-	(*Span)(nil),         // 24: troupe.Span
-	(*Sent)(nil),         // 25: troupe.Sent
-	(*Pulled)(nil),       // 26: troupe.Pulled
-	(*Leases)(nil),       // 27: troupe.Leases
-	(*GroupView)(nil),    // 28: troupe.GroupView
-	(*SentBack)(nil),     // 29: troupe.SentBack
-	(*Route)(nil),        // 30: troupe.Route
-	(*FoundOffset)(nil),  // 31: troupe.FoundOffset
-	(*Topic)(nil),        // 32: troupe.Topic
-	(*TopicList)(nil),    // 33: troupe.TopicList
-	(*AdminReply)(nil),   // 34: troupe.AdminReply
+	(*Request)(nil),        // 0: troupe.Request
+	(*Ping)(nil),           // 1: troupe.Ping
+	(*Origin)(nil),         // 2: troupe.Origin
+	(*Reply)(nil),          // 3: troupe.Reply
+	(*Requests)(nil),       // 4: troupe.Requests
+	(*Replies)(nil),        // 5: troupe.Replies
+	(*Send)(nil),           // 6: troupe.Send
+	(*Pull)(nil),           // 7: troupe.Pull
+	(*Commit)(nil),         // 8: troupe.Commit
+	(*Heartbeat)(nil),      // 9: troupe.Heartbeat
+	(*WatchGroup)(nil),     // 10: troupe.WatchGroup
+	(*Acquire)(nil),        // 11: troupe.Acquire
+	(*Leave)(nil),          // 12: troupe.Leave
+	(*SendBack)(nil),       // 13: troupe.SendBack
+	(*GetRoute)(nil),       // 14: troupe.GetRoute
+	(*FindOffset)(nil),     // 15: troupe.FindOffset
+	(*CancelDelay)(nil),    // 16: troupe.CancelDelay
+	(*CreateTopic)(nil),    // 17: troupe.CreateTopic
+	(*UpdateTopic)(nil),    // 18: troupe.UpdateTopic
+	(*DeleteTopic)(nil),    // 19: troupe.DeleteTopic
+	(*ListTopics)(nil),     // 20: troupe.ListTopics
+	(*AdminRequest)(nil),   // 21: troupe.AdminRequest
+	(*ClusterRequest)(nil), // 22: troupe.ClusterRequest
+	(*Internal)(nil),       // 23: troupe.Internal
+	(*actor.PID)(nil),      // 24: actor.PID
+	(*Failure)(nil),        // 25: troupe.Failure
+	(*Span)(nil),           // 26: troupe.Span
+	(*Sent)(nil),           // 27: troupe.Sent
+	(*Pulled)(nil),         // 28: troupe.Pulled
+	(*Leases)(nil),         // 29: troupe.Leases
+	(*GroupView)(nil),      // 30: troupe.GroupView
+	(*SentBack)(nil),       // 31: troupe.SentBack
+	(*Route)(nil),          // 32: troupe.Route
+	(*FoundOffset)(nil),    // 33: troupe.FoundOffset
+	(*Topic)(nil),          // 34: troupe.Topic
+	(*TopicList)(nil),      // 35: troupe.TopicList
+	(*AdminReply)(nil),     // 36: troupe.AdminReply
+	(*ClusterStatus)(nil),  // 37: troupe.ClusterStatus
 }
 var file_request_proto_depIdxs = []int32{
 	2,  // 0: troupe.Request.origin:type_name -> troupe.Origin
@@ -955,26 +1009,29 @@ var file_request_proto_depIdxs = []int32{
 	19, // 15: troupe.Request.delete_topic:type_name -> troupe.DeleteTopic
 	20, // 16: troupe.Request.list_topics:type_name -> troupe.ListTopics
 	21, // 17: troupe.Request.admin:type_name -> troupe.AdminRequest
-	22, // 18: troupe.Origin.reply_to:type_name -> actor.PID
-	23, // 19: troupe.Reply.failure:type_name -> troupe.Failure
-	24, // 20: troupe.Reply.spans:type_name -> troupe.Span
-	25, // 21: troupe.Reply.sent:type_name -> troupe.Sent
-	26, // 22: troupe.Reply.pulled:type_name -> troupe.Pulled
-	27, // 23: troupe.Reply.leases:type_name -> troupe.Leases
-	28, // 24: troupe.Reply.view:type_name -> troupe.GroupView
-	29, // 25: troupe.Reply.sent_back:type_name -> troupe.SentBack
-	30, // 26: troupe.Reply.route:type_name -> troupe.Route
-	31, // 27: troupe.Reply.found_offset:type_name -> troupe.FoundOffset
-	32, // 28: troupe.Reply.topic:type_name -> troupe.Topic
-	33, // 29: troupe.Reply.topics:type_name -> troupe.TopicList
-	34, // 30: troupe.Reply.admin:type_name -> troupe.AdminReply
-	0,  // 31: troupe.Requests.requests:type_name -> troupe.Request
-	3,  // 32: troupe.Replies.replies:type_name -> troupe.Reply
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	22, // 18: troupe.Request.cluster:type_name -> troupe.ClusterRequest
+	23, // 19: troupe.Request.internal:type_name -> troupe.Internal
+	24, // 20: troupe.Origin.reply_to:type_name -> actor.PID
+	25, // 21: troupe.Reply.failure:type_name -> troupe.Failure
+	26, // 22: troupe.Reply.spans:type_name -> troupe.Span
+	27, // 23: troupe.Reply.sent:type_name -> troupe.Sent
+	28, // 24: troupe.Reply.pulled:type_name -> troupe.Pulled
+	29, // 25: troupe.Reply.leases:type_name -> troupe.Leases
+	30, // 26: troupe.Reply.view:type_name -> troupe.GroupView
+	31, // 27: troupe.Reply.sent_back:type_name -> troupe.SentBack
+	32, // 28: troupe.Reply.route:type_name -> troupe.Route
+	33, // 29: troupe.Reply.found_offset:type_name -> troupe.FoundOffset
+	34, // 30: troupe.Reply.topic:type_name -> troupe.Topic
+	35, // 31: troupe.Reply.topics:type_name -> troupe.TopicList
+	36, // 32: troupe.Reply.admin:type_name -> troupe.AdminReply
+	37, // 33: troupe.Reply.cluster:type_name -> troupe.ClusterStatus
+	0,  // 34: troupe.Requests.requests:type_name -> troupe.Request
+	3,  // 35: troupe.Replies.replies:type_name -> troupe.Reply
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_request_proto_init() }
@@ -983,8 +1040,10 @@ func file_request_proto_init() {
 		return
 	}
 	file_admin_proto_init()
+	file_cluster_proto_init()
 	file_failure_proto_init()
 	file_group_proto_init()
+	file_internal_proto_init()
 	file_queue_proto_init()
 	file_topic_proto_init()
 	file_request_proto_msgTypes[0].OneofWrappers = []any{
@@ -1005,6 +1064,8 @@ func file_request_proto_init() {
 		(*Request_DeleteTopic)(nil),
 		(*Request_ListTopics)(nil),
 		(*Request_Admin)(nil),
+		(*Request_Cluster)(nil),
+		(*Request_Internal)(nil),
 	}
 	file_request_proto_msgTypes[3].OneofWrappers = []any{
 		(*Reply_Sent)(nil),
@@ -1017,6 +1078,7 @@ func file_request_proto_init() {
 		(*Reply_Topic)(nil),
 		(*Reply_Topics)(nil),
 		(*Reply_Admin)(nil),
+		(*Reply_Cluster)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
