@@ -1,0 +1,116 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/troupemq/troupe/client/faults"
+	"github.com/troupemq/troupe/client/internal/link"
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/mailbox"
+)
+
+const (
+	routeRefresh = 30 * time.Second
+	// minSilence is how long a node may say nothing before it is given up on.
+	minSilence = 5 * time.Second
+)
+
+// Client sends to and consumes from one cluster. It is safe for concurrent use.
+type Client struct {
+	settings dialSettings
+	link     *link.Link
+	system   *mailbox.System
+	outbox   *outbox
+	ids      idSource
+
+	closing sync.Once
+	mu      sync.Mutex
+	closed  bool
+	consumers map[*Consumer]struct{}
+}
+
+// Dial connects to a cluster through any of its nodes, given as "host:port" or several of them joined by
+// commas. It fails if none answers within the timeout. The context bounds only the dialling.
+func Dial(ctx context.Context, addresses string, options ...DialOption) (*Client, error) {
+	seeds, err := parseAddresses(addresses)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{settings: defaultDialSettings(), consumers: map[*Consumer]struct{}{}}
+	for _, option := range options {
+		option(&c.settings)
+	}
+	if err := c.settings.check(); err != nil {
+		return nil, err
+	}
+	c.link = link.New(link.Options{
+		Seeds: seeds, Dial: c.settings.dial, Silence: max(minSilence, c.settings.timeout), RouteRefresh: routeRefresh,
+	})
+	if err := c.link.Connect(ctx, c.settings.timeout); err != nil {
+		c.link.Close()
+		return nil, fmt.Errorf("connect to %s: %w", strings.Join(seeds, ","), err)
+	}
+	c.ids.seed()
+	c.system = mailbox.NewSystem(mailbox.Options{Logger: c.settings.logger, Intercept: faults.InterceptOf(ctx)})
+	c.outbox = newOutbox(c)
+	return c, nil
+}
+
+func parseAddresses(list string) (addresses []string, err error) {
+	for address := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ';' }) {
+		if address = strings.TrimSpace(address); address == "" {
+			continue
+		}
+		if _, port, err := net.SplitHostPort(address); err != nil || port == "" {
+			return nil, invalid("the address %q is not of the form host:port", address)
+		}
+		addresses = append(addresses, address)
+	}
+	if len(addresses) == 0 {
+		return nil, invalid("no address was given; write host:port")
+	}
+	return addresses, nil
+}
+
+// Close closes the client's consumers, waits until every queued send is stored or has failed, and
+// disconnects. Its error is that of the consumers.
+func (c *Client) Close() (err error) {
+	c.closing.Do(func() {
+		err = c.closeConsumers() // First, because their handlers may still send.
+		c.outbox.close()
+		c.link.Close()
+		c.system.Close()
+	})
+	return err
+}
+
+func (c *Client) closeConsumers() error {
+	c.mu.Lock()
+	c.closed = true
+	results := make(chan error)
+	open := len(c.consumers)
+	for consumer := range c.consumers {
+		go func() { results <- consumer.Close() }()
+	}
+	c.mu.Unlock()
+	var errs []error
+	for range open {
+		errs = append(errs, <-results)
+	}
+	return errors.Join(errs...)
+}
+
+// ask puts a request that is safe to repeat to the leader of its broker group, or to any node, and
+// retries it within the client's timeout.
+func (c *Client) ask(ctx context.Context, target link.Target, request *messages.Request) (link.Asked, error) {
+	return c.link.Ask(ctx, target, request, c.settings.timeout)
+}
+
+func (c *Client) log() *slog.Logger { return c.settings.logger }

@@ -1,0 +1,44 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// Errors to match with errors.Is. The error that a call returns has the details.
+var (
+	ErrInvalid         = coded(messages.Code_CODE_BAD_REQUEST, "invalid request")
+	ErrBadName         = coded(messages.Code_CODE_BAD_NAME, "invalid name")
+	ErrBadFilter       = coded(messages.Code_CODE_BAD_FILTER, "invalid filter")
+	ErrTooLarge        = coded(messages.Code_CODE_TOO_LARGE, "too large")
+	ErrTopicNotFound   = coded(messages.Code_CODE_TOPIC_NOT_FOUND, "the topic does not exist")
+	ErrTopicExists     = coded(messages.Code_CODE_TOPIC_EXISTS, "the topic already exists")
+	ErrQueueNotFound   = coded(messages.Code_CODE_QUEUE_NOT_FOUND, "the queue does not exist")
+	ErrNotFound        = coded(messages.Code_CODE_NOT_FOUND, "not found")
+	ErrForbidden       = coded(messages.Code_CODE_FORBIDDEN, "forbidden")
+	ErrUnauthenticated = coded(messages.Code_CODE_UNAUTHENTICATED, "not authenticated")
+	ErrLeaseLost       = coded(messages.Code_CODE_FENCED, "the consumer no longer holds the queue")
+	ErrNoLeader        = coded(messages.Code_CODE_NO_LEADER, "the broker group has no leader")
+	ErrUnavailable     = coded(messages.Code_CODE_UNAVAILABLE, "the broker is unavailable")
+	ErrTimeout         = coded(messages.Code_CODE_TIMEOUT, "timed out")
+	ErrDiskFull        = coded(messages.Code_CODE_DISK_FULL, "the broker's disk is full")
+	ErrDamaged         = coded(messages.Code_CODE_DAMAGED, "stored data is damaged")
+	ErrLimit           = coded(messages.Code_CODE_LIMIT, "a limit was reached")
+	ErrConflict        = coded(messages.Code_CODE_CONFLICT, "conflict")
+
+	// ErrOutcomeUnknown marks a failed send whose message may be stored all the same.
+	// Any other failed send stored nothing.
+	ErrOutcomeUnknown = errors.New("the message may have been stored")
+	// ErrClosed says that the client or the consumer has been closed.
+	ErrClosed = errors.New("already closed")
+)
+
+func coded(code messages.Code, text string) error { return messages.Fail(code, "%s", text) }
+
+func invalid(format string, args ...any) error {
+	return messages.Fail(messages.Code_CODE_BAD_REQUEST, format, args...)
+}
+
+func outcomeUnknown(cause error) error { return fmt.Errorf("%w (%w)", cause, ErrOutcomeUnknown) }

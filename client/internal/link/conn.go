@@ -1,0 +1,222 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/frame"
+)
+
+const (
+	dialTimeout = 2 * time.Second
+	// Silence is counted in ticks, not time, so that a client that was frozen does not blame its broker.
+	pingTicks, suspectTicks = 5, 15
+)
+
+// conn is one attempt to connect to a node, and the connection that came of it.
+type conn struct {
+	link    *Link
+	address string
+	cancel  context.CancelCauseFunc
+	// usable is true while connected, and while the first attempt at an address is under way.
+	usable     atomic.Bool
+	quietTicks atomic.Int64
+
+	mu     sync.Mutex
+	calls  map[uint64]*Call
+	early  []*Call // Started before the socket was there.
+	writer *frame.Writer[*Call]
+	// failures counts the attempts in a row that ended without a reply; failure is the latest.
+	failures int
+	failure  *messages.Failure
+	endedAt  time.Time
+}
+
+func (l *Link) connect(address string, previous *conn) *conn {
+	ctx, cancel := context.WithCancelCause(l.ctx)
+	c := &conn{link: l, address: address, cancel: cancel, calls: map[uint64]*Call{}}
+	if previous == nil {
+		c.usable.Store(true)
+	} else {
+		c.failures, c.failure = previous.failures, previous.failure
+	}
+	l.running.Go(func() {
+		cancel(c.serve(ctx))
+		c.end(context.Cause(ctx))
+	})
+	return c
+}
+
+func (c *conn) dueForRedial() bool {
+	if c.usable.Load() {
+		return false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !c.endedAt.IsZero() && time.Since(c.endedAt) >= Backoff(c.failures-1)
+}
+
+// Backoff returns the pause after this many failures in a row. It stays short, because recovery waits for it.
+func Backoff(failures int) time.Duration {
+	if failures <= 0 {
+		return 0
+	}
+	return min(2*time.Millisecond<<min(failures-1, 10), 50*time.Millisecond)
+}
+
+func (c *conn) lastFailure() *messages.Failure {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.failure
+}
+
+func (c *conn) start(call *Call) *messages.Failure {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.endedAt.IsZero() {
+		return c.failure
+	}
+	c.calls[call.Request.Id] = call
+	if c.writer == nil {
+		c.early = append(c.early, call)
+	} else {
+		c.writer.Write(call)
+	}
+	return nil
+}
+
+// serve connects, and hands out replies until the connection ends.
+func (c *conn) serve(ctx context.Context) error {
+	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
+	socket, err := c.link.options.Dial(dialing, c.address)
+	cancel()
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	if _, err := io.WriteString(socket, frame.Preface); err != nil {
+		return err
+	}
+	c.open(socket)
+	reader := frame.NewReader(heard{socket, c})
+	for {
+		reply, err := reader.ReadReply()
+		switch {
+		case errors.Is(err, io.EOF):
+			return errors.New("the other side closed it")
+		case messages.CodeOf(err) != 0:
+			return fmt.Errorf("the other side does not speak TroupeMQ's protocol: %w", err)
+		case err != nil:
+			return err
+		case reply.Id == 0 && reply.Failure != nil:
+			return reply.Failure
+		}
+		c.deliver(reply)
+	}
+}
+
+// heard notes that bytes arrive, so that a long frame on a slow network is not taken for silence.
+type heard struct {
+	socket net.Conn
+	conn   *conn
+}
+
+func (h heard) Read(into []byte) (int, error) {
+	n, err := h.socket.Read(into)
+	h.conn.quietTicks.Store(0)
+	return n, err
+}
+
+func (c *conn) open(socket net.Conn) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.writer = frame.NewWriter(socket, frame.WriterOptions[*Call]{
+		Encode: func(out *frame.Output, call *Call) error { return out.Request(&call.Request) },
+		Done: func(calls []*Call, _ error) {
+			for _, call := range calls {
+				call.Buffer.Free()
+			}
+		},
+	})
+	c.writer.Write(c.early...)
+	c.early = nil
+	c.quietTicks.Store(0)
+	c.usable.Store(true)
+}
+
+func (c *conn) deliver(reply *messages.Reply) {
+	c.mu.Lock()
+	call := c.calls[reply.Id]
+	delete(c.calls, reply.Id)
+	c.failures = 0
+	c.mu.Unlock()
+	if call == nil {
+		return
+	}
+	if reply.Failure.GetCode().Retryable() {
+		c.link.passOver(call.Target)
+	}
+	call.Done(reply)
+}
+
+func (c *conn) end(cause error) {
+	c.mu.Lock()
+	c.failures++
+	c.failure = messages.Fail(messages.Code_CODE_UNAVAILABLE, "cannot reach %s: %v", c.address, cause)
+	c.endedAt, c.early = time.Now(), nil
+	c.usable.Store(false)
+	failure, writer := c.failure, c.writer
+	c.mu.Unlock()
+	if writer != nil {
+		writer.Close()
+		<-writer.Ended()
+		failure = messages.Fail(messages.Code_CODE_INTERRUPTED, "lost the connection to %s: %v", c.address, cause)
+	}
+	for _, call := range c.withdraw(func(*Call) bool { return true }) {
+		call.fail(failure)
+	}
+}
+
+// withdraw stops waiting for the replies to some calls, which the caller must then fail.
+func (c *conn) withdraw(match func(*Call) bool) (calls []*Call) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for id, call := range c.calls {
+		if match(call) {
+			delete(c.calls, id)
+			calls = append(calls, call)
+		}
+	}
+	return calls
+}
+
+// check runs at each tick.
+func (c *conn) check(now time.Time) {
+	if !c.usable.Load() {
+		return
+	}
+	for _, call := range c.withdraw(func(call *Call) bool { return now.After(call.deadline) }) {
+		call.fail(messages.Fail(messages.Code_CODE_TIMEOUT, "%s did not answer within %v", c.address, call.Timeout))
+	}
+	switch quiet, limit := c.quietTicks.Add(1), c.link.options.Silence; {
+	case time.Duration(quiet)*tick > limit:
+		c.cancel(fmt.Errorf("it said nothing for %v", limit))
+	case quiet == pingTicks:
+		ping := &Call{Done: func(*messages.Reply) {}, deadline: now.Add(limit)}
+		ping.Request.Id, ping.Request.Body = c.link.lastID.Add(1), &messages.Request_Ping{Ping: &messages.Ping{}}
+		_ = c.start(ping) // A connection that has just ended needs no ping.
+	case quiet == suspectTicks:
+		// Another name server can say who leads now. Closing would end leases, so that waits longer.
+		for _, call := range c.withdraw(func(call *Call) bool { return call.Request.GetGetRoute() != nil }) {
+			call.fail(messages.Fail(messages.Code_CODE_TIMEOUT, "%s has stopped answering", c.address))
+		}
+	}
+}

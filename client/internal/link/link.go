@@ -1,0 +1,244 @@
+package link
+
+import (
+	"context"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// tick is how often deadlines and silent connections are checked.
+const tick = 100 * time.Millisecond
+
+// Options configures a Link.
+type Options struct {
+	// Seeds are the addresses that the user gave.
+	Seeds []string
+	Dial  func(ctx context.Context, address string) (net.Conn, error)
+	// Silence is how long a node may say nothing before its connection is closed.
+	Silence time.Duration
+	// RouteRefresh is how long a request for a route's next change parks.
+	RouteRefresh time.Duration
+}
+
+// Target says which node should get a request.
+type Target uint8
+
+const (
+	// Leader is the leader of the request's broker group or, failing that, a node that can forward to it.
+	Leader Target = iota
+	// Follower prefers a replica that does not lead.
+	Follower
+	// AnyNode prefers the seeds.
+	AnyNode
+)
+
+// Call is one attempt at a request. It and its request belong to the link once started.
+type Call struct {
+	Request messages.Request
+	Target  Target
+	// Timeout starts after the time for which the request may park.
+	Timeout time.Duration
+	// Buffer, if set, holds the request's records and is freed once they are written.
+	Buffer *Buffer
+	// Done gets the reply. It must not block, and may run before Start returns.
+	Done func(*messages.Reply)
+
+	deadline time.Time
+}
+
+// Link is the connections and routes of one client.
+type Link struct {
+	options Options
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	lastID  atomic.Uint64
+
+	mu      sync.Mutex
+	closed  bool
+	conns   map[string]*conn
+	brokers []*messages.BrokerRoute
+	routes  map[string]*route
+	// turn picks among the nodes that may stand in for a leader, and seedTurn among name servers.
+	// Each moves on when its choice was of no help.
+	turn, seedTurn int
+}
+
+// New returns a link that has not yet connected.
+func New(options Options) *Link {
+	l := &Link{options: options, conns: map[string]*conn{}, routes: map[string]*route{}}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	l.running.Go(l.monitor)
+	return l
+}
+
+// Close fails the calls under way, and returns once the link's goroutines have ended.
+func (l *Link) Close() {
+	l.mu.Lock()
+	l.closed = true
+	l.mu.Unlock()
+	l.cancel()
+	l.running.Wait()
+}
+
+// Start makes a call and returns the ID that its reply will have.
+func (l *Link) Start(call *Call) uint64 {
+	id := l.lastID.Add(1)
+	call.Request.Id = id
+	call.deadline = time.Now().Add(call.Request.Wait() + call.Timeout)
+	c, failure := l.choose(call.Target, call.Request.Broker)
+	if failure == nil {
+		failure = c.start(call)
+	}
+	if failure != nil {
+		call.fail(failure)
+	}
+	return id
+}
+
+func (c *Call) fail(failure *messages.Failure) {
+	c.Done(&messages.Reply{Id: c.Request.Id, Failure: failure})
+}
+
+// choose returns the best connection that is up or is being tried for the first time.
+func (l *Link) choose(target Target, broker uint32) (*conn, *messages.Failure) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return nil, messages.Fail(messages.Code_CODE_UNAVAILABLE, "the client is closed")
+	}
+	group := l.broker(broker)
+	var tiers [3][]string
+	switch leader := []string{group.GetLeader()}; target {
+	case Leader:
+		if c := l.firstUsable(leader, 0); c != nil {
+			return c, nil
+		}
+		tiers[0] = slices.Concat(group.GetFollowers(), l.options.Seeds)
+	case Follower:
+		tiers = [...][]string{group.GetFollowers(), leader, l.options.Seeds}
+	case AnyNode:
+		tiers[0], tiers[1] = l.options.Seeds, l.knownNodes()
+	}
+	turn := l.turn
+	if target == AnyNode {
+		turn = l.seedTurn
+	}
+	for _, addresses := range tiers {
+		if c := l.firstUsable(addresses, turn); c != nil {
+			return c, nil
+		}
+	}
+	return nil, l.conns[l.options.Seeds[0]].lastFailure()
+}
+
+func (l *Link) broker(number uint32) *messages.BrokerRoute {
+	if int(number) < len(l.brokers) {
+		return l.brokers[number]
+	}
+	return nil
+}
+
+func (l *Link) knownNodes() (addresses []string) {
+	for _, group := range l.brokers {
+		addresses = append(append(addresses, group.Leader), group.Followers...)
+	}
+	return addresses
+}
+
+// firstUsable also redials the failed nodes that it passes over, so that no request waits for a dead one.
+// A node that has gone quiet is passed over unless it is the only choice.
+func (l *Link) firstUsable(addresses []string, turn int) (quiet *conn) {
+	for i := range addresses {
+		address := addresses[(turn+i)%len(addresses)]
+		if address == "" {
+			continue
+		}
+		c := l.conns[address]
+		if c == nil || c.dueForRedial() {
+			c = l.connect(address, c)
+			l.conns[address] = c
+		}
+		switch {
+		case !c.usable.Load():
+		case c.quietTicks.Load() < suspectTicks:
+			return c
+		default:
+			quiet = c
+		}
+	}
+	return quiet
+}
+
+// passOver notes that a node could not help with a call.
+func (l *Link) passOver(target Target) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if target == AnyNode {
+		l.seedTurn++
+	} else {
+		l.turn++
+	}
+}
+
+func (l *Link) connections() []*conn {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	conns := make([]*conn, 0, len(l.conns))
+	for _, c := range l.conns {
+		conns = append(conns, c)
+	}
+	return conns
+}
+
+func (l *Link) monitor() {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-l.ctx.Done():
+			return
+		case <-ticker.C:
+			for _, c := range l.connections() {
+				c.check(time.Now())
+			}
+		}
+	}
+}
+
+// Buffer is reusable room for encoded records.
+type Buffer struct{ Bytes []byte }
+
+// Small and large buffers are kept apart, so that a waiting message does not hold a batch's room.
+const smallBuffer, largestBuffer = 2 << 10, 2 << 20
+
+var smallBuffers, largeBuffers sync.Pool
+
+// NewBuffer returns an empty buffer with room for size bytes.
+func NewBuffer(size int) *Buffer {
+	buffer, _ := poolFor(size).Get().(*Buffer)
+	if buffer == nil {
+		buffer = &Buffer{}
+	}
+	buffer.Bytes = slices.Grow(buffer.Bytes[:0], size)
+	return buffer
+}
+
+// Free lets the buffer be reused.
+func (b *Buffer) Free() {
+	if b != nil && cap(b.Bytes) <= largestBuffer {
+		poolFor(len(b.Bytes)).Put(b)
+	}
+}
+
+func poolFor(size int) *sync.Pool {
+	if size <= smallBuffer {
+		return &smallBuffers
+	}
+	return &largeBuffers
+}

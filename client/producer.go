@@ -1,0 +1,280 @@
+package client
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/client/internal/link"
+	"github.com/troupemq/troupe/messages"
+)
+
+const (
+	// expiryInterval is how often sends are checked against their timeout.
+	expiryInterval = 50 * time.Millisecond
+	// topicIdleLimit is how long the route of a topic that gets no sends is kept.
+	topicIdleLimit = 5 * time.Minute
+)
+
+// producer is the Producer actor. It gives each send of the outbox a queue, and keeps one batch in
+// flight for each queue.
+type producer struct {
+	post
+	client *Client
+	outbox *outbox
+	now    time.Time
+
+	topics   map[string]*sendTopic
+	flights  map[uint64]*lane
+	creating map[uint64]*sendTopic
+	// loaded lanes have got new sends during this message; resting ones wait to try again.
+	loaded, resting []*lane
+	// avoided says until when each broker group is passed over.
+	avoided             map[uint32]time.Time
+	avoidedVersion      int
+	expireAt, forgetsAt time.Time
+}
+
+// sendTopic is the Producer's state for one topic.
+type sendTopic struct {
+	name  string
+	watch *link.Watch
+	lanes map[int]*lane
+	// unrouted sends wait, in order, for the topic's route.
+	unrouted []*Pending
+	creating bool
+	failure  *messages.Failure
+	usedAt   time.Time
+	turn     uint64
+	// healthy caches healthyQueues for these settings and this avoidedVersion.
+	healthy   []int
+	healthyOf *messages.Topic
+	healthyAt int
+}
+
+func (a *producer) Receive(ctx actor.Context) {
+	a.now = time.Now()
+	switch message := ctx.Message().(type) {
+	case *actor.Started:
+		a.start(ctx.Self())
+	case *actor.Restarting, *actor.Stopping:
+		a.cancelAlarm()
+		for _, t := range a.topics {
+			t.watch.Close()
+		}
+		return
+	case *messages.SendsQueued:
+		a.placeFresh()
+	case *messages.Reply:
+		a.placeFresh() // They can still join the batch that this reply lets go.
+		a.onReply(message)
+	case *messages.RouteChanged:
+		if t := a.topics[message.Topic]; t != nil {
+			a.route(t)
+		}
+	case *messages.ClientAlarm:
+		a.onAlarm()
+	default:
+		return
+	}
+	for _, l := range a.loaded {
+		l.loaded = false
+		a.flush(l)
+	}
+	a.loaded = a.loaded[:0]
+	if a.outbox.tidy(); len(a.outbox.taken) > 0 {
+		a.wakeAt(a.expireAt)
+	}
+}
+
+// start carries on from the outbox. A batch of an earlier incarnation is repeated as it was.
+func (a *producer) start(self *actor.PID) {
+	a.post = newPost(a.client.system, self)
+	a.topics, a.flights, a.creating = map[string]*sendTopic{}, map[uint64]*lane{}, map[uint64]*sendTopic{}
+	a.avoided = map[uint32]time.Time{}
+	a.outbox.take()
+	for _, p := range a.outbox.taken {
+		if b := p.batch; b != nil {
+			p.lane = a.laneOf(a.topicOf(p.topic), b.queue, b.broker)
+			p.lane.batch, b.uncertain = b, true
+			a.load(p.lane)
+		} else if p.records != nil {
+			a.place(p)
+		}
+	}
+}
+
+func (a *producer) placeFresh() {
+	a.forgive()
+	for _, p := range a.outbox.take() {
+		a.place(p)
+	}
+}
+
+func (a *producer) topicOf(name string) *sendTopic {
+	t := a.topics[name]
+	if t == nil {
+		system, self := a.system, a.self
+		watch := a.client.link.Watch(name, func() { system.Send(self, &messages.RouteChanged{Topic: name}) })
+		t = &sendTopic{name: name, watch: watch, lanes: map[int]*lane{}, turn: uint64(rand.Uint32())}
+		a.topics[name] = t
+	}
+	t.usedAt = a.now
+	return t
+}
+
+// place puts a send at the end of its queue's lane.
+func (a *producer) place(p *Pending) {
+	t := a.topicOf(p.topic)
+	topic := t.watch.Route().Topic
+	if p.lane = nil; topic == nil || len(t.unrouted) > 0 {
+		if t.unrouted = append(t.unrouted, p); len(t.unrouted) == 1 {
+			a.route(t)
+		}
+		return
+	}
+	queue, err := a.chooseQueue(t, topic, p)
+	if err != nil {
+		a.fail(p, err)
+		return
+	}
+	p.lane = a.laneOf(t, queue, topic.Placement[queue])
+	p.lane.waiting = append(p.lane.waiting, p)
+	a.load(p.lane)
+}
+
+// route moves on the sends that wait for a topic, and asks for the topic if it does not exist.
+func (a *producer) route(t *sendTopic) {
+	switch route := t.watch.Route(); {
+	case len(t.unrouted) == 0:
+	case route.Topic != nil:
+		unrouted := t.unrouted
+		t.unrouted, t.failure = nil, nil
+		a.placeAgain(unrouted)
+	case route.Known && !t.creating:
+		call := a.call(0, a.client.settings.timeout)
+		call.Request.Body = &messages.Request_CreateTopic{CreateTopic: &messages.CreateTopic{Name: t.name, Automatic: true}}
+		a.creating[a.client.link.Start(call)], t.creating = t, true
+	}
+}
+
+func (a *producer) placeAgain(sends []*Pending) {
+	for _, p := range sends {
+		if p.records != nil {
+			a.place(p)
+		}
+	}
+}
+
+func (a *producer) onReply(reply *messages.Reply) {
+	if l := a.flights[reply.Id]; l != nil {
+		delete(a.flights, reply.Id)
+		a.onSendReply(l, reply)
+	} else if t := a.creating[reply.Id]; t != nil {
+		delete(a.creating, reply.Id)
+		a.onCreated(t, reply)
+	}
+}
+
+func (a *producer) onCreated(t *sendTopic, reply *messages.Reply) {
+	t.creating, t.failure = false, reply.Failure
+	if reply.Failure == nil {
+		a.client.link.Learn(reply.GetTopic())
+	} else if !reply.Failure.Code.Retryable() {
+		for _, p := range t.unrouted {
+			a.fail(p, reply.Failure)
+		}
+		t.unrouted = nil
+	}
+}
+
+func (a *producer) fail(p *Pending, err error) {
+	p.settle(err)
+	a.outbox.finish(p)
+}
+
+func (a *producer) onAlarm() {
+	a.cancelAlarm()
+	a.forgive()
+	if !a.now.Before(a.expireAt) {
+		a.expireAt = a.now.Add(expiryInterval)
+		a.expire()
+	}
+	resting := a.resting
+	a.resting = nil
+	for _, l := range resting {
+		if a.now.Before(l.restUntil) {
+			a.rest(l, l.restUntil)
+		} else {
+			l.restUntil = time.Time{}
+			a.load(l)
+		}
+	}
+	if a.now.After(a.forgetsAt) {
+		a.forgetsAt = a.now.Add(topicIdleLimit)
+		a.forgetIdleTopics()
+	}
+}
+
+// expire fails the sends that have run out of time, and asks again for the topics that the others wait for.
+func (a *producer) expire() {
+	oldest := a.now.Add(-a.client.settings.timeout)
+	var unrouted *sendTopic
+	for _, p := range a.outbox.taken {
+		switch {
+		case p.records == nil:
+		case p.queuedAt.Before(oldest) && (p.lane == nil || p.lane.storedAt.Before(oldest)):
+			a.timeOut(p)
+		case p.lane == nil && (unrouted == nil || unrouted.name != p.topic):
+			unrouted = a.topicOf(p.topic)
+			a.route(unrouted)
+		}
+	}
+}
+
+func (a *producer) timeOut(p *Pending) {
+	t := a.topicOf(p.topic)
+	cause := t.watch.Route().Failure
+	if p.lane != nil {
+		cause = p.lane.failure
+	} else if t.failure != nil {
+		cause = t.failure
+	}
+	err := timedOut(a.client.settings.timeout, cause)
+	if p.batch == nil {
+		a.fail(p, err)
+		t.dropFinished()
+		return
+	}
+	// Its records stay, since the rest of the batch may have to repeat them.
+	if p.batch.uncertain || p.lane.inFlight {
+		err = outcomeUnknown(err)
+	}
+	p.settle(err)
+}
+
+func (a *producer) forgetIdleTopics() {
+	for name, t := range a.topics {
+		if a.now.Sub(t.usedAt) > topicIdleLimit && !t.busy() {
+			t.watch.Close()
+			delete(a.topics, name)
+		}
+	}
+}
+
+func (t *sendTopic) busy() bool {
+	for _, l := range t.lanes {
+		if l.batch != nil || len(l.waiting) > 0 {
+			return true
+		}
+	}
+	return len(t.unrouted) > 0
+}
+
+// dropFinished keeps sends that timed out from piling up behind a route that never comes.
+func (t *sendTopic) dropFinished() {
+	for len(t.unrouted) > 0 && t.unrouted[0].records == nil {
+		t.unrouted[0], t.unrouted = nil, t.unrouted[1:]
+	}
+}

@@ -1,0 +1,273 @@
+package client
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/troupemq/troupe/client/internal/link"
+	"github.com/troupemq/troupe/messages"
+)
+
+const (
+	// maxBatchBytes limits the sends that share a request. One send alone may be larger.
+	maxBatchBytes = 1 << 20
+	// outage is how long after a failure further ones count as the same, and use up no retry.
+	outage = time.Second
+)
+
+// lane is the sends for one queue. Only one batch is under way at a time, which keeps their order.
+type lane struct {
+	topic   *sendTopic
+	queue   int
+	broker  uint32
+	waiting []*Pending
+	batch   *batch
+
+	loaded, inFlight bool
+	sentAt, storedAt time.Time
+	restUntil        time.Time
+	// failures counts the failed attempts in a row; failure is the latest.
+	failures int
+	failure  *messages.Failure
+}
+
+// batch is the sends of one request. While it may be stored it is only ever repeated unchanged,
+// so that the broker recognises it.
+type batch struct {
+	sends       []*Pending
+	queue       int
+	broker      uint32
+	sequence    uint64
+	size, count int
+	uncertain   bool
+	retries     int
+	retriedAt   time.Time
+}
+
+func (a *producer) laneOf(t *sendTopic, queue int, broker uint32) *lane {
+	l := t.lanes[queue]
+	if l == nil {
+		l = &lane{topic: t, queue: queue}
+		t.lanes[queue] = l
+	}
+	l.broker = broker
+	return l
+}
+
+// load has the lane flushed once the actor has dealt with its current message.
+func (a *producer) load(l *lane) {
+	if !l.loaded && !l.inFlight {
+		l.loaded = true
+		a.loaded = append(a.loaded, l)
+	}
+}
+
+func (a *producer) rest(l *lane, until time.Time) {
+	l.restUntil = until
+	a.resting = append(a.resting, l)
+	a.wakeAt(until)
+}
+
+func (a *producer) flush(l *lane) {
+	if l.inFlight || !l.restUntil.IsZero() {
+		return
+	}
+	if l.batch != nil && !slices.ContainsFunc(l.batch.sends, func(p *Pending) bool { return !p.isSettled() }) {
+		a.failBatch(l, ErrTimeout) // Nobody waits for it any more.
+	}
+	if l.batch == nil {
+		l.batch = a.nextBatch(l)
+	}
+	if l.batch != nil {
+		a.transmit(l, l.batch)
+	}
+}
+
+func (a *producer) nextBatch(l *lane) *batch {
+	if len(l.waiting) == 0 {
+		return nil
+	}
+	a.outbox.sequence++
+	b := &batch{queue: l.queue, broker: l.broker, sequence: a.outbox.sequence}
+	b.sends = make([]*Pending, 0, min(len(l.waiting), maxBatchBytes/messages.RecordOverhead))
+	used := 0
+	for ; used < len(l.waiting); used++ {
+		p := l.waiting[used]
+		if p.isSettled() {
+			a.outbox.finish(p)
+			continue
+		}
+		if !b.admits(p) {
+			break
+		}
+		b.sends, b.size, b.count = append(b.sends, p), b.size+len(p.records.Bytes), b.count+p.count
+		p.batch = b
+	}
+	if l.waiting = slices.Delete(l.waiting, 0, used); len(b.sends) == 0 {
+		return nil
+	}
+	return b
+}
+
+func (b *batch) admits(p *Pending) bool {
+	return len(b.sends) == 0 || !p.alone && !b.sends[0].alone &&
+		b.size+len(p.records.Bytes) <= maxBatchBytes && b.count+p.count <= messages.MaxSendCount
+}
+
+// sendCall is the parts of a send's request, in one allocation.
+type sendCall struct {
+	link.Call
+	body messages.Request_Send
+	send messages.Send
+}
+
+func (a *producer) transmit(l *lane, b *batch) {
+	c := &sendCall{send: messages.Send{Topic: l.topic.name, Queue: uint32(b.queue), Producer: a.outbox.producerID, Sequence: b.sequence}}
+	c.Done, c.Timeout, c.Buffer = a.reply, a.client.settings.timeout, link.NewBuffer(b.size)
+	if b.retries < a.client.settings.retries {
+		c.Timeout /= 2 // Leaves time to ask again if the answer is lost.
+	}
+	for _, p := range b.sends {
+		c.Buffer.Bytes = append(c.Buffer.Bytes, p.records.Bytes...)
+	}
+	c.body.Send = &c.send
+	c.Request.Broker, c.Request.Body, c.Request.Records = b.broker, &c.body, c.Buffer.Bytes
+	l.inFlight, l.sentAt = true, a.now
+	a.flights[a.client.link.Start(&c.Call)] = l
+}
+
+func (a *producer) onSendReply(l *lane, reply *messages.Reply) {
+	l.inFlight = false
+	a.load(l)
+	b, receipts := l.batch, reply.GetSent().GetReceipts()
+	if reply.Failure != nil {
+		a.onSendFailure(l, reply.Failure)
+		return
+	}
+	if covered, _ := skipReceipts(receipts, b.count-1); len(covered) == 0 {
+		b.uncertain = true
+		a.failBatch(l, messages.Fail(messages.Code_CODE_BAD_FRAME, "the broker's receipts cover fewer than the %d messages sent", b.count))
+		return
+	}
+	if a.client.settings.selector.avoidSlow && a.now.Sub(l.sentAt) > slowSend {
+		a.avoid(b.broker)
+	}
+	skip := 0
+	for _, p := range b.sends {
+		p.settleWith(receipts, skip, nil)
+		receipts, skip = skipReceipts(receipts, skip+p.count)
+	}
+	l.storedAt, l.failures, l.failure = a.now, 0, nil
+	a.endBatch(l)
+}
+
+func (a *producer) onSendFailure(l *lane, failure *messages.Failure) {
+	b, code := l.batch, failure.Code
+	l.failures, l.failure = l.failures+1, failure
+	b.uncertain = b.uncertain || code.Uncertain()
+	// Either the route or the broker group is a moment behind the catalog.
+	stale := code == messages.Code_CODE_TOPIC_NOT_FOUND || code == messages.Code_CODE_QUEUE_NOT_FOUND
+	if code.Retryable() || code == messages.Code_CODE_DISK_FULL {
+		a.avoid(b.broker)
+	}
+	switch {
+	case code.Uncertain() && !a.spendRetry(b):
+		a.failBatch(l, failure)
+	case code.Retryable() || stale:
+		a.rest(l, a.now.Add(link.Backoff(l.failures)))
+		a.reroute(l)
+	case b.uncertain:
+		a.failBatch(l, failure)
+	case code == messages.Code_CODE_DISK_FULL:
+		a.evacuate(l, failure)
+	case len(b.sends) > 1 && blamesOneMessage(code):
+		for _, p := range b.sends {
+			p.alone = true
+		}
+		a.dissolve(l)
+	default:
+		a.failBatch(l, failure)
+	}
+}
+
+func blamesOneMessage(code messages.Code) bool {
+	return code == messages.Code_CODE_BAD_REQUEST || code == messages.Code_CODE_TOO_LARGE ||
+		code == messages.Code_CODE_LIMIT || code == messages.Code_CODE_UNSUPPORTED
+}
+
+func (a *producer) spendRetry(b *batch) bool {
+	if a.now.Sub(b.retriedAt) >= outage {
+		b.retries, b.retriedAt = b.retries+1, a.now
+	}
+	return b.retries <= a.client.settings.retries
+}
+
+// dissolve takes apart a batch that is known not to be stored.
+func (a *producer) dissolve(l *lane) {
+	for _, p := range l.batch.sends {
+		p.batch = nil
+	}
+	l.waiting, l.batch = append(l.batch.sends, l.waiting...), nil
+}
+
+// reroute gives the sends that are known not to be stored another queue, if they may have one and there is
+// a better one. The others stay, in order.
+func (a *producer) reroute(l *lane) {
+	if !l.batch.uncertain {
+		a.dissolve(l)
+	}
+	topic := l.topic.watch.Route().Topic
+	gone := l.queue >= len(topic.GetPlacement()) || l.queue >= int(topic.WriteQueues) || topic.Placement[l.queue] != l.broker
+	better := !gone && a.hasHealthyQueue(l.topic, topic)
+	var moving []*Pending
+	l.waiting = slices.DeleteFunc(l.waiting, func(p *Pending) bool {
+		leaves := gone || p.records == nil || better && p.pin.by == unpinned
+		if leaves {
+			moving = append(moving, p)
+		}
+		return leaves
+	})
+	a.placeAgain(moving)
+}
+
+func (a *producer) hasHealthyQueue(t *sendTopic, topic *messages.Topic) bool {
+	return len(a.healthyQueues(t, topic, min(int(topic.GetWriteQueues()), len(topic.GetPlacement())))) > 0
+}
+
+// evacuate moves what it can of a batch that its broker group has no room for, and fails the rest.
+func (a *producer) evacuate(l *lane, failure *messages.Failure) {
+	sends, movable := l.batch.sends, a.hasHealthyQueue(l.topic, l.topic.watch.Route().Topic)
+	l.batch = nil
+	for _, p := range sends {
+		if p.batch = nil; movable && p.pin.by == unpinned {
+			a.place(p)
+		} else {
+			a.fail(p, failure)
+		}
+	}
+}
+
+func (a *producer) failBatch(l *lane, err error) {
+	if l.batch.uncertain {
+		err = outcomeUnknown(err)
+	}
+	for _, p := range l.batch.sends {
+		p.settle(err)
+	}
+	a.endBatch(l)
+}
+
+func (a *producer) endBatch(l *lane) {
+	for _, p := range l.batch.sends {
+		a.outbox.finish(p)
+	}
+	l.batch = nil
+}
+
+func timedOut(timeout time.Duration, cause *messages.Failure) error {
+	if cause == nil {
+		return fmt.Errorf("%w after %v", ErrTimeout, timeout)
+	}
+	return fmt.Errorf("%w after %v: %w", ErrTimeout, timeout, cause)
+}

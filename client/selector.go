@@ -1,0 +1,163 @@
+package client
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// Selector chooses the queue of each message that no option ties to one.
+type Selector struct {
+	random, avoidSlow bool
+	custom            func(topic string, message Message, queues int) int
+}
+
+// RoundRobin gives each message the next queue, passing over broker groups that are failing.
+func RoundRobin() Selector { return Selector{} }
+
+// Random gives each message a random queue, passing over broker groups that are failing.
+func Random() Selector { return Selector{random: true} }
+
+// LatencyAware is RoundRobin that also avoids a broker group for 10 s after it has failed,
+// or taken more than 550 ms over a send.
+func LatencyAware() Selector { return Selector{avoidSlow: true} }
+
+// SelectorFunc lets choose return a queue in [0, queues), which the message then keeps through any
+// failure. It is called one message at a time, must not block, and sees the message without its body.
+func SelectorFunc(choose func(topic string, message Message, queues int) int) Selector {
+	return Selector{custom: choose}
+}
+
+const (
+	slowSend       = 550 * time.Millisecond
+	avoidFailedFor = 500 * time.Millisecond
+	avoidSlowFor   = 10 * time.Second
+)
+
+// pin ties a send to a queue. A send without one may move when it is known not to be stored.
+type pin struct {
+	by    pinKind
+	value uint64
+}
+
+type pinKind uint8
+
+const (
+	unpinned pinKind = iota
+	byHash
+	byQueue
+)
+
+func (p *Pending) aim(settings *sendSettings) {
+	switch {
+	case settings.hasQueue:
+		p.pin = pin{byQueue, uint64(settings.queue)}
+	case settings.orderingKey != "":
+		p.pin = pin{byHash, xxhash.Sum64String(settings.orderingKey)}
+	case settings.idempotencyKey != "":
+		p.pin = pin{byHash, xxhash.Sum64String(settings.idempotencyKey)}
+	}
+}
+
+// chooseQueue returns one of the queues that the topic has open to producers.
+func (a *producer) chooseQueue(t *sendTopic, topic *messages.Topic, p *Pending) (int, error) {
+	queues := min(int(topic.WriteQueues), len(topic.Placement))
+	if queues == 0 {
+		return 0, messages.Fail(messages.Code_CODE_FORBIDDEN, "topic %s has no queue that is open to producers", t.name)
+	}
+	selector := &a.client.settings.selector
+	if p.pin.by == unpinned && selector.custom != nil {
+		queue, err := selector.callCustom(p, queues)
+		if err != nil {
+			return 0, err
+		}
+		p.pin = pin{byQueue, uint64(queue)}
+	}
+	switch p.pin.by {
+	case byHash:
+		return int(p.pin.value % uint64(queues)), nil
+	case byQueue:
+		if p.pin.value >= uint64(queues) {
+			return 0, noSuchQueue(t.name, int(p.pin.value), queues)
+		}
+		return int(p.pin.value), nil
+	}
+	if t.turn++; selector.random {
+		t.turn = rand.Uint64()
+	}
+	if healthy := a.healthyQueues(t, topic, queues); len(healthy) > 0 {
+		return healthy[t.turn%uint64(len(healthy))], nil
+	}
+	return int(t.turn % uint64(queues)), nil
+}
+
+// healthyQueues returns nothing when all queues are alike.
+func (a *producer) healthyQueues(t *sendTopic, topic *messages.Topic, queues int) []int {
+	if len(a.avoided) == 0 {
+		return nil
+	}
+	if t.healthyOf != topic || t.healthyAt != a.avoidedVersion {
+		t.healthy, t.healthyOf, t.healthyAt = t.healthy[:0], topic, a.avoidedVersion
+		for queue, broker := range topic.Placement[:queues] {
+			if _, avoided := a.avoided[broker]; !avoided {
+				t.healthy = append(t.healthy, queue)
+			}
+		}
+	}
+	return t.healthy
+}
+
+// avoid steers unpinned sends away from a broker group for a while.
+func (a *producer) avoid(broker uint32) {
+	period := avoidFailedFor
+	if a.client.settings.selector.avoidSlow {
+		period = avoidSlowFor
+	}
+	if _, already := a.avoided[broker]; !already {
+		a.avoidedVersion++
+	}
+	a.avoided[broker] = a.now.Add(period)
+}
+
+func (a *producer) forgive() {
+	for broker, until := range a.avoided {
+		if a.now.After(until) {
+			delete(a.avoided, broker)
+			a.avoidedVersion++
+		}
+	}
+}
+
+// callCustom reads the message back from its record, since the caller may have reused the original.
+func (s *Selector) callCustom(p *Pending, queues int) (queue int, err error) {
+	defer func() {
+		if reason := recover(); reason != nil {
+			err = invalid("the queue selector panicked: %v", reason)
+		}
+	}()
+	record, _, err := messages.CutRecord(p.records.Bytes)
+	if err != nil {
+		return 0, err
+	}
+	properties := record.Properties()
+	return s.custom(p.topic, Message{
+		Key: string(properties.Get(messages.PropertyKeys)), Tag: string(properties.Get(messages.PropertyTag)),
+		Properties: userProperties(properties),
+	}, queues), nil
+}
+
+// userProperties returns nil if the sender set none.
+func userProperties(properties messages.Properties) (own map[string]string) {
+	for name, value := range properties.All() {
+		if !reservedProperty(string(name)) {
+			if own == nil {
+				own = map[string]string{}
+			}
+			own[string(name)] = string(value)
+		}
+	}
+	return own
+}

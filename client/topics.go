@@ -1,0 +1,219 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/troupemq/troupe/client/internal/link"
+	"github.com/troupemq/troupe/messages"
+)
+
+// Topic describes a topic.
+type Topic struct {
+	Name string
+	// Queues is how many queues consumers read. Producers use the first WriteQueues of them.
+	Queues, WriteQueues int
+	// Messages counts the retained messages. CreateTopic and UpdateTopic leave it zero.
+	Messages uint64
+	// Created is zero for a group's retry and dead-letter topics.
+	Created time.Time
+	// QueueDetails is filled in by DescribeTopic.
+	QueueDetails []QueueDetail
+}
+
+// QueueDetail says where a queue lives, and that it holds the offsets in [MinOffset, MaxOffset).
+type QueueDetail struct {
+	Queue                int
+	Broker               string
+	MinOffset, MaxOffset uint64
+}
+
+// TopicOption is a setting for CreateTopic or UpdateTopic.
+type TopicOption func(*topicSettings)
+
+type topicSettings struct{ queues, writeQueues *int }
+
+// WithQueues sets the number of queues, which can only grow. A new topic's default is the broker's.
+func WithQueues(queues int) TopicOption { return func(s *topicSettings) { s.queues = &queues } }
+
+// WithWriteQueues keeps producers to the first queues, so that the others can run empty. The default is all.
+func WithWriteQueues(queues int) TopicOption {
+	return func(s *topicSettings) { s.writeQueues = &queues }
+}
+
+func topicChange(name string, options []TopicOption) (*messages.UpdateTopic, error) {
+	var settings topicSettings
+	for _, option := range options {
+		option(&settings)
+	}
+	change := &messages.UpdateTopic{Name: name}
+	for field, count := range map[**uint32]*int{&change.Queues: settings.queues, &change.WriteQueues: settings.writeQueues} {
+		if count == nil {
+			continue
+		}
+		if *count < 1 || *count > messages.MaxQueues {
+			return nil, invalid("a topic cannot have %d queues; it has 1 to %d", *count, messages.MaxQueues)
+		}
+		*field = new(uint32(*count))
+	}
+	return change, messages.CheckTopic(name)
+}
+
+// CreateTopic makes a topic. One that exists is ErrTopicExists.
+func (c *Client) CreateTopic(ctx context.Context, name string, options ...TopicOption) (Topic, error) {
+	change, err := topicChange(name, options)
+	if err != nil {
+		return Topic{}, err
+	}
+	create := &messages.CreateTopic{Name: name, Queues: change.GetQueues(), WriteQueues: change.GetWriteQueues()}
+	asked, err := c.ask(ctx, link.Leader, &messages.Request{Body: &messages.Request_CreateTopic{CreateTopic: create}})
+	topic := asked.GetTopic()
+	if asked.Uncertain && messages.CodeOf(err) == messages.Code_CODE_TOPIC_EXISTS {
+		// The attempt whose answer was lost may have made it.
+		if made, _ := c.topicSettings(ctx, name); made != nil && (create.Queues == 0 || int(create.Queues) == len(made.Placement)) {
+			topic, err = made, nil
+		}
+	}
+	return c.changedTopic(topic, err)
+}
+
+// UpdateTopic changes the settings that the options name. Adding queues changes which queue a key picks.
+func (c *Client) UpdateTopic(ctx context.Context, name string, options ...TopicOption) (Topic, error) {
+	change, err := topicChange(name, options)
+	if err != nil {
+		return Topic{}, err
+	}
+	asked, err := c.ask(ctx, link.Leader, &messages.Request{Body: &messages.Request_UpdateTopic{UpdateTopic: change}})
+	return c.changedTopic(asked.GetTopic(), err)
+}
+
+func (c *Client) changedTopic(topic *messages.Topic, err error) (Topic, error) {
+	if err != nil {
+		return Topic{}, err
+	}
+	c.link.Learn(topic)
+	return describe(topic), nil
+}
+
+func describe(topic *messages.Topic) Topic {
+	described := Topic{Name: topic.GetName(), Queues: len(topic.GetPlacement()), WriteQueues: int(topic.GetWriteQueues())}
+	if ms := topic.GetCreatedMs(); ms != 0 {
+		described.Created = time.UnixMilli(ms)
+	}
+	return described
+}
+
+// Topics lists the cluster's topics by name, with the retry and dead-letter topics that have been used.
+func (c *Client) Topics(ctx context.Context) ([]Topic, error) {
+	statuses, err := c.listTopics(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	topics := make([]Topic, 0, len(statuses))
+	for _, name := range slices.Sorted(maps.Keys(statuses)) {
+		topic := describe(statuses[name].Topic)
+		topic.Messages = statuses[name].Messages
+		topics = append(topics, topic)
+	}
+	return topics, nil
+}
+
+// DescribeTopic returns a topic with the details of its queues.
+func (c *Client) DescribeTopic(ctx context.Context, name string) (Topic, error) {
+	status, err := c.topicStatus(ctx, name)
+	if err != nil {
+		return Topic{}, err
+	}
+	topic, brokers := describe(status.Topic), c.link.Brokers()
+	topic.Messages, topic.QueueDetails = status.Messages, make([]QueueDetail, topic.Queues)
+	for queue, broker := range status.Topic.GetPlacement() {
+		if topic.QueueDetails[queue].Queue = queue; int(broker) < len(brokers) {
+			topic.QueueDetails[queue].Broker = brokers[broker].Name
+		}
+	}
+	for _, bounds := range status.Queues {
+		if int(bounds.Queue) < topic.Queues {
+			detail := &topic.QueueDetails[bounds.Queue]
+			detail.MinOffset, detail.MaxOffset = bounds.MinOffset, bounds.MaxOffset
+		}
+	}
+	return topic, nil
+}
+
+func (c *Client) topicStatus(ctx context.Context, name string) (*messages.TopicStatus, error) {
+	if err := messages.CheckTopic(name); err != nil {
+		return nil, err
+	}
+	statuses, err := c.listTopics(ctx, name)
+	if err == nil && statuses[name] == nil {
+		err = noSuchTopic(name)
+	}
+	return statuses[name], err
+}
+
+func noSuchTopic(name string) error {
+	return messages.Fail(messages.Code_CODE_TOPIC_NOT_FOUND, "topic %s does not exist", name)
+}
+
+// listTopics merges what each broker group knows of one topic, or with no name of all.
+func (c *Client) listTopics(ctx context.Context, name string) (map[string]*messages.TopicStatus, error) {
+	lists := make([]*messages.TopicList, max(len(c.link.Brokers()), 1))
+	asking, ctx := errgroup.WithContext(ctx)
+	for broker := range lists {
+		asking.Go(func() error {
+			list := &messages.Request_ListTopics{ListTopics: &messages.ListTopics{Name: name}}
+			asked, err := c.ask(ctx, link.Leader, &messages.Request{Broker: uint32(broker), Body: list})
+			if err != nil && messages.CodeOf(err) != messages.Code_CODE_TOPIC_NOT_FOUND {
+				return fmt.Errorf("ask broker group %d: %w", broker, err)
+			}
+			lists[broker] = asked.GetTopics()
+			return nil
+		})
+	}
+	if err := asking.Wait(); err != nil {
+		return nil, err
+	}
+	merged := map[string]*messages.TopicStatus{}
+	for _, list := range lists { // The first group's settings win, since it keeps the catalog.
+		for _, status := range list.GetTopics() {
+			name := status.GetTopic().GetName()
+			sum := cmp.Or(merged[name], &messages.TopicStatus{Topic: status.Topic})
+			if messages.IsGroupTopic(name) {
+				sum.Topic = groupTopic(name, len(lists))
+			}
+			sum.Messages, sum.Queues = sum.Messages+status.Messages, append(sum.Queues, status.Queues...)
+			merged[name] = sum
+		}
+	}
+	return merged, nil
+}
+
+// groupTopic returns the settings of a retry or dead-letter topic, whose queue n lives in broker group n.
+func groupTopic(name string, brokers int) *messages.Topic {
+	topic := &messages.Topic{Name: name, WriteQueues: uint32(brokers)}
+	for broker := range uint32(brokers) {
+		topic.Placement = append(topic.Placement, broker)
+	}
+	return topic
+}
+
+// topicSettings prefers the cached route.
+func (c *Client) topicSettings(ctx context.Context, name string) (*messages.Topic, error) {
+	if err := messages.CheckTopic(name); err != nil {
+		return nil, err
+	}
+	if topic := c.link.Cached(name); topic != nil {
+		return topic, nil
+	}
+	route, err := c.link.FetchRoute(ctx, name, c.settings.timeout)
+	if err == nil && route.GetTopic() == nil {
+		err = noSuchTopic(name)
+	}
+	return route.GetTopic(), err
+}

@@ -1,0 +1,127 @@
+// Package compress packs and unpacks message bodies in the formats of RocketMQ's Java client: the LZ4
+// frame format, Zstandard and zlib. Unpacking never yields more than messages.MaxBodySize.
+// Its functions are safe to call concurrently.
+package compress
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/zlib"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// Codec is a format, numbered as a record's flags name it.
+type Codec uint32
+
+// The formats.
+const (
+	LZ4  Codec = messages.FlagLZ4
+	Zstd Codec = messages.FlagZstd
+	Zlib Codec = messages.FlagZlib
+)
+
+const (
+	zlibLevel = 5
+	// maxZstdWindow is what Zstandard's highest ordinary level asks for when it streams.
+	maxZstdWindow = 8 << 20
+)
+
+type packer interface {
+	io.WriteCloser
+	Reset(io.Writer)
+}
+
+// The constructors below fail only on a bad option, and theirs are constant.
+var (
+	packers = map[Codec]*sync.Pool{
+		LZ4: {New: func() any {
+			writer := lz4.NewWriter(nil)
+			_ = writer.Apply(lz4.BlockSizeOption(lz4.Block64Kb))
+			return writer
+		}},
+		Zstd: {New: func() any {
+			writer, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
+			return writer
+		}},
+		Zlib: {New: func() any {
+			writer, _ := zlib.NewWriterLevel(nil, zlibLevel)
+			return writer
+		}},
+	}
+	lz4Readers  = sync.Pool{New: func() any { return lz4.NewReader(nil) }}
+	zstdReaders = sync.Pool{New: func() any {
+		reader, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+		return reader
+	}}
+	zlibReaders sync.Pool // A zlib reader cannot be made without a stream.
+)
+
+// Pack returns the body to store and its record flags. A body that would not shrink is returned as it is.
+func Pack(codec Codec, body []byte) (stored []byte, flags uint32) {
+	pool := packers[codec]
+	if pool == nil {
+		return body, 0
+	}
+	writer := pool.Get().(packer)
+	defer pool.Put(writer)
+	packed := bytes.NewBuffer(make([]byte, 0, len(body)/2))
+	writer.Reset(packed)
+	_, err := writer.Write(body)
+	if errors.Join(err, writer.Close()) != nil || packed.Len() >= len(body) {
+		return body, 0
+	}
+	return packed.Bytes(), messages.FlagCompressed | uint32(codec)
+}
+
+// Unpack returns the body that was sent, given the stored one and its record's flags.
+func Unpack(stored []byte, flags uint32) ([]byte, error) {
+	if flags&messages.FlagCompressed == 0 {
+		return stored, nil
+	}
+	body := bytes.NewBuffer(make([]byte, 0, min(4*len(stored), messages.MaxBodySize)+bytes.MinRead))
+	if err := inflate(body, bytes.NewReader(stored), Codec(flags&messages.FlagCodecMask)); err != nil {
+		return nil, messages.Fail(messages.Code_CODE_BAD_REQUEST, "the body cannot be decompressed: %v", err)
+	}
+	if body.Len() > messages.MaxBodySize {
+		return nil, messages.Fail(messages.Code_CODE_TOO_LARGE, "the body decompresses to more than the limit of %d bytes", messages.MaxBodySize)
+	}
+	return body.Bytes(), nil
+}
+
+// inflate stops one byte past the limit.
+func inflate(body *bytes.Buffer, stored io.Reader, codec Codec) (err error) {
+	var reader io.Reader
+	switch codec {
+	case LZ4:
+		frames := lz4Readers.Get().(*lz4.Reader)
+		defer lz4Readers.Put(frames)
+		frames.Reset(stored)
+		reader = frames
+	case Zstd:
+		frames := zstdReaders.Get().(*zstd.Decoder)
+		defer zstdReaders.Put(frames)
+		reader, err = frames, frames.Reset(stored)
+	case Zlib, 0: // Clients from before there was a choice name no codec.
+		if reader, _ = zlibReaders.Get().(io.Reader); reader == nil {
+			reader, err = zlib.NewReader(stored)
+		} else {
+			err = reader.(zlib.Resetter).Reset(stored, nil)
+		}
+		if err == nil {
+			defer zlibReaders.Put(reader)
+		}
+	default:
+		err = fmt.Errorf("its codec %d is unknown", codec>>8)
+	}
+	if err == nil {
+		_, err = body.ReadFrom(io.LimitReader(reader, messages.MaxBodySize+1))
+	}
+	return err
+}
