@@ -1,0 +1,157 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/bits-and-blooms/bitset"
+)
+
+// patience is how long a reader may bring nothing new before the rest counts as lost.
+const patience = 20 * time.Second
+
+// Received is the outcome of reading a run back.
+type Received struct {
+	Throughput
+	Duplicates uint64 `json:"duplicates"`
+	// Latency runs from when a message was due to when it arrived. Only a reader that ran beside the
+	// sender has one.
+	Latency Latency `json:"latency,omitzero"`
+}
+
+// checker ticks off a run's messages as they arrive.
+type checker struct {
+	run      *Run
+	complete chan struct{}
+
+	mu         sync.Mutex
+	seen       bitset.BitSet
+	distinct   uint64
+	duplicates uint64
+	damaged    uint64
+	latency    *histogram
+	// Once sending has ended, missing counts the acknowledged messages not yet seen.
+	missing uint
+}
+
+func (c *checker) receive(body []byte) {
+	if !c.run.owns(body) {
+		return
+	}
+	sequence, due, intact := c.run.decode(body)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case !intact || sequence >= 1<<34: // A damaged number must not size the bit set.
+		c.damaged++
+	case c.seen.Test(uint(sequence)):
+		c.duplicates++
+	default:
+		c.seen.Set(uint(sequence))
+		c.distinct++
+		if c.latency != nil {
+			c.latency.record(c.run.now() - due)
+		}
+		if c.missing > 0 && c.run.acked.Test(uint(sequence)) {
+			if c.missing--; c.missing == 0 {
+				close(c.complete)
+			}
+		}
+	}
+}
+
+// await waits, once sending has ended, until every acknowledged message is seen or the reader stalls or stops.
+func (c *checker) await(ctx context.Context) {
+	c.mu.Lock()
+	c.missing = c.run.acked.DifferenceCardinality(&c.seen)
+	missing := c.missing
+	c.mu.Unlock()
+	for before := uint(0); missing != 0 && missing != before; {
+		select {
+		case <-c.complete:
+		case <-ctx.Done():
+		case <-time.After(patience):
+		}
+		c.mu.Lock()
+		before, missing = missing, c.missing
+		c.mu.Unlock()
+	}
+}
+
+// check runs the reader during send and until it has brought every acknowledged message.
+func (c *checker) check(ctx context.Context, read Reader, send func(context.Context) error) (Received, error) {
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	stopped := make(chan error, 1)
+	start := c.run.now()
+	go func() {
+		stopped <- read(reading, c.run.topic, c.receive)
+		stop()
+	}()
+	err := send(reading)
+	if err == nil {
+		c.await(reading)
+	}
+	stop()
+	if readErr := <-stopped; readErr != nil {
+		err = fmt.Errorf("read back: %w", readErr)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	received := Received{Throughput: throughput(c.distinct, c.run.now()-start), Duplicates: c.duplicates}
+	if c.latency != nil {
+		received.Latency = c.latency.summary()
+	}
+	if err == nil && ctx.Err() == nil && c.missing+uint(c.damaged) > 0 {
+		err = fmt.Errorf("of %d acknowledged messages, %d did not come back and %d came back damaged",
+			c.run.acked.Count(), c.missing, c.damaged)
+	}
+	if err == nil {
+		err = ctx.Err()
+	}
+	return received, err
+}
+
+// ReadBack reads the topic, and fails unless every message that was acknowledged comes back intact.
+// The time includes starting and stopping the reader.
+func (r *Run) ReadBack(ctx context.Context, read Reader) (Received, error) {
+	c := &checker{run: r, complete: make(chan struct{})}
+	return c.check(ctx, read, func(context.Context) error { return nil })
+}
+
+// SendAndReceive sends while a reader runs, and so measures the time from send to arrival. It checks
+// what ReadBack does.
+func (r *Run) SendAndReceive(ctx context.Context, driver Driver, pace Pace) (Sent, Received, error) {
+	latency := newHistogram()
+	c := &checker{run: r, complete: make(chan struct{}), latency: &latency}
+	// Another run's message shows that the reader is up, so that its start is not counted as latency.
+	probe := NewRun(r.topic, MinSize)
+	listening := make(chan struct{})
+	heard := sync.OnceFunc(func() { close(listening) })
+	read := func(ctx context.Context, topic string, receive func([]byte)) error {
+		return driver.Read(ctx, topic, func(body []byte) {
+			if probe.owns(body) {
+				heard()
+			}
+			receive(body)
+		})
+	}
+	var sent Sent
+	received, err := c.check(ctx, read, func(ctx context.Context) (err error) {
+		if _, err = probe.Send(ctx, driver, Pace{InFlight: 1, Count: 1}); err != nil {
+			return err
+		}
+		select {
+		case <-listening:
+		case <-ctx.Done():
+		case <-time.After(patience):
+			return errors.New("the reader did not receive the first message")
+		}
+		sent, err = r.Send(ctx, driver, pace)
+		return err
+	})
+	return sent, received, err
+}

@@ -1,0 +1,134 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Pace says how hard and how long to send. Sending ends at whichever limit comes first.
+type Pace struct {
+	// InFlight limits the unacknowledged messages.
+	InFlight int
+	// Rate is the messages offered each second. Zero means a closed loop: send whenever there is room.
+	Rate int
+	// Duration limits the time. At a fixed rate, all that was due within it is sent, however late.
+	Duration time.Duration
+	// Count limits the messages.
+	Count uint64
+}
+
+// Throughput is a number of messages and the time that they took.
+type Throughput struct {
+	Messages  uint64        `json:"messages"`
+	Elapsed   time.Duration `json:"elapsed_ns"`
+	PerSecond float64       `json:"per_second"`
+}
+
+func throughput(messages uint64, elapsed time.Duration) Throughput {
+	return Throughput{Messages: messages, Elapsed: elapsed, PerSecond: float64(messages) / max(elapsed, 1).Seconds()}
+}
+
+// Sent is the outcome of sending. Its throughput and latency cover acknowledged messages only.
+type Sent struct {
+	Throughput
+	Latency Latency `json:"latency"`
+	// Refused counts the sends that failed, and Refusal is the first one's error.
+	Refused uint64 `json:"refused"`
+	Refusal string `json:"refusal,omitempty"`
+}
+
+// slot carries one message after another, so that the generator allocates nothing per message.
+type slot struct {
+	body          []byte
+	sequence      uint64
+	due, finished time.Duration
+	err           error
+	done          func(error)
+}
+
+type sender struct {
+	run      *Run
+	finished chan *slot
+	slots    int
+	latency  histogram
+	sent     Sent
+	// lastAck is when the latest acknowledgement came, or else when sending began.
+	lastAck, lastRefusal time.Duration
+}
+
+// Send sends at the given pace and waits for every outcome. It fails if nothing was acknowledged.
+func (r *Run) Send(ctx context.Context, driver Driver, pace Pace) (Sent, error) {
+	producer, err := driver.Producer(ctx, r.topic, pace.InFlight)
+	if err != nil {
+		return Sent{}, err
+	}
+	s := &sender{run: r, finished: make(chan *slot, pace.InFlight), latency: newHistogram()}
+	start := r.now()
+	s.lastAck = start
+	s.offer(ctx, producer, pace, start)
+	for range s.slots {
+		s.settle(<-s.finished)
+	}
+	s.sent.Throughput = throughput(s.sent.Messages, r.now()-start)
+	s.sent.Latency = s.latency.summary()
+	if err = errors.Join(ctx.Err(), producer.Close()); err == nil && s.sent.Messages == 0 {
+		err = fmt.Errorf("no send was acknowledged: %s", s.sent.Refusal)
+	}
+	return s.sent, err
+}
+
+func (s *sender) offer(ctx context.Context, producer Producer, pace Pace, start time.Duration) {
+	for n := uint64(0); ctx.Err() == nil && (pace.Count == 0 || n < pace.Count); n++ {
+		next := s.free(pace.InFlight)
+		if next.due = s.run.now(); pace.Rate > 0 {
+			next.due = start + time.Duration(float64(n)/float64(pace.Rate)*float64(time.Second))
+		}
+		over := n > 0 && pace.Duration > 0 && next.due-start >= pace.Duration
+		if over || s.refusing() {
+			s.slots--
+			return
+		}
+		for pace.Rate > 0 && s.run.now() < next.due {
+			sleep(next.due - s.run.now())
+		}
+		next.sequence = s.run.next
+		s.run.next++
+		next.body = s.run.encode(next.body, next.sequence, next.due)
+		producer.Send(next.body, next.done)
+	}
+}
+
+// refusing reports whether the broker has done nothing but refuse for so long that it is gone, not busy.
+func (s *sender) refusing() bool { return s.lastRefusal-s.lastAck > 2*time.Second }
+
+// free returns a slot that is not in flight, and makes a new one only when none has come back.
+func (s *sender) free(limit int) *slot {
+	if s.slots == limit || len(s.finished) > 0 {
+		next := <-s.finished
+		s.settle(next)
+		return next
+	}
+	s.slots++
+	next := &slot{body: make([]byte, 0, s.run.size)}
+	next.done = func(err error) {
+		next.err, next.finished = err, s.run.now()
+		s.finished <- next
+	}
+	return next
+}
+
+func (s *sender) settle(finished *slot) {
+	if finished.err != nil {
+		s.lastRefusal = finished.finished
+		if s.sent.Refused++; s.sent.Refused == 1 {
+			s.sent.Refusal = finished.err.Error()
+		}
+		return
+	}
+	s.sent.Messages++
+	s.lastAck = finished.finished
+	s.run.acked.Set(uint(finished.sequence))
+	s.latency.record(finished.finished - finished.due)
+}
