@@ -1,0 +1,180 @@
+package remote
+
+import (
+	"container/list"
+	"sync"
+
+	"github.com/uber-go/tally/v4"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/frame"
+)
+
+// Costs estimate memory in bytes.
+const (
+	requestOverhead = 512
+	replyOverhead   = 256
+	spanOverhead    = 56
+	// headerGrowth is how much larger a protobuf of many small messages gets when decoded.
+	headerGrowth = 16
+	// parkedUnit is the cost that counts as one parked request.
+	parkedUnit = 4 << 10
+
+	byteAllowance   = 32 << 10
+	parkedAllowance = 64
+)
+
+func frameCost(size frame.Size) int { return requestOverhead + headerGrowth*size.Header + size.Records }
+
+// requestCost must be asked before the request is changed, so that the reader and the actor agree on it.
+func requestCost(request *messages.Request) int {
+	records := len(request.Records)
+	return frameCost(frame.Size{Header: request.SizeVT() - records, Records: records})
+}
+
+func replyCost(reply *messages.Reply) int {
+	return replyOverhead + reply.SizeVT() + spanOverhead*len(reply.Spans)
+}
+
+// budget is an amount that a server's connections share, first come first served.
+type budget struct {
+	limit, shareLimit int
+	// allowance is what each share may use whatever the others do.
+	allowance int
+	gauge     tally.Gauge
+
+	mu sync.Mutex
+	// Invariant: used is the sum of what the shares use beyond their allowances.
+	used    int
+	waiting list.List // Of *share.
+}
+
+func newBudget(limit, shareLimit, allowance int, gauge tally.Gauge) *budget {
+	return &budget{limit: limit, shareLimit: shareLimit, allowance: min(allowance, shareLimit), gauge: gauge}
+}
+
+// crowded reports whether a connection is waiting for others to give credit back.
+func (b *budget) crowded() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.waiting.Len() > 0
+}
+
+func (b *budget) wakeFirst() {
+	if first := b.waiting.Front(); first != nil {
+		first.Value.(*share).changed.Signal()
+	}
+}
+
+// share is one connection's part of a budget. Only one goroutine may wait on it.
+type share struct {
+	budget *budget
+	// The budget's lock guards the rest.
+	used                int
+	place               *list.Element
+	changed             sync.Cond
+	interrupted, closed bool
+}
+
+func (b *budget) newShare() *share {
+	s := &share{budget: b}
+	s.changed.L = &b.mu
+	return s
+}
+
+// try takes n if there is room now.
+func (s *share) try(n int) bool {
+	s.budget.mu.Lock()
+	defer s.budget.mu.Unlock()
+	if !s.fitsShare(n) || !s.fitsBudget(n) {
+		return false
+	}
+	s.change(n)
+	return true
+}
+
+// take waits for room and takes n, unless it is interrupted.
+func (s *share) take(n int) bool {
+	b := s.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer s.leaveQueue()
+	for !s.interrupted {
+		switch {
+		case !s.fitsShare(n):
+			s.leaveQueue() // It waits for itself, and must not hold up the others.
+		case s.fitsBudget(n):
+			s.change(n)
+			return true
+		case s.place == nil:
+			s.place = b.waiting.PushBack(s)
+		}
+		s.changed.Wait()
+	}
+	return false
+}
+
+// add takes n whether or not there is room, or gives credit back if n is negative.
+func (s *share) add(n int) {
+	if n == 0 {
+		return
+	}
+	s.budget.mu.Lock()
+	defer s.budget.mu.Unlock()
+	s.change(n)
+}
+
+// interrupt fails the take that is waiting, and all later ones.
+func (s *share) interrupt() {
+	s.budget.mu.Lock()
+	defer s.budget.mu.Unlock()
+	s.interrupted = true
+	s.changed.Signal()
+}
+
+// close gives everything back for good.
+func (s *share) close() {
+	s.budget.mu.Lock()
+	defer s.budget.mu.Unlock()
+	s.change(-s.used)
+	s.closed = true
+}
+
+func (s *share) fitsShare(n int) bool { return s.used == 0 || s.used+n <= s.budget.shareLimit }
+
+func (s *share) fitsBudget(n int) bool {
+	b := s.budget
+	if s.used+n <= b.allowance {
+		return true
+	}
+	return b.waiting.Front() == s.place && (b.used == 0 || b.used+s.beyondAllowance(n) <= b.limit)
+}
+
+// beyondAllowance returns how a change of n would change the budget.
+func (s *share) beyondAllowance(n int) int {
+	return max(s.used+n, s.budget.allowance) - max(s.used, s.budget.allowance)
+}
+
+func (s *share) change(n int) {
+	if s.closed {
+		return
+	}
+	b, shared := s.budget, s.beyondAllowance(n)
+	s.used += n
+	if shared != 0 {
+		b.used += shared
+		b.gauge.Update(float64(b.used))
+	}
+	if n < 0 {
+		s.changed.Signal()
+		b.wakeFirst()
+	}
+}
+
+func (s *share) leaveQueue() {
+	if s.place != nil {
+		s.budget.waiting.Remove(s.place)
+		s.place = nil
+		s.budget.wakeFirst()
+	}
+}

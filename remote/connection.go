@@ -1,0 +1,257 @@
+package remote
+
+import (
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+const (
+	// sweepsPerTimeout limits how often the table is walked.
+	sweepsPerTimeout = 10
+	// largeReply is the cost above which a reply is dropped rather than kept for a client that is far behind.
+	largeReply = 2 << 10
+	// keptReplies is the largest batch whose memory a connection keeps.
+	keptReplies = 128
+)
+
+// connection is the actor between a socket and the broker.
+//
+// When input ends it reports its members gone, writes the replies to what is still under way, and closes
+// the socket. It stops once its parked requests have been answered too.
+type connection struct {
+	socket  *Socket
+	server  *Server
+	origin  *messages.Origin
+	born    time.Time
+	stopped chan struct{}
+
+	table   table
+	members members
+	sweeper *time.Timer
+	// sweepAt is when the sweeper fires, or zero.
+	sweepAt time.Duration
+
+	// These gather the effects of one message.
+	answers                []outgoing
+	answersCost            int
+	freedBytes, freedParks int
+
+	inputEnded, finished bool
+	// lastWord is the failure to write after all other replies.
+	lastWord *messages.Failure
+}
+
+func newConnection(socket *Socket) *connection {
+	return &connection{socket: socket, server: socket.server, born: time.Now(), stopped: make(chan struct{})}
+}
+
+func (c *connection) Receive(ctx actor.Context) {
+	switch ctx.Message().(type) {
+	case *actor.Restarting:
+		c.abandon()
+	case *actor.Stopped:
+		defer close(c.stopped)
+		c.abandon()
+	default:
+		if !c.finished {
+			c.handle(ctx)
+			c.flush()
+			c.windDown()
+		}
+		if c.finished {
+			ctx.Stop(ctx.Self())
+		}
+	}
+}
+
+func (c *connection) handle(ctx actor.Context) {
+	switch message := ctx.Message().(type) {
+	case *actor.Started:
+		c.origin = &messages.Origin{ReplyTo: ctx.Self(), Address: c.socket.conn.RemoteAddr().String()}
+	case *messages.Requests:
+		c.server.metrics.requests.Inc(int64(len(message.Requests)))
+		now := time.Since(c.born)
+		for _, request := range message.Requests {
+			c.admit(request, now)
+		}
+	case *messages.Reply:
+		c.complete(message)
+	case *messages.Replies:
+		for _, reply := range message.Replies {
+			c.complete(reply)
+		}
+	case *messages.SweepRequests:
+		c.sweep()
+	case *messages.InputEnded:
+		if !c.inputEnded {
+			c.inputEnded, c.lastWord = true, message.Failure
+			c.disconnectMembers()
+		}
+	}
+}
+
+func (c *connection) admit(request *messages.Request, now time.Duration) {
+	wait := request.Wait()
+	entry := pending{clientID: request.Id, deadline: now + wait + c.server.options.ReplyTimeout, bytes: requestCost(request)}
+	failure := c.inspect(request, &entry)
+	if failure == nil && wait > 0 {
+		failure = c.park(&entry)
+	}
+	if failure != nil || request.GetPing() != nil {
+		c.freedBytes += entry.bytes
+		c.answer(&messages.Reply{Id: request.Id, Failure: failure})
+		return
+	}
+	c.sweepBy(entry.deadline, now)
+	request.Id, request.Origin, request.Forwarded = c.table.add(entry), c.origin, false
+	c.server.broker.Route(request)
+}
+
+// inspect follows the members that come and go, and returns why the request must not be routed, if so.
+func (c *connection) inspect(request *messages.Request, entry *pending) *messages.Failure {
+	if c.inputEnded {
+		return messages.Fail(messages.Code_CODE_UNAVAILABLE, "the connection is closing")
+	}
+	switch body := request.Body.(type) {
+	case nil:
+		return messages.Fail(messages.Code_CODE_UNSUPPORTED, "the request is empty, or of a kind that this broker does not know")
+	case *messages.Request_Heartbeat:
+		who := member{request.Broker, body.Heartbeat.GetGroup(), body.Heartbeat.GetMember().GetId()}
+		if !c.members.beat(who, c.table.nextNumber()) {
+			c.server.metrics.limited.Inc(1)
+			return messages.Fail(messages.Code_CODE_LIMIT, "the names of this connection's group members exceed the limit of %d bytes", maxMemberBytes)
+		}
+	case *messages.Request_Leave:
+		body.Leave.Disconnected = false
+		entry.leaving = &member{request.Broker, body.Leave.Group, body.Leave.Member}
+	}
+	return nil
+}
+
+// park moves a request from the budget of bytes to that of parked requests, where it holds up no send.
+func (c *connection) park(entry *pending) *messages.Failure {
+	units := 1 + entry.bytes/parkedUnit
+	if !c.socket.parked.try(units) {
+		c.server.metrics.limited.Inc(1)
+		return messages.Fail(messages.Code_CODE_LIMIT, "too many parked requests; the limits are %d for a connection and %d for the broker",
+			c.server.options.ConnectionParked, c.server.options.ServerParked)
+	}
+	c.freedBytes += entry.bytes
+	entry.bytes, entry.parked = 0, units
+	return nil
+}
+
+func (c *connection) complete(reply *messages.Reply) {
+	entry, ok := c.table.remove(reply.Id)
+	if !ok {
+		return // It came after its timeout, or twice.
+	}
+	c.freedBytes += entry.bytes
+	c.freedParks += entry.parked
+	if entry.leaving != nil && reply.Failure == nil {
+		c.members.left(*entry.leaving, reply.Id)
+	}
+	reply.Id = entry.clientID
+	c.answer(reply)
+}
+
+func (c *connection) answer(reply *messages.Reply) {
+	cost := replyCost(reply)
+	if cost > largeReply {
+		c.flush() // So that the budget knows of every earlier reply.
+		if !c.socket.replies.try(0) {
+			c.server.metrics.shed.Inc(1)
+			reply = shed(reply)
+			cost = replyCost(reply)
+		}
+	}
+	c.answers = append(c.answers, outgoing{reply: reply, cost: cost})
+	c.answersCost += cost
+}
+
+func shed(reply *messages.Reply) *messages.Reply {
+	code := messages.Code_CODE_INTERRUPTED
+	if reply.GetPulled() != nil {
+		code = messages.Code_CODE_UNAVAILABLE // A pull has no effect.
+	}
+	return &messages.Reply{Id: reply.Id, Failure: messages.Fail(code, "the reply was dropped, because too many earlier ones are still unread")}
+}
+
+// flush charges for replies before it frees their requests' credit, so that the reader is never let go in between.
+func (c *connection) flush() {
+	c.socket.replies.add(c.answersCost)
+	c.socket.requests.add(-c.freedBytes)
+	c.socket.parked.add(-c.freedParks)
+	if len(c.answers) > 0 {
+		c.socket.write(c.answersCost, c.answers...)
+	}
+	if clear(c.answers); cap(c.answers) > keptReplies {
+		c.answers = nil
+	}
+	c.answers, c.answersCost, c.freedBytes, c.freedParks = c.answers[:0], 0, 0, 0
+}
+
+// sweepBy keeps the connection's one timer set for its earliest deadline.
+func (c *connection) sweepBy(deadline, now time.Duration) {
+	if c.sweepAt != 0 && c.sweepAt <= deadline {
+		return
+	}
+	c.sweepAt = deadline
+	if c.sweeper == nil {
+		c.sweeper = c.server.system.After(deadline-now, c.origin.ReplyTo, &messages.SweepRequests{})
+	} else {
+		c.sweeper.Reset(deadline - now)
+	}
+}
+
+func (c *connection) sweep() {
+	now, timeout := time.Since(c.born), c.server.options.ReplyTimeout
+	next := c.table.sweep(now, func(number uint64) {
+		c.server.metrics.timeouts.Inc(1)
+		c.complete(&messages.Reply{Id: number, Failure: messages.Fail(messages.Code_CODE_TIMEOUT, "the broker gave no answer within %v", timeout)})
+	})
+	if c.sweepAt = 0; next != 0 {
+		c.sweepBy(max(next, now+timeout/sweepsPerTimeout), now)
+	}
+}
+
+func (c *connection) windDown() {
+	if !c.inputEnded {
+		return
+	}
+	closing := c.server.closing.Load()
+	if c.table.active > 0 && !closing {
+		return
+	}
+	if c.lastWord != nil && c.table.active == 0 {
+		c.socket.write(0, outgoing{reply: &messages.Reply{Failure: c.lastWord}})
+		c.lastWord = nil
+	}
+	c.socket.writer.Close()
+	c.finished = closing || len(c.table.entries) == 0
+}
+
+// abandon gives the connection up unless it has finished in good order. After a panic nothing says which
+// requests were routed, and a closed socket tells the client just that.
+func (c *connection) abandon() {
+	if c.sweeper != nil {
+		c.sweeper.Stop()
+	}
+	if c.finished {
+		return
+	}
+	c.finished = true
+	_ = c.socket.conn.Close()
+	c.socket.stopReading()
+	c.socket.writer.Close()
+	c.disconnectMembers()
+}
+
+func (c *connection) disconnectMembers() {
+	if !c.server.closing.Load() {
+		c.members.disconnect(c.origin, c.server.broker)
+	}
+}

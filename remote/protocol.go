@@ -1,0 +1,66 @@
+package remote
+
+import (
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/frame"
+)
+
+// Protocol is a way for clients to talk to a Server.
+type Protocol interface {
+	// Claims reports whether a connection that starts with this byte speaks the protocol.
+	Claims(first byte) bool
+	// Open returns the translator for one connection, whose bytes it reads from in.
+	Open(in *frame.Input, socket *Socket) Translator
+}
+
+// Translator turns one connection's frames into requests, and their replies into frames. It numbers its
+// requests as it likes, from 1; a frame that it can answer by itself becomes a Ping.
+//
+// Encode runs on the socket's writing goroutine and the rest on its reading goroutine. An error in reading
+// ends the connection; if it is a *messages.Failure, the last reply has ID 0 and that failure.
+type Translator interface {
+	// Greet reads whatever precedes the first frame.
+	Greet() error
+	// Ready reports whether the next frame can be decoded without waiting.
+	Ready() bool
+	// Next returns the next frame's size, leaving it unread.
+	Next() (frame.Size, error)
+	// Decode reads that frame and appends its requests, if it has any.
+	Decode(requests []*messages.Request) ([]*messages.Request, error)
+	// Encode adds the frames, if any, for a reply and its records. If it returns a *messages.Failure it must
+	// have added nothing, and is called again with that as the reply. Any other error closes the socket.
+	Encode(out *frame.Output, reply *messages.Reply, records [][]byte) error
+}
+
+// maxHeaderSize limits a native request apart from its records, which bounds what decoding it can allocate.
+const maxHeaderSize = 8 << 20
+
+// native translates the protocol of package frame.
+type native struct{ *frame.Reader }
+
+func openNative(in *frame.Input) native {
+	return native{&frame.Reader{Input: in, Limit: messages.MaxFrameSize}}
+}
+
+func (n native) Greet() error { return n.ReadPreface() }
+
+func (n native) Next() (frame.Size, error) {
+	size, err := n.Reader.Next()
+	if size.Header > maxHeaderSize {
+		err = messages.Fail(messages.Code_CODE_TOO_LARGE,
+			"the request has %d bytes apart from its records; the limit is %d", size.Header, maxHeaderSize)
+	}
+	return size, err
+}
+
+func (n native) Decode(requests []*messages.Request) ([]*messages.Request, error) {
+	request, err := n.ReadRequest()
+	if err != nil {
+		return requests, err
+	}
+	return append(requests, request), nil
+}
+
+func (native) Encode(out *frame.Output, reply *messages.Reply, records [][]byte) error {
+	return out.Reply(reply, records...)
+}

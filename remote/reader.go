@@ -1,0 +1,121 @@
+package remote
+
+import (
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/frame"
+)
+
+// frameChecks is how often within FrameTimeout an unfinished frame is looked at.
+const frameChecks = 16
+
+// reader takes credit for a socket's frames and passes their requests to its actor, all that one read
+// brought at a time.
+type reader struct {
+	socket     *Socket
+	in         *frame.Input
+	translator Translator
+
+	batch []*messages.Request
+	// taken is the credit held for the batch and the frame being decoded.
+	taken int
+}
+
+func (r *reader) run() (err error) {
+	defer r.flush()
+	defer r.socket.contain(&err)
+	err = r.watched(false, r.translator.Greet)
+	for err == nil {
+		err = r.readFrame()
+	}
+	return err
+}
+
+func (r *reader) readFrame() error {
+	if !r.translator.Ready() {
+		r.flush()
+		if err := r.awaitFrame(); err != nil {
+			return err
+		}
+	}
+	size, err := r.translator.Next()
+	if err != nil {
+		return err
+	}
+	cost := frameCost(size)
+	if !r.socket.requests.try(cost) {
+		r.flush() // The batch's own credit may be what is missing.
+		if !r.socket.requests.take(cost) {
+			return net.ErrClosed
+		}
+	}
+	r.taken += cost
+	if r.translator.Ready() {
+		return r.decode()
+	}
+	return r.watched(true, r.decode)
+}
+
+func (r *reader) decode() (err error) {
+	r.batch, err = r.translator.Decode(r.batch)
+	return err
+}
+
+// awaitFrame waits until the client has taken enough of its replies, and then for a frame or as much of
+// one as the buffer holds. Announcing a frame is therefore not enough to hold credit.
+func (r *reader) awaitFrame() error {
+	if !r.socket.replies.take(0) {
+		return net.ErrClosed
+	}
+	if _, err := r.in.Peek(1); err != nil || r.translator.Ready() {
+		return err
+	}
+	return r.watched(false, func() error {
+		size, err := r.translator.Next()
+		if err == nil {
+			_, err = r.in.Peek(min(size.Total(), frame.BufferSize))
+		}
+		return err
+	})
+}
+
+func (r *reader) flush() {
+	r.socket.submit(r.batch, r.taken)
+	r.batch, r.taken = nil, 0
+}
+
+// watched runs a read, and ends the connection if the client takes too long over it.
+func (r *reader) watched(holdsCredit bool, read func() error) error {
+	w := &watchdog{socket: r.socket, holdsCredit: holdsCredit}
+	timer := time.AfterFunc(w.interval(), w.check)
+	defer timer.Stop()
+	defer w.done.Store(true)
+	return read()
+}
+
+type watchdog struct {
+	socket      *Socket
+	holdsCredit bool
+	checks      int
+	done        atomic.Bool
+}
+
+func (w *watchdog) interval() time.Duration {
+	return w.socket.server.options.FrameTimeout / frameChecks
+}
+
+func (w *watchdog) check() {
+	if w.done.Load() {
+		return
+	}
+	if w.checks++; w.checks < frameChecks && (!w.holdsCredit || !w.socket.server.requests.crowded()) {
+		time.AfterFunc(w.interval(), w.check)
+		return
+	}
+	w.socket.verdict.Store(messages.Fail(messages.Code_CODE_TIMEOUT,
+		"the client took more than %v to send one frame", time.Duration(w.checks)*w.interval()))
+	w.socket.stopReading()
+}

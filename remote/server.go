@@ -1,0 +1,144 @@
+package remote
+
+import (
+	"errors"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/uber-go/tally/v4"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/mailbox"
+	"github.com/troupemq/troupe/remote/internal/accept"
+)
+
+// Close gives clients flushTime to take their replies, then its actors stopTime to end.
+const flushTime, stopTime = 600 * time.Millisecond, 300 * time.Millisecond
+
+// Broker is what a Server serves.
+type Broker interface {
+	// Route never blocks. The answer comes later to the request's Origin.ReplyTo, as a Reply or in Replies.
+	Route(*messages.Request)
+	// ReadSpans lends the bytes of spans of a broker group's log, which are valid only during use.
+	ReadSpans(broker uint32, spans []*messages.Span, use func(parts [][]byte) error) error
+}
+
+// Server accepts clients and gives each a Connection actor.
+type Server struct {
+	system                    *mailbox.System
+	broker                    Broker
+	options                   Options
+	metrics                   metrics
+	requests, parked, replies *budget
+
+	closing atomic.Bool
+	running sync.WaitGroup
+
+	mu        sync.Mutex
+	listeners []net.Listener
+	sockets   map[*Socket]struct{}
+}
+
+type metrics struct {
+	open                                        tally.Gauge
+	accepted, requests, timeouts, limited, shed tally.Counter
+	badFrames, slowSenders, slowReaders         tally.Counter
+}
+
+// NewServer returns a server with no listeners.
+func NewServer(system *mailbox.System, broker Broker, options Options) *Server {
+	options = options.withDefaults()
+	scope := system.Metrics
+	used := func(budget string) tally.Gauge {
+		return scope.Tagged(map[string]string{"budget": budget}).Gauge("connection_budget_used")
+	}
+	cut := func(reason string) tally.Counter {
+		return scope.Tagged(map[string]string{"reason": reason}).Counter("connections_cut")
+	}
+	return &Server{
+		system: system, broker: broker, options: options, sockets: map[*Socket]struct{}{},
+		requests: newBudget(options.ServerBytes, options.ConnectionBytes, byteAllowance, used("request_bytes")),
+		parked:   newBudget(options.ServerParked, options.ConnectionParked, parkedAllowance, used("parked_requests")),
+		replies:  newBudget(options.ServerBytes, options.ConnectionBytes, byteAllowance, used("reply_bytes")),
+		metrics: metrics{
+			open: scope.Gauge("connections"), accepted: scope.Counter("connections_accepted"),
+			requests: scope.Counter("requests"), timeouts: scope.Counter("requests_timed_out"),
+			limited: scope.Counter("requests_limited"), shed: scope.Counter("replies_shed"),
+			badFrames: cut("bad_frame"), slowSenders: cut("slow_sender"), slowReaders: cut("slow_reader"),
+		},
+	}
+}
+
+// Serve accepts clients from the listener until Close closes it. It returns at once. All listeners share
+// the server's budgets.
+func (s *Server) Serve(listener net.Listener) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing.Load() {
+		_ = listener.Close()
+		return
+	}
+	s.listeners = append(s.listeners, listener)
+	s.running.Go(func() { accept.Loop(listener, s.system.Log, s.admit) })
+}
+
+func (s *Server) admit(conn net.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing.Load() {
+		_ = conn.Close()
+		return
+	}
+	socket := newSocket(s, conn)
+	s.sockets[socket] = struct{}{}
+	s.metrics.accepted.Inc(1)
+	s.metrics.open.Update(float64(len(s.sockets)))
+	s.running.Go(func() {
+		socket.serve()
+		s.forget(socket)
+	})
+}
+
+func (s *Server) forget(socket *Socket) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.sockets, socket)
+	s.metrics.open.Update(float64(len(s.sockets)))
+}
+
+// Close stops accepting, writes the replies that the broker has already given, and closes every socket,
+// all within a second. It reports no member as gone: they will connect again.
+func (s *Server) Close() {
+	s.mu.Lock()
+	s.closing.Store(true)
+	listeners, sockets := s.listeners, slices.Collect(maps.Keys(s.sockets))
+	s.listeners = nil
+	s.mu.Unlock()
+	for _, listener := range listeners {
+		if err := listener.Close(); err != nil && !errors.Is(err, net.ErrClosed) {
+			s.system.Log.Warn("cannot close a listener", "address", listener.Addr(), "error", err)
+		}
+	}
+	for _, socket := range sockets {
+		socket.shutDown()
+	}
+	cutOff := time.AfterFunc(flushTime, func() {
+		for _, socket := range sockets {
+			_ = socket.conn.Close()
+		}
+	})
+	ended := make(chan struct{})
+	go func() {
+		s.running.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+		cutOff.Stop()
+	case <-time.After(flushTime + stopTime):
+	}
+}

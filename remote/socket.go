@@ -1,0 +1,157 @@
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/frame"
+)
+
+// lingerTime is how long a finished socket discards input. Closing it with input unread would reset
+// it, and could destroy the last replies.
+const lingerTime = 250 * time.Millisecond
+
+// Socket is one client's connection: what its goroutines and its actor share. A Translator may call
+// its exported methods from any goroutine, once Greet has been called.
+type Socket struct {
+	server                    *Server
+	conn                      net.Conn
+	requests, parked, replies *share
+
+	// These are set once the first byte has named the protocol.
+	writer *frame.Writer[outgoing]
+	pid    atomic.Pointer[actor.PID]
+
+	// verdict is why reading was stopped from outside, if the client is to be told.
+	verdict atomic.Pointer[messages.Failure]
+}
+
+func newSocket(server *Server, conn net.Conn) *Socket {
+	return &Socket{
+		server: server, conn: conn,
+		requests: server.requests.newShare(), parked: server.parked.newShare(), replies: server.replies.newShare(),
+	}
+}
+
+// Submit routes requests that no frame brought, such as the next step after a reply. It does not wait for credit.
+func (s *Socket) Submit(requests ...*messages.Request) { s.submit(requests, 0) }
+
+// submit hands requests to the actor, and corrects the credit taken for them to their real cost.
+func (s *Socket) submit(requests []*messages.Request, taken int) {
+	cost := 0
+	for _, request := range requests {
+		cost += requestCost(request)
+	}
+	s.requests.add(cost - taken)
+	if len(requests) > 0 {
+		s.server.system.Send(s.pid.Load(), &messages.Requests{Requests: requests})
+	}
+}
+
+// Push writes an encoded frame that answers no request. It drops the frame, and returns false, if the
+// client has gone or is too far behind.
+func (s *Socket) Push(encoded []byte) bool {
+	cost := replyOverhead + len(encoded)
+	if !s.replies.try(cost) {
+		return false
+	}
+	return s.write(cost, outgoing{pushed: encoded, cost: cost})
+}
+
+// write queues items whose cost has been taken.
+func (s *Socket) write(cost int, items ...outgoing) bool {
+	if s.writer.Write(items...) {
+		return true
+	}
+	s.replies.add(-cost)
+	return false
+}
+
+// serve is the reading goroutine, and the socket's whole life.
+func (s *Socket) serve() {
+	defer s.release()
+	in := frame.NewInput(s.conn)
+	first, err := in.Peek(1)
+	if err != nil {
+		return
+	}
+	translator := s.translatorFor(first[0], in)
+	s.writer = newWriter(s, translator)
+	connection := newConnection(s)
+	// A restart keeps the same value, which is finished by then and only stops itself.
+	s.pid.Store(s.server.system.Spawn("Connection", func() actor.Actor { return connection }))
+
+	err = (&reader{socket: s, in: in, translator: translator}).run()
+	s.server.system.Send(s.pid.Load(), &messages.InputEnded{Failure: s.blame(err)})
+	<-s.writer.Ended()
+	s.hangUp()
+	<-connection.stopped // Its requests use the broker's memory until they are answered, so they keep their credit.
+}
+
+func (s *Socket) translatorFor(first byte, in *frame.Input) Translator {
+	for _, protocol := range s.server.options.Protocols {
+		if protocol.Claims(first) {
+			return protocol.Open(in, s)
+		}
+	}
+	return openNative(in)
+}
+
+// blame returns what the client did to end its input, if it did anything wrong.
+func (s *Socket) blame(err error) *messages.Failure {
+	failure, garbled := errors.AsType[*messages.Failure](err)
+	counter := s.server.metrics.badFrames
+	if !garbled {
+		failure, counter = s.verdict.Load(), s.server.metrics.slowSenders
+	}
+	if failure != nil {
+		counter.Inc(1)
+		s.server.system.Log.Debug("closing a connection", "client", s.conn.RemoteAddr(), "reason", failure.Message)
+	}
+	return failure
+}
+
+// stopReading ends the reading goroutine's wait for bytes or for credit.
+func (s *Socket) stopReading() {
+	_ = s.conn.SetReadDeadline(time.Unix(1, 0))
+	s.requests.interrupt()
+	s.replies.interrupt()
+}
+
+func (s *Socket) shutDown() {
+	s.stopReading()
+	if pid := s.pid.Load(); pid != nil {
+		s.server.system.Send(pid, &messages.InputEnded{}) // The reading goroutine may have ended long ago.
+	}
+}
+
+func (s *Socket) hangUp() {
+	if half, ok := s.conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		_ = s.conn.SetReadDeadline(time.Now().Add(lingerTime))
+		_, _ = io.Copy(io.Discard, s.conn)
+	}
+	_ = s.conn.Close()
+}
+
+func (s *Socket) release() {
+	_ = s.conn.Close()
+	s.requests.close()
+	s.parked.close()
+	s.replies.close()
+}
+
+// contain, when deferred, makes a panic in translation cost only this socket.
+func (s *Socket) contain(err *error) {
+	if reason := recover(); reason != nil {
+		*err = fmt.Errorf("panic: %v", reason)
+		s.server.system.Log.Error("connection crashed", "client", s.conn.RemoteAddr(), "reason", reason, "stack", string(debug.Stack()))
+	}
+}
