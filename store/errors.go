@@ -1,0 +1,35 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Errors to match with errors.Is.
+var (
+	ErrNewerFormat = errors.New("it was written in a newer format; upgrade TroupeMQ")
+	ErrLocked      = errors.New("it is locked by another process")
+	ErrUnwritable  = errors.New("it is not writable")
+	ErrClosed      = errors.New("the store is closed")
+	// ErrTrimmed means that retention has removed the offset, entry or record.
+	ErrTrimmed = errors.New("it has been trimmed")
+	// ErrNoRecord means that no retained message starts at the position.
+	ErrNoRecord = errors.New("no message starts at that position")
+)
+
+// DamageError reports bytes that were once on disk and are now wrong or missing.
+type DamageError struct {
+	File string
+	// Position counts from the start of the log in a segment, and from the start of any other file.
+	Position uint64
+	Reason   string
+}
+
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("%s is damaged at position %d: %s", e.File, e.Position, e.Reason)
+}
+
+func isDamage(err error) bool {
+	_, ok := errors.AsType[*DamageError](err)
+	return ok
+}
