@@ -166,13 +166,13 @@ func (x *PeerEnvelope) GetPayload() []byte {
 	return nil
 }
 
-// PeerHello is the first frame in each direction between nodes.
+// PeerHello is the first frame from a node that dials. A ping answers it.
 type PeerHello struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The sender's peer address.
+	// The sender's peer address; empty in a probe.
 	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
-	// Changes when the sender restarts.
-	Incarnation   uint64 `protobuf:"fixed64,2,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	// Which of the sender's connections this is.
+	Lane          uint32 `protobuf:"varint,2,opt,name=lane,proto3" json:"lane,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -214,9 +214,9 @@ func (x *PeerHello) GetAddress() string {
 	return ""
 }
 
-func (x *PeerHello) GetIncarnation() uint64 {
+func (x *PeerHello) GetLane() uint32 {
 	if x != nil {
-		return x.Incarnation
+		return x.Lane
 	}
 	return 0
 }
@@ -236,10 +236,10 @@ const file_peer_proto_rawDesc = "" +
 	"\fPeerEnvelope\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x18\n" +
-	"\apayload\x18\x03 \x01(\fR\apayload\"G\n" +
+	"\apayload\x18\x03 \x01(\fR\apayload\"9\n" +
 	"\tPeerHello\x12\x18\n" +
-	"\aaddress\x18\x01 \x01(\tR\aaddress\x12 \n" +
-	"\vincarnation\x18\x02 \x01(\x06R\vincarnationB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
+	"\x04lane\x18\x02 \x01(\rR\x04laneB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
 	file_peer_proto_rawDescOnce sync.Once

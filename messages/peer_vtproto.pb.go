@@ -5,7 +5,6 @@
 package messages
 
 import (
-	binary "encoding/binary"
 	fmt "fmt"
 	protohelpers "github.com/planetscale/vtprotobuf/protohelpers"
 	proto "google.golang.org/protobuf/proto"
@@ -74,7 +73,7 @@ func (m *PeerHello) CloneVT() *PeerHello {
 	}
 	r := new(PeerHello)
 	r.Address = m.Address
-	r.Incarnation = m.Incarnation
+	r.Lane = m.Lane
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -151,7 +150,7 @@ func (this *PeerHello) EqualVT(that *PeerHello) bool {
 	if this.Address != that.Address {
 		return false
 	}
-	if this.Incarnation != that.Incarnation {
+	if this.Lane != that.Lane {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -315,11 +314,10 @@ func (m *PeerHello) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
-	if m.Incarnation != 0 {
-		i -= 8
-		binary.LittleEndian.PutUint64(dAtA[i:], uint64(m.Incarnation))
+	if m.Lane != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Lane))
 		i--
-		dAtA[i] = 0x11
+		dAtA[i] = 0x10
 	}
 	if len(m.Address) > 0 {
 		i -= len(m.Address)
@@ -390,8 +388,8 @@ func (m *PeerHello) SizeVT() (n int) {
 	if l > 0 {
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
-	if m.Incarnation != 0 {
-		n += 9
+	if m.Lane != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Lane))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -783,15 +781,24 @@ func (m *PeerHello) UnmarshalVT(dAtA []byte) error {
 			m.Address = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
 		case 2:
-			if wireType != 1 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Incarnation", wireType)
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Lane", wireType)
 			}
-			m.Incarnation = 0
-			if (iNdEx + 8) > l {
-				return io.ErrUnexpectedEOF
+			m.Lane = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Lane |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
 			}
-			m.Incarnation = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
-			iNdEx += 8
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

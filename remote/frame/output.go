@@ -15,6 +15,9 @@ const (
 	flushSize = 256 << 10
 )
 
+// PartsWriter is a connection, other than a plain socket, that can write several parts at once.
+type PartsWriter interface{ WriteParts(parts [][]byte) error }
+
 // gathered is what waits for the next write.
 type gathered struct {
 	// parts come first, then buffer[cut:].
@@ -140,6 +143,9 @@ func (g *gathered) closePart() {
 
 func (g *gathered) writeTo(conn net.Conn) error {
 	g.closePart()
+	if writer, ok := conn.(PartsWriter); ok {
+		return writer.WriteParts(g.parts)
+	}
 	if len(g.parts) == 1 {
 		_, err := conn.Write(g.parts[0])
 		return err
