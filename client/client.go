@@ -30,9 +30,9 @@ type Client struct {
 	outbox   *outbox
 	ids      idSource
 
-	closing sync.Once
-	mu      sync.Mutex
-	closed  bool
+	closing   sync.Once
+	mu        sync.Mutex
+	closed    bool
 	consumers map[*Consumer]struct{}
 }
 

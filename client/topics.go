@@ -93,6 +93,19 @@ func (c *Client) UpdateTopic(ctx context.Context, name string, options ...TopicO
 	return c.changedTopic(asked.GetTopic(), err)
 }
 
+// DeleteTopic removes a topic with its messages and its groups' progress.
+func (c *Client) DeleteTopic(ctx context.Context, name string) error {
+	if err := messages.CheckTopic(name); err != nil {
+		return err
+	}
+	remove := &messages.Request_DeleteTopic{DeleteTopic: &messages.DeleteTopic{Name: name}}
+	asked, err := c.ask(ctx, link.Leader, &messages.Request{Body: remove})
+	if asked.Uncertain && messages.CodeOf(err) == messages.Code_CODE_TOPIC_NOT_FOUND {
+		return nil // The attempt whose answer was lost removed it.
+	}
+	return err
+}
+
 func (c *Client) changedTopic(topic *messages.Topic, err error) (Topic, error) {
 	if err != nil {
 		return Topic{}, err
@@ -185,22 +198,13 @@ func (c *Client) listTopics(ctx context.Context, name string) (map[string]*messa
 			name := status.GetTopic().GetName()
 			sum := cmp.Or(merged[name], &messages.TopicStatus{Topic: status.Topic})
 			if messages.IsGroupTopic(name) {
-				sum.Topic = groupTopic(name, len(lists))
+				sum.Topic = messages.GroupTopic(name, len(lists))
 			}
 			sum.Messages, sum.Queues = sum.Messages+status.Messages, append(sum.Queues, status.Queues...)
 			merged[name] = sum
 		}
 	}
 	return merged, nil
-}
-
-// groupTopic returns the settings of a retry or dead-letter topic, whose queue n lives in broker group n.
-func groupTopic(name string, brokers int) *messages.Topic {
-	topic := &messages.Topic{Name: name, WriteQueues: uint32(brokers)}
-	for broker := range uint32(brokers) {
-		topic.Placement = append(topic.Placement, broker)
-	}
-	return topic
 }
 
 // topicSettings prefers the cached route.

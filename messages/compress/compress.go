@@ -96,7 +96,10 @@ func Unpack(stored []byte, flags uint32) ([]byte, error) {
 }
 
 // inflate stops one byte past the limit.
-func inflate(body *bytes.Buffer, stored io.Reader, codec Codec) (err error) {
+func inflate(body *bytes.Buffer, stored *bytes.Reader, codec Codec) (err error) {
+	if stored.Len() == 0 {
+		return io.ErrUnexpectedEOF // Two of the formats would read it as an empty body.
+	}
 	var reader io.Reader
 	switch codec {
 	case LZ4:

@@ -96,6 +96,16 @@ func (l *Link) Brokers() []*messages.BrokerRoute {
 	return l.brokers
 }
 
+// RouteFailure says why the name servers cannot be heard, or is nil.
+func (l *Link) RouteFailure() *messages.Failure {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if r := l.routes[""]; r != nil {
+		return r.current.Load().Failure
+	}
+	return nil
+}
+
 // FetchRoute asks a name server once, without caching the topic.
 func (l *Link) FetchRoute(ctx context.Context, topic string, patience time.Duration) (*messages.Route, error) {
 	asked, err := l.Ask(ctx, AnyNode, getRoute(topic, 0, 0), patience)

@@ -1,0 +1,213 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// defaultMaxAttempts is a first delivery and RocketMQ's 16 retries.
+const defaultMaxAttempts = 17
+
+// Membership says with whom a consumer shares its messages, and where its progress is kept.
+type Membership struct {
+	kind membershipKind
+	// name is a group's name or a broadcast consumer's file.
+	name string
+}
+
+type membershipKind uint8
+
+const (
+	clustering membershipKind = iota
+	broadcasting
+	traceless
+)
+
+// Group shares the messages among the consumers that name this group. The broker keeps its progress,
+// retries its failures and keeps its dead letters.
+func Group(name string) Membership { return Membership{clustering, name} }
+
+// Broadcast gives this consumer every message, and keeps its progress in a file that no other may use.
+// A failed message is logged and not retried.
+func Broadcast(offsetsFile string) Membership { return Membership{broadcasting, offsetsFile} }
+
+// NoGroup gives this consumer every message and leaves no trace. A failed message is logged and not retried.
+func NoGroup() Membership { return Membership{kind: traceless} }
+
+// ConsumeOption is a ConsumerOption or a SubscribeOption.
+type ConsumeOption interface{ isConsumeOption() }
+
+// ConsumerOption configures a Consumer.
+type ConsumerOption func(*consumerSettings)
+
+// SubscribeOption configures one topic of a Consumer.
+type SubscribeOption func(*subscribeSettings)
+
+func (ConsumerOption) isConsumeOption()  {}
+func (SubscribeOption) isConsumeOption() {}
+
+type order uint8
+
+const (
+	unordered order = iota
+	byQueueOrder
+	byKeyOrder
+)
+
+type consumerSettings struct {
+	order       order
+	handlers    int
+	pullBatch   int
+	maxAttempts int
+	limits      FlowLimits
+	strategy    Strategy
+	hooks       []ConsumeHook
+
+	handlerTimeout, drainTimeout, suspendTime, localRetryDelay time.Duration
+}
+
+func newConsumerSettings(options []ConsumerOption) (*consumerSettings, error) {
+	s := &consumerSettings{
+		handlers: 20, pullBatch: 32, strategy: Average(),
+		handlerTimeout: 15 * time.Minute, drainTimeout: 30 * time.Second, suspendTime: time.Second, localRetryDelay: 5 * time.Second,
+	}
+	for _, option := range options {
+		option(s)
+	}
+	if s.maxAttempts == 0 && s.order == unordered {
+		s.maxAttempts = defaultMaxAttempts
+	}
+	s.limits = s.limits.withDefaults()
+	return s, s.check()
+}
+
+func (s *consumerSettings) check() error {
+	const maxHandlers, maxAttempts = 1 << 16, 1 << 30
+	switch {
+	case s.handlers < 1 || s.handlers > maxHandlers:
+		return invalid("a consumer cannot have %d handlers; it has 1 to %d", s.handlers, maxHandlers)
+	case s.pullBatch < 1 || s.pullBatch > messages.MaxPullCount:
+		return invalid("a pull cannot have %d messages; it has 1 to %d", s.pullBatch, messages.MaxPullCount)
+	case s.maxAttempts < 0 || s.maxAttempts > maxAttempts:
+		return invalid("the limit on attempts is %d; it must be 1 to %d", s.maxAttempts, maxAttempts)
+	case min(s.limits.Messages, s.limits.Bytes, s.limits.Span, s.limits.TotalBytes) < 0:
+		return invalid("the flow limits %+v include a negative one", s.limits)
+	case min(s.handlerTimeout, s.drainTimeout, s.suspendTime, s.localRetryDelay) <= 0:
+		return invalid("the handler timeout, drain timeout, suspend time and local retry delay must be above zero")
+	case s.strategy.owner == nil:
+		return invalid("the allocation strategy is empty")
+	}
+	return nil
+}
+
+// Orderly handles one message at a time in each queue. A failure suspends the queue and is retried in place.
+func Orderly() ConsumerOption { return func(s *consumerSettings) { s.order = byQueueOrder } }
+
+// OrderlyByKey is Orderly for each ordering key, or each Key where there is none, so that a failing key
+// holds up only itself. Messages with neither keep their order among themselves.
+func OrderlyByKey() ConsumerOption { return func(s *consumerSettings) { s.order = byKeyOrder } }
+
+// WithHandlers sets how many handlers may run at once. The default is 20.
+func WithHandlers(handlers int) ConsumerOption {
+	return func(s *consumerSettings) { s.handlers = handlers }
+}
+
+// WithPullBatch sets the most messages that one pull brings. The default is 32.
+func WithPullBatch(messages int) ConsumerOption {
+	return func(s *consumerSettings) { s.pullBatch = messages }
+}
+
+// WithMaxAttempts dead-letters a message once it has failed this often. The default is 17, and no limit
+// for orderly consumers. A limit that an operator sets for the group takes precedence.
+func WithMaxAttempts(attempts int) ConsumerOption {
+	return func(s *consumerSettings) { s.maxAttempts = attempts }
+}
+
+// WithHandlerTimeout cancels a handler that has run this long, and counts a failure. The default is 15 min.
+// An orderly consumer waits for the handler to return before it retries.
+func WithHandlerTimeout(timeout time.Duration) ConsumerOption {
+	return func(s *consumerSettings) { s.handlerTimeout = timeout }
+}
+
+// WithDrainTimeout limits how long a queue that is being given up waits for its handlers before it
+// cancels them. The default is 30 s.
+func WithDrainTimeout(timeout time.Duration) ConsumerOption {
+	return func(s *consumerSettings) { s.drainTimeout = timeout }
+}
+
+// WithSuspendTime sets how long an orderly consumer waits before it retries. The default is 1 s.
+func WithSuspendTime(pause time.Duration) ConsumerOption {
+	return func(s *consumerSettings) { s.suspendTime = pause }
+}
+
+// WithLocalRetryDelay sets when a failed message is handled again if the broker could not take it back.
+// The default is 5 s.
+func WithLocalRetryDelay(delay time.Duration) ConsumerOption {
+	return func(s *consumerSettings) { s.localRetryDelay = delay }
+}
+
+// WithStrategy sets how a group's members divide the queues. The default is Average.
+func WithStrategy(strategy Strategy) ConsumerOption {
+	return func(s *consumerSettings) { s.strategy = strategy }
+}
+
+// FlowLimits says when a consumer stops pulling a queue, by the messages that it has pulled and not
+// finished. One pull may overshoot them. A zero field means its default.
+type FlowLimits struct {
+	// Messages defaults to 1,000. With OrderlyByKey it counts keys.
+	Messages int
+	// Bytes defaults to 100 MiB.
+	Bytes int
+	// Span is the distance from the oldest unfinished offset to the next pull, and defaults to 100,000.
+	Span int
+	// TotalBytes is divided equally among all the queues that the consumer holds, and defaults to 256 MiB.
+	TotalBytes int
+}
+
+func (l FlowLimits) withDefaults() FlowLimits {
+	return FlowLimits{
+		Messages: cmp.Or(l.Messages, 1000), Bytes: cmp.Or(l.Bytes, 100<<20),
+		Span: cmp.Or(l.Span, 100_000), TotalBytes: cmp.Or(l.TotalBytes, 256<<20),
+	}
+}
+
+// WithFlowLimits sets how far pulling may run ahead of handling.
+func WithFlowLimits(limits FlowLimits) ConsumerOption {
+	return func(s *consumerSettings) { s.limits = limits }
+}
+
+// ConsumeHook runs before a handler, for each message. Its context goes to the next hook, and to a
+// handler of single messages. The function that it returns, unless nil, gets the message's outcome.
+type ConsumeHook func(ctx context.Context, delivery *Delivery) (context.Context, func(error))
+
+// WithConsumeHook adds a hook. Hooks start in the order given and end in the reverse.
+func WithConsumeHook(hook ConsumeHook) ConsumerOption {
+	return func(s *consumerSettings) { s.hooks = append(s.hooks, hook) }
+}
+
+type subscribeSettings struct {
+	filter *messages.Filter
+	latest bool
+	from   time.Time
+}
+
+// WithTags selects messages by an expression: "*" for all, or tags joined by "||".
+func WithTags(expression string) SubscribeOption {
+	return func(s *subscribeSettings) { s.filter = &messages.Filter{Expression: expression} }
+}
+
+// FromEarliest starts a group that is new to the topic at its oldest message. This is the default.
+func FromEarliest() SubscribeOption {
+	return func(s *subscribeSettings) { s.latest, s.from = false, time.Time{} }
+}
+
+// FromLatest starts a group that is new to the topic with the messages stored after it subscribes.
+func FromLatest() SubscribeOption { return func(s *subscribeSettings) { s.latest = true } }
+
+// FromTime starts a group that is new to the topic with the messages stored at or after this time.
+func FromTime(from time.Time) SubscribeOption {
+	return func(s *subscribeSettings) { s.latest, s.from = false, from }
+}

@@ -1,0 +1,158 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+	"unsafe"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// Handler handles one message. Returning nil finishes it. An error or a panic makes it come again, until
+// its attempts are used up and it is dead-lettered. The context is cancelled when the handler times out
+// or the consumer loses the queue.
+type Handler func(ctx context.Context, delivery *Delivery) error
+
+// BatchHandler handles messages of one queue, in order, and returns how many of the first ones it
+// finished. The others fail with its error. If that is Permanent or the consumer is orderly, only the
+// first of them fails, and the rest come again with no attempt counted. It must not keep the slice.
+type BatchHandler func(ctx context.Context, batch []*Delivery) (finished int, err error)
+
+// Delivery is a message as a consumer gets it.
+type Delivery struct {
+	// Topic, Queue and Offset say where the message was first stored, also when it comes as a retry.
+	Topic  string
+	Queue  int
+	Offset uint64
+
+	ID, Key, Tag string
+	// Body shares memory with the messages pulled with it: copy it to change it or to keep it for long.
+	Body []byte
+	// Attempt counts this delivery and the failed ones before it.
+	Attempt int
+
+	record     messages.Record
+	properties messages.Properties
+	slot       *slot
+}
+
+// Property returns a property's value, or "" if the message lacks it.
+func (d *Delivery) Property(name string) string { return frozen(d.properties.Get(name)) }
+
+// Properties returns the properties that the sender set, in a new map.
+func (d *Delivery) Properties() map[string]string { return userProperties(d.properties) }
+
+// OrderingKey returns the key given to WithOrderingKey.
+func (d *Delivery) OrderingKey() string { return d.Property(messages.PropertyOrderingKey) }
+
+// BornAt is when the message was sent, by the sender's clock.
+func (d *Delivery) BornAt() time.Time { return d.timeOf(messages.Record.BornMs) }
+
+// StoredAt is when this copy of the message entered its queue, by the broker's clock.
+func (d *Delivery) StoredAt() time.Time { return d.timeOf(messages.Record.StoreMs) }
+
+// timeOf allows for a Delivery that a user's test has made.
+func (d *Delivery) timeOf(field func(messages.Record) int64) time.Time {
+	if d.record == nil {
+		return time.Time{}
+	}
+	return time.UnixMilli(field(d.record))
+}
+
+// LastError says why a message that has come back from the broker, as a retry or a dead letter, failed.
+func (d *Delivery) LastError() string { return d.Property(messages.PropertyLastError) }
+
+// DeadLetter is the history of a message that a group gave up on.
+type DeadLetter struct {
+	// Topic, Queue and Offset say where the message was first stored.
+	Topic     string
+	Queue     int
+	Offset    uint64
+	Attempts  int
+	LastError string
+}
+
+// DeadLetterTopic names the topic that holds a group's dead letters. Any consumer can read it.
+func DeadLetterTopic(group string) string { return messages.DeadLetterTopic(group) }
+
+// DeadLetter returns the history of a message read from a dead-letter topic.
+func (d *Delivery) DeadLetter() (letter DeadLetter, ok bool) {
+	if _, ok := messages.DeadLetterGroup(d.Topic); !ok || d.record == nil {
+		return DeadLetter{}, false
+	}
+	letter = DeadLetter{Attempts: int(d.record.Retries()), LastError: d.LastError()}
+	letter.Topic, letter.Queue, letter.Offset = d.origin()
+	return letter, true
+}
+
+// origin gives zero for a number that another kind of client left out.
+func (d *Delivery) origin() (topic string, queue int, offset uint64) {
+	queue, _ = strconv.Atoi(d.Property(messages.PropertyOriginalQueue))
+	offset, _ = strconv.ParseUint(d.Property(messages.PropertyOriginalOffset), 10, 64)
+	return d.Property(messages.PropertyOriginalTopic), queue, offset
+}
+
+// decode fills the delivery from a record, and from a copy of its properties that nobody will change.
+// The copy keeps an application that remembers keys or IDs from pinning whole frames.
+func (d *Delivery) decode(record messages.Record, properties messages.Properties) {
+	d.record, d.properties, d.Body, d.Offset, d.Attempt = record, properties, record.Body(), record.Offset(), 1
+	for name, value := range properties.All() {
+		switch string(name) {
+		case messages.PropertyID:
+			d.ID = frozen(value)
+		case messages.PropertyTag:
+			d.Tag = frozen(value)
+		case messages.PropertyKeys:
+			d.Key = frozen(value)
+		}
+	}
+}
+
+// frozen views bytes that never change as a string, which saves an allocation for each field of each message.
+func frozen(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }
+
+// verdictError is a handler's error with its wish for what happens next.
+type verdictError struct {
+	error
+	permanent bool
+	delay     time.Duration
+}
+
+func (e *verdictError) Unwrap() error { return e.error }
+
+// Permanent marks an error that retrying cannot cure, so that the message is dead-lettered at once.
+// It returns nil for nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &verdictError{error: err, permanent: true}
+}
+
+// RetryAfter sets how long after this failure the message comes again. It returns nil for nil.
+func RetryAfter(delay time.Duration, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &verdictError{error: err, delay: max(delay, time.Millisecond)}
+}
+
+// failure is what the consumer keeps of a handler's error.
+type failure struct {
+	reason    string
+	permanent bool
+	delay     time.Duration
+}
+
+func failureOf(err error) *failure {
+	const maxReason = 512
+	reason := err.Error()
+	f := &failure{reason: strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "?")}
+	if verdict, ok := errors.AsType[*verdictError](err); ok {
+		f.permanent, f.delay = verdict.permanent, verdict.delay
+	}
+	return f
+}
