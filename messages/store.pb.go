@@ -584,6 +584,137 @@ func (x *StoredFile) GetSize() uint64 {
 	return 0
 }
 
+// StoredPatch is a good copy of part of the log, for a replica whose own is damaged.
+type StoredPatch struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Entries []*StoredEntry         `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	// One record instead, from a replica that has reclaimed the entry around it.
+	Record        []byte `protobuf:"bytes,2,opt,name=record,proto3" json:"record,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoredPatch) Reset() {
+	*x = StoredPatch{}
+	mi := &file_store_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoredPatch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoredPatch) ProtoMessage() {}
+
+func (x *StoredPatch) ProtoReflect() protoreflect.Message {
+	mi := &file_store_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoredPatch.ProtoReflect.Descriptor instead.
+func (*StoredPatch) Descriptor() ([]byte, []int) {
+	return file_store_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *StoredPatch) GetEntries() []*StoredEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *StoredPatch) GetRecord() []byte {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
+// StoredEntry is a log entry without the fields that are local to a replica.
+type StoredEntry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Term          uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
+	Index         uint64                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	Type          uint32                 `protobuf:"varint,3,opt,name=type,proto3" json:"type,omitempty"`
+	Data          []byte                 `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
+	Position      uint64                 `protobuf:"varint,5,opt,name=position,proto3" json:"position,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoredEntry) Reset() {
+	*x = StoredEntry{}
+	mi := &file_store_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoredEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoredEntry) ProtoMessage() {}
+
+func (x *StoredEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_store_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoredEntry.ProtoReflect.Descriptor instead.
+func (*StoredEntry) Descriptor() ([]byte, []int) {
+	return file_store_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *StoredEntry) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *StoredEntry) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *StoredEntry) GetType() uint32 {
+	if x != nil {
+		return x.Type
+	}
+	return 0
+}
+
+func (x *StoredEntry) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *StoredEntry) GetPosition() uint64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
 var File_store_proto protoreflect.FileDescriptor
 
 const file_store_proto_rawDesc = "" +
@@ -629,7 +760,16 @@ const file_store_proto_rawDesc = "" +
 	"\n" +
 	"StoredFile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x04R\x04sizeB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
+	"\x04size\x18\x02 \x01(\x04R\x04size\"T\n" +
+	"\vStoredPatch\x12-\n" +
+	"\aentries\x18\x01 \x03(\v2\x13.troupe.StoredEntryR\aentries\x12\x16\n" +
+	"\x06record\x18\x02 \x01(\fR\x06record\"{\n" +
+	"\vStoredEntry\x12\x12\n" +
+	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x12\n" +
+	"\x04type\x18\x03 \x01(\rR\x04type\x12\x12\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data\x12\x1a\n" +
+	"\bposition\x18\x05 \x01(\x04R\bpositionB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
 	file_store_proto_rawDescOnce sync.Once
@@ -643,7 +783,7 @@ func file_store_proto_rawDescGZIP() []byte {
 	return file_store_proto_rawDescData
 }
 
-var file_store_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_store_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_store_proto_goTypes = []any{
 	(*StoredCheckpoint)(nil), // 0: troupe.StoredCheckpoint
 	(*StoredPoint)(nil),      // 1: troupe.StoredPoint
@@ -653,6 +793,8 @@ var file_store_proto_goTypes = []any{
 	(*StoredSegment)(nil),    // 5: troupe.StoredSegment
 	(*StoredSnapshot)(nil),   // 6: troupe.StoredSnapshot
 	(*StoredFile)(nil),       // 7: troupe.StoredFile
+	(*StoredPatch)(nil),      // 8: troupe.StoredPatch
+	(*StoredEntry)(nil),      // 9: troupe.StoredEntry
 }
 var file_store_proto_depIdxs = []int32{
 	2, // 0: troupe.StoredCheckpoint.queues:type_name -> troupe.StoredQueue
@@ -661,11 +803,12 @@ var file_store_proto_depIdxs = []int32{
 	3, // 3: troupe.StoredQueue.blocks:type_name -> troupe.StoredBlock
 	5, // 4: troupe.StoredManifest.segments:type_name -> troupe.StoredSegment
 	7, // 5: troupe.StoredSnapshot.files:type_name -> troupe.StoredFile
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	9, // 6: troupe.StoredPatch.entries:type_name -> troupe.StoredEntry
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_store_proto_init() }
@@ -679,7 +822,7 @@ func file_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_store_proto_rawDesc), len(file_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

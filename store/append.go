@@ -35,7 +35,7 @@ func (s *Store) Append(entries []Entry, commit uint64) error {
 	}
 	before, err := s.markBefore(entries[0].Index)
 	if err == nil {
-		err = place(entries, before)
+		err = locate(entries, before)
 	}
 	if err != nil {
 		return err
@@ -73,8 +73,8 @@ func (s *Store) markBefore(index uint64) (Mark, error) {
 	return before, err
 }
 
-// place sets the entries' positions, and checks them against those that the leader stamped.
-func place(entries []Entry, before Mark) error {
+// locate sets the entries' positions, and checks them against those that the leader stamped.
+func locate(entries []Entry, before Mark) error {
 	for i := range entries {
 		e := &entries[i]
 		e.Position = before.End

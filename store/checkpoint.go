@@ -80,6 +80,9 @@ func (c *Checkpoint) write() error {
 	}
 	s.checkpoints = append(s.checkpoints[max(0, len(s.checkpoints)-1):], generationOf(number, stored))
 	s.changeLog(func(l *logState) { l.checkpointed = c.at })
+	if err := s.indexKeys(); err != nil && !errors.Is(err, ErrClosed) {
+		s.logger.Warn("could not write the key index; lookups will search the log", "error", err)
+	}
 	return s.removeUnusedDerived()
 }
 
@@ -172,6 +175,10 @@ func wellFormed(q *messages.StoredQueue) bool {
 
 // loadCheckpoints restores the newest checkpoint that is intact, and notes the one before it.
 func (s *Store) loadCheckpoints(names []string) error {
+	for _, k := range []kind{checkpointKind, indexKind, sparseKind} {
+		s.nextNumber = slices.Max(append(k.numbers(names), s.nextNumber))
+	}
+	s.nextNumber++
 	start := s.layout.Load().start
 	var damage error
 	for _, number := range slices.Backward(checkpointKind.numbers(names)) {
@@ -191,8 +198,7 @@ func (s *Store) loadCheckpoints(names []string) error {
 		}
 	}
 	if len(s.checkpoints) == 0 && start.End > 0 {
-		reason := fmt.Sprintf("no checkpoint is left, and the log below position %d was reclaimed", start.End)
-		return errors.Join(damage, &DamageError{s.path("*." + checkpointKind.name), 0, reason})
+		return errors.Join(damage, s.noCheckpoint())
 	}
 	for _, g := range s.checkpoints {
 		for number := range g.files {
@@ -204,10 +210,16 @@ func (s *Store) loadCheckpoints(names []string) error {
 	return nil
 }
 
+func (s *Store) noCheckpoint() *DamageError {
+	reason := fmt.Sprintf("no checkpoint is left, and the log below position %d was reclaimed", s.layout.Load().start.End)
+	return &DamageError{s.path("*." + checkpointKind.name), 0, reason}
+}
+
 func (s *Store) restore(stored *messages.StoredCheckpoint) {
 	s.restored, s.restoredState = Mark{stored.Index, stored.Term, stored.End}, stored.State
 	s.log = logState{last: s.restored, checkpointed: s.restored, terms: pointsOf(stored.Terms), positions: pointsOf(stored.Positions)}
 	s.indexed.Store(stored.End)
+	s.keyTail.from = stored.End
 	for _, each := range stored.Queues {
 		q := queueOf(each)
 		s.queues[q.key] = q

@@ -29,6 +29,8 @@ func (e *DamageError) Error() string {
 	return fmt.Sprintf("%s is damaged at position %d: %s", e.File, e.Position, e.Reason)
 }
 
+const fileMissing = "the file is missing"
+
 func isDamage(err error) bool {
 	_, ok := errors.AsType[*DamageError](err)
 	return ok

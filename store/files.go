@@ -58,6 +58,7 @@ var (
 	voteKind       = kind{"vote", "TROUPVOT"}
 	manifestKind   = kind{"manifest", "TROUPMAN"}
 	dataKind       = kind{"data", "TROUPDAT"}
+	patchKind      = kind{"patch", "TROUPFIX"}
 	installKind    = kind{"install", "TROUPSNP"}
 )
 
@@ -130,7 +131,7 @@ func (f folder) remove(names ...string) error {
 func (f folder) open(name string) (disk.File, int64, error) {
 	file, err := f.fs.Open(f.path(name))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, 0, &DamageError{f.path(name), 0, "the file is missing"}
+		return nil, 0, &DamageError{f.path(name), 0, fileMissing}
 	} else if err != nil {
 		return nil, 0, err
 	}

@@ -75,7 +75,7 @@ func (s *Store) readBlock(key QueueKey, b block, buffer *blockBuffer) ([]byte, e
 	if b.file == 0 {
 		return b.slots, nil
 	}
-	reason := "the file is missing"
+	reason := fileMissing
 	if f := s.indexFile(b.file); f != nil && f.file != nil {
 		data := buffer[:b.storedSize()]
 		slots := data[:b.count*slotSize]

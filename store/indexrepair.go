@@ -8,12 +8,14 @@ import (
 	"path/filepath"
 	"slices"
 	"sort"
+	"sync"
 
 	"github.com/troupemq/troupe/messages"
 )
 
 // RepairIndex rebuilds damaged index blocks from the log: those of every queue, since one pass over the
-// log serves them all. It returns a *DamageError if the log itself is bad where this queue has records.
+// log serves them all. It returns a *DamageError if the log itself is bad where the rebuild needs it,
+// or where Verified lately failed on this queue.
 func (s *Store) RepairIndex(key QueueKey) error {
 	return s.upkeep(func() error {
 		q := s.queue(key)
@@ -24,40 +26,61 @@ func (s *Store) RepairIndex(key QueueKey) error {
 		if damage, ok := errors.AsType[*DamageError](err); !ok || !isIndexFile(damage.File) {
 			return err
 		}
-		failed, err := s.rebuildBlocks()
+		failed, err := s.rebuildBlocks(false)
 		return cmp.Or(err, failed[key])
 	})
 }
 
 func isIndexFile(path string) bool { return filepath.Ext(path) == "."+indexKind.name }
 
-// verifyQueue checks a queue's blocks and then, if they are sound, its records.
+// verifyQueue checks a queue's blocks, and those of its records that readers lately found damaged.
 func (s *Store) verifyQueue(q *queue) error {
 	var buffer blockBuffer
-	first, _ := q.bounds()
-	for _, withRecords := range []bool{false, true} {
-		for _, b := range q.snapshot() {
-			slots, err := s.readBlock(q.key, b, &buffer)
-			if err == nil && withRecords {
-				err = s.verifyRecords(slots[min(b.count, max(first, b.first)-b.first)*slotSize:])
-			}
-			if err != nil {
-				return err
+	var inLog error
+	suspects := s.suspects.list()
+	for _, b := range q.snapshot() {
+		slots, err := s.readBlock(q.key, b, &buffer)
+		if err != nil {
+			return err
+		}
+		for ; len(slots) > 0 && len(suspects) > 0 && inLog == nil; slots = slots[slotSize:] {
+			if slot := decodeSlot(slots); suspects[slot.Position] {
+				if err := s.verify(slot); !errors.Is(err, ErrTrimmed) {
+					inLog = err
+				}
 			}
 		}
 	}
-	return nil
+	return inLog
 }
 
-func (s *Store) verifyRecords(slots []byte) error {
-	return s.view(func(v *view) error {
-		for ; len(slots) > 0; slots = slots[slotSize:] {
-			if _, err := v.record(decodeSlot(slots)); err != nil && !errors.Is(err, ErrTrimmed) {
-				return err
-			}
-		}
-		return nil
-	})
+func (s *Store) verify(slot Slot) error {
+	return s.view(func(v *view) error { _, err := v.record(slot); return err })
+}
+
+// suspects is the positions of the last few records that failed a read. It spares RepairIndex from
+// reading a whole queue to find them again.
+type suspects struct {
+	mu        sync.Mutex
+	positions []uint64
+}
+
+const maxSuspects = 1024
+
+func (p *suspects) add(position uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.positions = append(p.positions[max(0, len(p.positions)+1-maxSuspects):], position)
+}
+
+func (p *suspects) list() map[uint64]bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	set := map[uint64]bool{}
+	for _, position := range p.positions {
+		set[position] = true
+	}
+	return set
 }
 
 func (q *queue) snapshot() []block {
@@ -81,7 +104,7 @@ func (s *Store) restoreIndexFiles() error {
 	}
 	for number, size := range s.checkpoints[len(s.checkpoints)-1].files {
 		if s.indexFile(number).size < size {
-			_, err := s.rebuildBlocks() // Readers of a queue that failed are told why by RepairIndex.
+			_, err := s.rebuildBlocks(false) // Readers of a queue that failed are told why by RepairIndex.
 			return err
 		}
 	}
@@ -105,7 +128,8 @@ type rebuild struct {
 }
 
 // rebuildBlocks repairs every damaged block that it can, and says for which queues the log was too bad.
-func (s *Store) rebuildBlocks() (failed map[QueueKey]error, err error) {
+// When salvaging it gives up those records instead.
+func (s *Store) rebuildBlocks(salvaging bool) (failed map[QueueKey]error, err error) {
 	r := &rebuild{store: s, broken: map[QueueKey][]*brokenBlock{}, from: math.MaxUint64, files: map[uint64]bool{}}
 	if err := r.findBroken(); err != nil || len(r.broken) == 0 {
 		return nil, err
@@ -124,7 +148,9 @@ func (s *Store) rebuildBlocks() (failed map[QueueKey]error, err error) {
 		if err != nil {
 			return nil, err
 		}
-		gaps = append(gaps, more...)
+		if !salvaging {
+			gaps = append(gaps, more...)
+		}
 	}
 	failed = r.finishPartial(gaps)
 	for number := range r.files {
@@ -167,7 +193,8 @@ func (s *Store) recreateIndexFile(number uint64) error {
 	return errors.Join(err, file.Close(), s.openIndexFile(number))
 }
 
-func (r *rebuild) visit(key QueueKey, position uint64, record messages.Record) {
+func (r *rebuild) visit(at place, record messages.Record) {
+	key, position := at.key, at.position
 	blocks, offset := r.broken[key], record.Offset()
 	i := sort.Search(len(blocks), func(i int) bool { return blocks[i].end() > offset })
 	if i == len(blocks) || offset < blocks[i].first {

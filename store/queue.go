@@ -123,7 +123,8 @@ func sizeOf(slots []byte) (total uint64) {
 // Index adds an applied entry's records, which start at position recordsAt, to their queues.
 // It makes no system call.
 func (s *Store) Index(recordsAt uint64, runs []*messages.Run, records []byte) error {
-	position := recordsAt
+	position, entry := recordsAt, recordsAt-messages.BatchRecordsAt-EntryHeaderSize
+	postings, lost := s.scratchKeys[:0], len(records) == 0
 	for _, run := range runs {
 		key := QueueKey{run.TopicId, run.Queue}
 		q := s.queue(key)
@@ -138,11 +139,15 @@ func (s *Store) Index(recordsAt uint64, runs []*messages.Run, records []byte) er
 		}
 		slots := s.scratch[:0]
 		for range run.Count {
+			if lost { // Salvage leaves runs without records.
+				slots = appendSlot(slots, Slot{Position: position})
+				continue
+			}
 			record, rest, err := messages.CutRecord(records)
 			if err != nil {
 				return fmt.Errorf("position %d: %w", position, err)
 			}
-			slots = appendSlot(slots, slotOf(key, position, record))
+			slots, postings = appendSlot(slots, slotOf(key, position, record)), appendPostings(postings, entry, record)
 			position, records = position+uint64(len(record)), rest
 		}
 		q.add(slots)
@@ -152,12 +157,14 @@ func (s *Store) Index(recordsAt uint64, runs []*messages.Run, records []byte) er
 		return fmt.Errorf("position %d has records that belong to no queue", position)
 	}
 	if len(runs) > 0 {
+		s.keyTail.add(entry, postings)
+		s.scratchKeys = postings
 		s.indexed.Store(position)
 	}
 	return nil
 }
 
-// Trim forgets a queue's offsets below minOffset. Reclaim frees their space, two checkpoints later.
+// Trim forgets a queue's offsets below minOffset. Reclaim frees their space after a checkpoint.
 func (s *Store) Trim(key QueueKey, minOffset uint64) {
 	if q := s.queue(key); q != nil {
 		q.mu.Lock()
@@ -166,7 +173,7 @@ func (s *Store) Trim(key QueueKey, minOffset uint64) {
 	}
 }
 
-// DropTopic forgets all of a topic's queues. Reclaim frees their space, two checkpoints later.
+// DropTopic forgets all of a topic's queues. Reclaim frees their space after a checkpoint.
 func (s *Store) DropTopic(topicID uint64) {
 	s.queuesMu.Lock()
 	defer s.queuesMu.Unlock()

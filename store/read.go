@@ -33,14 +33,20 @@ func (s *Store) Slots(key QueueKey, from uint64, dst []Slot) ([]Slot, error) {
 // Verified calls use with each slot's record, checked against its CRC, until use returns false.
 // The record is valid only during the call. After a *DamageError, call RepairIndex.
 func (s *Store) Verified(slots []Slot, use func(i int, record messages.Record) bool) error {
-	return s.view(func(v *view) error {
+	var position uint64
+	err := s.view(func(v *view) error {
 		for i, slot := range slots {
+			position = slot.Position
 			if record, err := v.record(slot); err != nil || !use(i, record) {
 				return err
 			}
 		}
 		return nil
 	})
+	if isDamage(err) {
+		s.suspects.add(position)
+	}
+	return err
 }
 
 func (v *view) record(slot Slot) (messages.Record, error) {

@@ -13,6 +13,9 @@ func (s *Store) recover() error {
 	if err := s.make(); err != nil {
 		return err
 	}
+	if err := s.finishInstall(); err != nil {
+		return err
+	}
 	names, err := s.list()
 	if err != nil {
 		return err
@@ -41,28 +44,34 @@ func (s *Store) recover() error {
 
 // load reads the vote, the segments' headers and a checkpoint. It changes nothing on disk.
 func (s *Store) load(names []string) error {
-	if err := s.vote.load(names); err != nil {
+	if err := s.loadVote(names); err != nil {
 		return err
 	}
 	if err := s.loadSegments(names); err != nil {
 		return err
 	}
-	if s.vote.file == nil && s.layout.Load().last() != nil {
-		return &DamageError{s.path(voteKind.name), 0, "the file is missing"}
-	}
-	for _, k := range []kind{checkpointKind, indexKind, sparseKind} {
-		s.nextNumber = slices.Max(append(k.numbers(names), s.nextNumber))
-	}
-	s.nextNumber++
 	return s.loadCheckpoints(names)
 }
 
-func (s *Store) loadSegments(names []string) error {
+func (s *Store) loadVote(names []string) error {
+	if !slices.Contains(names, voteKind.name) && logKind.numbers(names) != nil {
+		return &DamageError{s.path(voteKind.name), 0, fileMissing}
+	}
+	return s.vote.load(names)
+}
+
+func (f folder) readManifest(names []string) (*messages.StoredManifest, error) {
 	manifest := &messages.StoredManifest{}
-	if slices.Contains(names, manifestKind.name) {
-		if err := s.folder.load(manifestKind, manifestKind.name, manifest); err != nil {
-			return err
-		}
+	if !slices.Contains(names, manifestKind.name) {
+		return manifest, nil
+	}
+	return manifest, f.load(manifestKind, manifestKind.name, manifest)
+}
+
+func (s *Store) loadSegments(names []string) error {
+	manifest, err := s.readManifest(names)
+	if err != nil {
+		return err
 	}
 	l := s.layout.Load() // No one else has it yet.
 	for _, stored := range manifest.Segments {
@@ -72,11 +81,7 @@ func (s *Store) loadSegments(names []string) error {
 		}
 		l.segments = append(l.segments, g)
 	}
-	bases := slices.DeleteFunc(logKind.numbers(names), func(base uint64) bool { return base <= manifest.Start })
-	if len(bases) == 0 && manifest.Start == 0 && !slices.Contains(names, logKind.file(0)) {
-		return nil
-	}
-	for i, base := range slices.Insert(bases, 0, manifest.Start) {
+	for i, base := range logBases(names, manifest.Start) {
 		previous := l.last()
 		g, err := s.openSegment(base, s.segmentSize)
 		if err != nil {
@@ -89,6 +94,15 @@ func (s *Store) loadSegments(names []string) error {
 		}
 	}
 	return nil
+}
+
+// logBases returns where each segment of the whole log begins. The first must be at start.
+func logBases(names []string, start uint64) []uint64 {
+	bases := logKind.numbers(names)
+	if len(bases) == 0 && start == 0 {
+		return nil
+	}
+	return slices.Insert(slices.DeleteFunc(bases, func(base uint64) bool { return base <= start }), 0, start)
 }
 
 func (f folder) openStored(stored *messages.StoredSegment) (*segment, error) {
@@ -109,9 +123,13 @@ func (f folder) openStored(stored *messages.StoredSegment) (*segment, error) {
 // endAt tells a finished segment where it ends.
 func (g *segment) endAt(end uint64) error {
 	if have := g.end.Swap(end); have < end {
-		return g.damage(have, fmt.Sprintf("the log is missing from here to position %d", end))
+		return g.missing(have, end)
 	}
 	return nil
+}
+
+func (g *segment) missing(from, to uint64) error {
+	return g.damage(from, fmt.Sprintf("the log is missing from here to position %d", to))
 }
 
 // scanTail reads the log after the checkpoint to find its end. It returns the position up to which the
@@ -122,7 +140,7 @@ func (s *Store) scanTail() (known uint64, err error) {
 	known = max(vote.synced, s.restored.End)
 	if last == nil {
 		if known > 0 {
-			return 0, &DamageError{s.path(logKind.file(0)), 0, "the file is missing"}
+			return 0, &DamageError{s.path(logKind.file(0)), 0, fileMissing}
 		}
 		return 0, nil
 	}
@@ -134,7 +152,7 @@ func (s *Store) scanTail() (known uint64, err error) {
 		position := s.log.last.End
 		err := g.guard(&position, func() error {
 			bad := s.scanSegment(g, &position, &known)
-			if bad == nil || isDamage(bad) && position >= known && !g.syncedBeyond(position) {
+			if bad == nil || isDamage(bad) && position >= known && g.tornAt(position) {
 				return nil
 			}
 			return bad
@@ -144,7 +162,7 @@ func (s *Store) scanTail() (known uint64, err error) {
 		}
 	}
 	if end := s.log.last.End; end < known {
-		return 0, last.damage(end, fmt.Sprintf("the log is missing from here to position %d", known))
+		return 0, last.missing(end, known)
 	}
 	s.log.synced, s.log.commit = s.log.last, min(s.log.commit, s.log.last.Index)
 	return known, nil
@@ -167,14 +185,18 @@ func (s *Store) scanSegment(g *segment, position, known *uint64) error {
 	return nil
 }
 
-// syncedBeyond reports whether a later entry says that the bytes at a position had been synced.
-func (g *segment) syncedBeyond(position uint64) bool {
-	for at, h := g.nextHeader(position + 1); h != nil; at, h = g.nextHeader(at + EntryHeaderSize + h.size()) {
-		if position < h.synced() && h.synced() <= at {
-			return true
+// tornAt reports whether the bad bytes at a position may be an unfinished write: no later entry says
+// that they had been synced.
+func (g *segment) tornAt(position uint64) (torn bool) {
+	_ = g.guard(&position, func() error { // What cannot be read is not known to be torn.
+		at, h := g.nextHeader(position + 1)
+		for h != nil && h.synced() <= position {
+			at, h = g.nextHeader(at + EntryHeaderSize + h.size())
 		}
-	}
-	return false
+		torn = h == nil
+		return nil
+	})
+	return torn
 }
 
 // nextHeader searches for the first entry header at or after a position.

@@ -19,6 +19,7 @@ const segmentHeaderSize = 64
 type segment struct {
 	name, path string
 	file       disk.File
+	head       []byte // The file's header.
 	base       uint64
 	end        atomic.Uint64
 	size       atomic.Int64 // Of the file.
@@ -29,6 +30,8 @@ type segment struct {
 
 	sparse uint64 // Of a sparse segment: its number, which is not zero.
 	rows   int
+
+	keyed uint64 // Key files cover the segment up to here. It belongs to upkeep.
 
 	// The Store holds one pin and each reader another. The last one closes the file.
 	pins     atomic.Int64
@@ -65,11 +68,11 @@ func (f folder) openSegment(base uint64, capacity int64) (*segment, error) {
 
 // openHeader opens either kind of segment, and returns its header's fields.
 func (f folder) openHeader(k kind, number, base uint64) (*segment, []byte, error) {
-	g := &segment{name: k.file(number), path: f.path(k.file(number)), base: base}
-	file, size, err := f.open(g.name)
+	file, size, err := f.open(k.file(number))
 	if err != nil {
 		return nil, nil, atPosition(err, base)
 	}
+	g := newSegment(f, k.file(number), file, size, base)
 	head := make([]byte, min(size, segmentHeaderSize))
 	if _, err = file.ReadAt(head, 0); err == nil {
 		err = k.check(g.path, head)
@@ -81,10 +84,15 @@ func (f folder) openHeader(k kind, number, base uint64) (*segment, []byte, error
 		_ = file.Close()
 		return nil, nil, atPosition(err, base)
 	}
-	g.file = file
+	g.head = head
+	return g, head[preambleSize:], nil
+}
+
+func newSegment(in folder, name string, file disk.File, size int64, base uint64) *segment {
+	g := &segment{name: name, path: in.path(name), file: file, base: base}
 	g.size.Store(size)
 	g.pins.Store(1)
-	return g, head[preambleSize:], nil
+	return g
 }
 
 func atPosition(err error, position uint64) error {

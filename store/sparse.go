@@ -41,8 +41,8 @@ func (f folder) openSparse(stored *messages.StoredSegment) (*segment, error) {
 }
 
 // writeSparse copies the records that rows name by position, size and checksum.
-func (v *view) writeSparse(stored *messages.StoredSegment, rows []row) error {
-	return v.store.write(sparseKind.file(stored.Sparse), func(w *bufio.Writer) error {
+func (v *view) writeSparse(into folder, stored *messages.StoredSegment, rows []row) error {
+	return into.write(sparseKind.file(stored.Sparse), func(w *bufio.Writer) error {
 		head := appendNumbers(sparseKind.preamble(), stored.Base, stored.End, uint64(len(rows)))
 		_, _ = w.Write(seal(append(head, make([]byte, 20)...)))
 		at := uint64(segmentHeaderSize)

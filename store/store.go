@@ -37,10 +37,11 @@ type Store struct {
 	closed      atomic.Bool
 	poisoned    atomic.Pointer[error]
 
-	upkeepMu    sync.Mutex   // Held while derived files are written or any are deleted.
-	checkpoints []generation // At most two, oldest first.
-	nextNumber  uint64       // For the next checkpoint, index or sparse file.
-	captured    uint64       // The end of the last checkpoint begun.
+	upkeepMu       sync.Mutex   // Held while derived files are written or any are deleted.
+	checkpoints    []generation // At most two, oldest first.
+	nextNumber     uint64       // For the next checkpoint, index or sparse file.
+	unsureManifest bool         // Writing it failed, so it may name either old files or new.
+	captured       uint64       // The end of the last checkpoint begun.
 
 	writeMu sync.Mutex
 	writer  writer
@@ -54,11 +55,14 @@ type Store struct {
 	layoutMu sync.Mutex
 	layout   atomic.Pointer[layout]
 
-	queuesMu   sync.RWMutex
-	queues     map[QueueKey]*queue
-	indexFiles map[uint64]*indexFile
-	indexed    atomic.Uint64 // Records below this position are applied.
-	scratch    []byte        // The applier's.
+	queuesMu    sync.RWMutex
+	queues      map[QueueKey]*queue
+	indexFiles  map[uint64]*indexFile
+	indexed     atomic.Uint64 // Records below this position are applied.
+	suspects    suspects
+	keyTail     keyTail
+	scratchKeys []posting // The applier's.
+	scratch     []byte    // The applier's.
 
 	restored      Mark
 	restoredState []byte
@@ -73,6 +77,7 @@ func newStore(o Options) *Store {
 		indexFiles:  map[uint64]*indexFile{},
 	}
 	s.vote.folder = s.folder
+	s.vote.state.Store(&voteState{})
 	s.layout.Store(&layout{})
 	return s
 }

@@ -17,6 +17,16 @@ func (l *layout) search(position uint64) int {
 	return sort.Search(len(l.segments), func(i int) bool { return l.segments[i].base > position })
 }
 
+// holder returns the segment that has a position, or nil.
+func (l *layout) holder(position uint64) *segment {
+	if i := l.search(position); i > 0 && l.segments[i-1].holds(position) {
+		return l.segments[i-1]
+	}
+	return nil
+}
+
+func (l *layout) clone() *layout { return &layout{slices.Clone(l.segments), l.start} }
+
 // last returns the segment being written, or nil in a new store.
 func (l *layout) last() *segment {
 	if len(l.segments) == 0 {
@@ -30,7 +40,7 @@ func (s *Store) changeLayout(change func(*layout)) {
 	s.layoutMu.Lock()
 	defer s.layoutMu.Unlock()
 	old := s.layout.Load()
-	next := &layout{slices.Clone(old.segments), old.start}
+	next := old.clone()
 	change(next)
 	s.layout.Store(next)
 	for _, g := range old.segments {
@@ -70,12 +80,12 @@ func (v *view) segment(position uint64) (*segment, error) {
 	}
 	for {
 		l := v.store.layout.Load()
-		i := l.search(position)
+		g := l.holder(position)
 		switch {
 		case v.store.closed.Load():
 			return nil, ErrClosed
-		case i > 0 && l.segments[i-1].holds(position):
-			if g := l.segments[i-1]; g.pin() { // Otherwise there is a newer layout.
+		case g != nil:
+			if g.pin() { // Otherwise there is a newer layout.
 				v.pinned, v.current = append(v.pinned, g), g
 				return g, nil
 			}

@@ -4,8 +4,15 @@ import (
 	"github.com/troupemq/troupe/messages"
 )
 
+// place says where a record is.
+type place struct {
+	key      QueueKey
+	position uint64
+	entry    uint64 // Where a walk must start to find it.
+}
+
 // visitor is given a verified record, which is valid only during the call.
-type visitor func(key QueueKey, position uint64, record messages.Record)
+type visitor func(at place, record messages.Record)
 
 // walk visits the records that a pinned segment holds in a range. In a log segment `from` must be the
 // start of an entry, and the entry that reaches `to` is visited whole. It returns where it stopped.
@@ -55,20 +62,20 @@ func (g *segment) walkSparse(position *uint64, to uint64, visit visitor) error {
 		if err != nil || checksum(data) != r.crc {
 			return g.damage(r.position, "a record fails its checksum")
 		}
-		visit(r.key, r.position, record)
+		visit(place{r.key, r.position, r.position}, record)
 		*position += uint64(r.size)
 	}
 	*position = max(*position, to)
 	return nil
 }
 
-// walk visits the entry's records, unless visit is nil.
+// walk visits the entry's records.
 func (e *Entry) walk(visit visitor) error {
-	if e.Type != 0 || visit == nil {
+	if e.Type != 0 {
 		return nil
 	}
 	batch, records, err := messages.OpenBatch(e.Data)
-	if err != nil {
+	if err != nil || len(records) == 0 {
 		return err
 	}
 	position := e.recordsAt()
@@ -78,7 +85,7 @@ func (e *Entry) walk(visit visitor) error {
 			if record, records, err = messages.CutRecord(records); err != nil {
 				return err
 			}
-			visit(QueueKey{run.TopicId, run.Queue}, position, record)
+			visit(place{QueueKey{run.TopicId, run.Queue}, position, e.Position}, record)
 			position += uint64(len(record))
 		}
 	}
@@ -105,7 +112,9 @@ func (g *segment) resync(position uint64) uint64 {
 	next := g.end.Load()
 	_ = g.guard(&position, func() error { // What cannot be read is passed over with the rest.
 		if g.sparse == 0 {
-			if at, h := g.nextHeader(position + 1); h != nil {
+			if h, _, err := g.header(position); err == nil {
+				next = position + EntryHeaderSize + h.size()
+			} else if at, h := g.nextHeader(position + 1); h != nil {
 				next = at
 			}
 		} else if i, err := g.findRow(position); err == nil && i < g.rows {

@@ -1,0 +1,282 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// smallSparseFile is the size below which a sparse segment is folded into the next.
+const smallSparseFile = 8 << 20
+
+// Reclaim frees the space of dead records in segments below the older checkpoint. It deletes segments
+// with nothing live and rewrites those that are at least half dead. FirstIndex rises above them.
+//
+// A record is dead if the newest checkpoint has it trimmed or dropped, or if it is in a queue that holds
+// records back (below messages.FirstTopicID) and live, unless nil, says no. Once live has said no about a
+// record it must go on saying so.
+func (s *Store) Reclaim(live func(key QueueKey, offset uint64) bool) (freed int64, err error) {
+	err = s.upkeep(func() error {
+		if len(s.checkpoints) < 2 {
+			return nil
+		}
+		stored, err := s.readCheckpoint(s.checkpoints[1].number)
+		if err != nil {
+			return err
+		}
+		r := &reclaimer{store: s, checkpoint: stored, live: live, below: s.checkpoints[0].at.End}
+		err = r.run()
+		freed = r.freed
+		return errors.Join(err, s.removeReclaimed())
+	})
+	return freed, err
+}
+
+type reclaimer struct {
+	store      *Store
+	checkpoint *messages.StoredCheckpoint
+	live       func(QueueKey, uint64) bool
+	below      uint64
+	sizes      map[*segment]int64 // What each would take up as a sparse segment.
+	freed      int64
+}
+
+func (r *reclaimer) run() error {
+	s := r.store
+	err := r.measure()
+	if isDamage(err) {
+		if _, err = s.rebuildBlocks(false); err == nil {
+			err = r.measure()
+		}
+	}
+	if err == nil {
+		err = r.rollIfDead()
+	}
+	if err != nil {
+		return err
+	}
+	old := slices.Clone(s.layout.Load().segments)
+	old = slices.DeleteFunc(old[:max(0, len(old)-1)], func(g *segment) bool { return g.end.Load() > r.below })
+	// Deleting comes first, as it makes room for rewriting.
+	empty := slices.DeleteFunc(slices.Clone(old), func(g *segment) bool { return r.sizes[g] > 0 })
+	if err := r.replace(empty, nil); err != nil {
+		return err
+	}
+	for _, g := range old {
+		if size := r.sizes[g]; size > 0 && 2*size <= g.size.Load()-segmentHeaderSize {
+			err = errors.Join(err, r.rewrite(g))
+		}
+	}
+	return err
+}
+
+// measure finds how much of each segment is live. Most blocks need not be read for that.
+func (r *reclaimer) measure() error {
+	l := r.store.layout.Load()
+	r.sizes = map[*segment]int64{}
+	for _, q := range r.checkpoint.Queues {
+		for i, b := range q.Blocks {
+			limit, bytes := r.blockEnd(q, i)
+			if g := l.holder(b.Position); g != nil && limit <= g.end.Load() && b.FirstOffset >= q.Min && q.TopicId >= messages.FirstTopicID {
+				r.sizes[g] += int64(bytes-b.Bytes) + int64(b.Count)*rowSize
+				continue
+			}
+			err := r.eachLive(q, b, func(_ uint64, slot Slot) { r.sizes[l.holder(slot.Position)] += int64(slot.Size) + rowSize })
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// blockEnd returns a position above a block's records, and the size of the queue's records up to there.
+func (r *reclaimer) blockEnd(q *messages.StoredQueue, i int) (position, bytes uint64) {
+	if i+1 < len(q.Blocks) {
+		return q.Blocks[i+1].Position, q.Blocks[i+1].Bytes
+	}
+	return r.checkpoint.End, q.Bytes
+}
+
+func (r *reclaimer) eachLive(q *messages.StoredQueue, b *messages.StoredBlock, use func(offset uint64, slot Slot)) error {
+	buffer := blockBuffers.Get().(*blockBuffer)
+	defer blockBuffers.Put(buffer)
+	key := QueueKey{q.TopicId, q.Queue}
+	slots, err := r.store.readBlock(key, blockOf(b), buffer)
+	for offset := b.FirstOffset; len(slots) > 0; offset, slots = offset+1, slots[slotSize:] {
+		if offset >= q.Min && (key.TopicID >= messages.FirstTopicID || r.live == nil || r.live(key, offset)) {
+			if slot := decodeSlot(slots); slot.Size > 0 {
+				use(offset, slot)
+			}
+		}
+	}
+	return err
+}
+
+// rollIfDead ends the last segment early if it is large and nearly all dead, so that it too can go.
+func (r *reclaimer) rollIfDead() error {
+	s := r.store
+	dead := func() bool {
+		g := s.layout.Load().last()
+		if g == nil {
+			return false
+		}
+		end := g.end.Load()
+		size, unmeasured := int64(end-g.base), int64(end-r.checkpoint.End)
+		return size > s.segmentSize/64 && 4*(r.sizes[g]+unmeasured) <= size
+	}
+	if !dead() {
+		return nil
+	}
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	if !dead() {
+		return nil
+	}
+	_, err := s.roll()
+	return s.poison(err)
+}
+
+// rewrite replaces a segment, and any small sparse ones just before it, by one sparse segment.
+func (r *reclaimer) rewrite(g *segment) error {
+	l := r.store.layout.Load()
+	end := l.search(g.base)
+	first, size := end-1, r.sizes[g]
+	for ; first > 0; first-- {
+		before := l.segments[first-1]
+		if before.sparse == 0 || before.size.Load() > min(smallSparseFile, 4*size) {
+			break
+		}
+		size += before.size.Load()
+	}
+	stored := &messages.StoredSegment{Base: l.segments[first].base, End: g.end.Load(), Sparse: r.store.takeNumber()}
+	var sparse *segment
+	err := r.store.view(func(v *view) error {
+		rows, err := r.liveRows(stored, func(_ QueueKey, _ uint64, slot Slot) bool {
+			_, err := v.bytes(slot.Position, slot.Size)
+			return !errors.Is(err, ErrTrimmed)
+		})
+		if err == nil {
+			err = v.writeSparse(r.store.folder, stored, rows)
+		}
+		if err == nil {
+			sparse, err = r.store.openSparse(stored)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return r.replace(l.segments[first:end], sparse)
+}
+
+// liveRows lists the live records in a range that keep accepts, in order of position.
+func (r *reclaimer) liveRows(in *messages.StoredSegment, keep func(QueueKey, uint64, Slot) bool) (rows []row, err error) {
+	for _, q := range r.checkpoint.Queues {
+		key := QueueKey{q.TopicId, q.Queue}
+		for i, b := range q.Blocks {
+			if limit, _ := r.blockEnd(q, i); limit <= in.Base || b.Position >= in.End {
+				continue
+			}
+			err := r.eachLive(q, b, func(offset uint64, slot Slot) {
+				if in.Base <= slot.Position && slot.Position < in.End && keep(key, offset, slot) {
+					rows = append(rows, row{key: key, position: slot.Position, size: slot.Size, crc: slot.CRC})
+				}
+			})
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	slices.SortFunc(rows, func(a, b row) int { return cmp.Compare(a.position, b.position) })
+	return rows, nil
+}
+
+// replace durably swaps segments for a sparse one, or for nothing.
+func (r *reclaimer) replace(old []*segment, sparse *segment) error {
+	if len(old) == 0 {
+		return nil
+	}
+	s := r.store
+	change := func(l *layout) {
+		if end := old[len(old)-1].end.Load(); end > l.start.End {
+			l.start = l.segments[l.search(end)-1].before
+		}
+		l.segments = slices.DeleteFunc(l.segments, func(g *segment) bool { return slices.Contains(old, g) })
+		if sparse != nil {
+			l.segments = slices.Insert(l.segments, l.search(sparse.base), sparse)
+		}
+	}
+	next := s.layout.Load().clone()
+	change(next)
+	// The entries that made these records dead must outlast them, and be applied again even if the
+	// newest checkpoint is lost.
+	_, err := s.Sync()
+	if err == nil {
+		err = s.RecordSynced(r.checkpoint.Index)
+	}
+	if err == nil {
+		err = s.save(manifestKind, manifestKind.name, next.manifest())
+	}
+	if err != nil {
+		if sparse != nil {
+			sparse.unpin()
+		}
+		s.unsureManifest = true
+		return err
+	}
+	s.unsureManifest = false
+	s.changeLayout(change)
+	s.forgetPoints()
+	if sparse != nil {
+		r.freed -= sparse.size.Load()
+	}
+	for _, g := range old {
+		r.freed += g.size.Load()
+	}
+	return errors.Join(s.removeKeyFiles(func(from uint64) bool { return sparse != nil && sparse.holds(from) }), s.removeReclaimed())
+}
+
+func (l *layout) manifest() *messages.StoredManifest {
+	manifest := &messages.StoredManifest{Start: l.start.End}
+	for _, g := range l.segments {
+		if g.base < l.start.End {
+			manifest.Segments = append(manifest.Segments, &messages.StoredSegment{Base: g.base, End: g.end.Load(), Sparse: g.sparse})
+		}
+	}
+	return manifest
+}
+
+// forgetPoints drops what memory holds about reclaimed entries.
+func (s *Store) forgetPoints() {
+	l := s.layout.Load()
+	s.changeLog(func(log *logState) {
+		log.positions = slices.DeleteFunc(slices.Clone(log.positions), func(p point) bool {
+			g := l.holder(p.value)
+			return p.value < l.start.End && (g == nil || g.sparse != 0)
+		})
+		log.terms = log.terms.from(l.start.Index)
+	})
+}
+
+// removeReclaimed deletes the files that the manifest no longer names.
+func (s *Store) removeReclaimed() error {
+	if s.unsureManifest {
+		return nil
+	}
+	l := s.layout.Load()
+	names, err := s.list()
+	for _, base := range logKind.numbers(names) {
+		if g := l.holder(base); base < l.start.End && (g == nil || g.sparse != 0) {
+			err = errors.Join(err, s.remove(logKind.file(base)))
+		}
+	}
+	for _, number := range sparseKind.numbers(names) {
+		if !slices.ContainsFunc(l.segments, func(g *segment) bool { return g.sparse == number }) {
+			err = errors.Join(err, s.remove(sparseKind.file(number)))
+		}
+	}
+	return errors.Join(err, s.removeKeyFiles(func(from uint64) bool { return l.holder(from) == nil }))
+}
