@@ -2,11 +2,13 @@ package remote_test
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
 
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/remote"
+	"github.com/troupemq/troupe/remote/frame"
 )
 
 // exchange keeps a window of requests in flight. The figures include the client's half of the work.
@@ -51,5 +53,31 @@ func BenchmarkPull(b *testing.B) {
 			r.answer = func(*messages.Request) *messages.Reply { return pulled(nil, spans...) }
 			exchange(b, r, pull(1, 0), 8, len(r.log))
 		})
+	}
+}
+
+// BenchmarkIdleConnections reports the memory of a connection, both ends of it, that has carried a large frame each way.
+func BenchmarkIdleConnections(b *testing.B) {
+	const count = 2000
+	memory := func() float64 {
+		var stats runtime.MemStats
+		for range 4 { // Pools empty and stacks shrink a step at a time.
+			runtime.GC()
+		}
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapInuse + stats.StackInuse)
+	}
+	for b.Loop() {
+		r := newRig(b, remote.Options{})
+		r.answer = func(request *messages.Request) *messages.Reply { return pulled(request.Records) }
+		wire, _ := frame.AppendRequest([]byte(frame.Preface), send(1, "a", 100_000))
+		start, before := string(append(wire, make([]byte, 100_000)...)), memory()
+		for range count {
+			c := r.dialWith(start)
+			c.expect(1, success)
+			c.writer.Close()
+			c.Reader = nil // Only the client's socket is to be counted.
+		}
+		b.ReportMetric((memory()-before)/count, "B/connection")
 	}
 }

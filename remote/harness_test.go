@@ -133,7 +133,7 @@ func (r *rig) dialWith(start string) *client {
 	_ = conn.SetDeadline(time.Now().Add(patience))
 	c := &client{Reader: frame.NewReader(conn), t: r.t, conn: conn}
 	c.writer = frame.NewWriter(conn, frame.WriterOptions[*messages.Request]{Encode: (*frame.Output).Request})
-	r.t.Cleanup(func() { c.writer.Close(); conn.Close() })
+	r.t.Cleanup(func() { c.writer.Close(); _ = conn.Close() })
 	c.raw([]byte(start))
 	return c
 }

@@ -1,7 +1,6 @@
 package remote_test
 
 import (
-	"runtime"
 	"testing"
 	"time"
 
@@ -52,7 +51,7 @@ func TestCreditBoundsWhatTheBrokerHolds(t *testing.T) {
 				for id := uint64(1); id <= each && c != small; id++ {
 					c.expect(id, success)
 				}
-				c.conn.Close()
+				_ = c.conn.Close()
 			}
 			r.awaitEmpty()
 		})
@@ -66,7 +65,7 @@ func TestClosingDoesNotFreeCreditEarly(t *testing.T) {
 	held, beat := r.next(), r.next()
 	r.system.Reply(beat, &messages.Reply{})
 	c.expect(2, success)
-	c.conn.Close()
+	_ = c.conn.Close()
 	if r.next().GetLeave() == nil || r.used("request_bytes") < 1<<19 {
 		t.Errorf("the unanswered send holds %d bytes", r.used("request_bytes"))
 	}
@@ -90,8 +89,8 @@ func TestParkedPullsAreCountedApartFromSends(t *testing.T) {
 		other.writer.Write(pull(id+1, 60_000))
 	}
 	other.expect(129, messages.Code_CODE_LIMIT)
-	c.conn.Close()
-	other.conn.Close()
+	_ = c.conn.Close()
+	_ = other.conn.Close()
 	for range limit + 128 {
 		r.system.Reply(r.next(), &messages.Reply{})
 	}
@@ -145,7 +144,7 @@ func TestUnfinishedFramesTimeOut(t *testing.T) {
 	for _, wire := range []string{"\xf7TR", frame.Preface + "\x00", string(large), string(large) + string(make([]byte, 100_000))} {
 		c := r.dialWith(wire)
 		c.expect(0, messages.Code_CODE_TIMEOUT)
-		c.conn.Close()
+		_ = c.conn.Close()
 	}
 	r.awaitEmpty()
 }
@@ -163,32 +162,5 @@ func TestTricklerLosesCreditThatOthersWaitFor(t *testing.T) {
 	trickler.expect(0, messages.Code_CODE_TIMEOUT)
 	if cut := r.metric("connections_cut+reason=slow_sender"); cut != 1 {
 		t.Errorf("%d connections were cut", cut)
-	}
-}
-
-// BenchmarkIdleConnections reports the memory of a connection, both ends of it, that has carried a large frame each way.
-func BenchmarkIdleConnections(b *testing.B) {
-	const count = 2000
-	memory := func() float64 {
-		var stats runtime.MemStats
-		for range 4 { // Pools empty and stacks shrink a step at a time.
-			runtime.GC()
-		}
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapInuse + stats.StackInuse)
-	}
-	for b.Loop() {
-		r := newRig(b, remote.Options{})
-		r.answer = func(request *messages.Request) *messages.Reply { return pulled(request.Records) }
-		wire, _ := frame.AppendRequest([]byte(frame.Preface), send(1, "a", 100_000))
-		start, before := string(append(wire, make([]byte, 100_000)...)), memory()
-		for range count {
-			c := r.dialWith(start)
-			c.expect(1, success)
-			c.writer.Close()
-			c.Reader, c.writer = nil, frame.NewWriter(c.conn, frame.WriterOptions[*messages.Request]{})
-			c.writer.Close()
-		}
-		b.ReportMetric((memory()-before)/count, "B/connection")
 	}
 }

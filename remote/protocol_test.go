@@ -61,7 +61,8 @@ func TestSecondProtocolSharesThePortAndTheMachinery(t *testing.T) {
 		t.Fatalf("got %q, %v", got, err)
 	}
 	c.raw([]byte("x"))
-	if c.expectEnd(); r.next().GetLeave() == nil || r.next().GetLeave() == nil {
+	c.expectEnd()
+	if first, second := r.next(), r.next(); first.GetLeave() == nil || second.GetLeave() == nil {
 		t.Error("the members did not leave")
 	}
 	native.writer.Write(ping(1))

@@ -20,6 +20,8 @@ type reader struct {
 	translator Translator
 
 	batch []*messages.Request
+	// lastBatch is a guess at the next one's length.
+	lastBatch int
 	// taken is the credit held for the batch and the frame being decoded.
 	taken int
 }
@@ -60,6 +62,9 @@ func (r *reader) readFrame() error {
 }
 
 func (r *reader) decode() (err error) {
+	if r.batch == nil {
+		r.batch = make([]*messages.Request, 0, r.lastBatch)
+	}
 	r.batch, err = r.translator.Decode(r.batch)
 	return err
 }
@@ -84,7 +89,7 @@ func (r *reader) awaitFrame() error {
 
 func (r *reader) flush() {
 	r.socket.submit(r.batch, r.taken)
-	r.batch, r.taken = nil, 0
+	r.lastBatch, r.batch, r.taken = len(r.batch), nil, 0
 }
 
 // watched runs a read, and ends the connection if the client takes too long over it.

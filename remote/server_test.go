@@ -30,7 +30,7 @@ func TestRepliesFindTheirRequestsDespiteRepeatedIDs(t *testing.T) {
 	}})
 	c.expect(7, messages.Code_CODE_DISK_FULL)
 	c.expect(7, success)
-	c.conn.Close()
+	_ = c.conn.Close()
 	c.expectEnd()
 	r.awaitEmpty()
 }
@@ -127,7 +127,7 @@ func TestRequestsBeforeAGarbledFrameAreAnswered(t *testing.T) {
 
 func TestMembersLeaveWithTheirConnection(t *testing.T) {
 	for name, end := range map[string]func(*client){
-		"closed":  func(c *client) { c.conn.Close() },
+		"closed":  func(c *client) { _ = c.conn.Close() },
 		"crashed": func(c *client) { c.writer.Write(send(1, "panic", 1<<20)); c.expectEnd() },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -30,7 +30,7 @@ func socketPair(t testing.TB) (near, far net.Conn) {
 	if far, err = listener.Accept(); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { near.Close(); far.Close() })
+	t.Cleanup(func() { _, _ = near.Close(), far.Close() })
 	return near, far
 }
 
@@ -43,11 +43,11 @@ func send(id uint64, size int) *messages.Request {
 func encode(t testing.TB, requests ...*messages.Request) (wire []byte) {
 	t.Helper()
 	for _, request := range requests {
-		head, err := frame.AppendRequest(wire, request)
-		if err != nil {
+		var err error
+		if wire, err = frame.AppendRequest(wire, request); err != nil {
 			t.Fatal(err)
 		}
-		wire = append(head, request.Records...)
+		wire = append(wire, request.Records...)
 	}
 	return wire
 }
@@ -84,7 +84,7 @@ func TestRequestsOfEverySizeCrossASocket(t *testing.T) {
 	if done != len(requests) || writer.Err() != nil || writer.Write(requests[0]) {
 		t.Errorf("the closed writer finished %d items, with error %v", done, writer.Err())
 	}
-	near.Close()
+	_ = near.Close()
 	if _, err := reader.ReadRequest(); !errors.Is(err, io.EOF) {
 		t.Errorf("the end of the stream gave %v", err)
 	}

@@ -405,10 +405,10 @@ func TestDelayDropAndDuplicate(t *testing.T) {
 			for range 100 {
 				a.send("b", &messages.Ping{})
 			}
-			if time.Sleep(test.fault.Delay - 1); test.fault.Delay > 0 && len(b.inbox) > 0 {
+			if time.Sleep(test.fault.Delay - time.Nanosecond); test.fault.Delay > 0 && len(b.inbox) > 0 {
 				t.Error("a delayed message came early")
 			}
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			synctest.Wait()
 			if got := len(b.inbox); got < test.least || got > test.most {
 				t.Errorf("%+v let %d of 100 through", test.fault, got)
