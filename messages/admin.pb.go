@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: admin.proto
+// source: troupemq/troupe/admin.proto
 
 package messages
 
@@ -30,7 +30,7 @@ type AdminRequest struct {
 
 func (x *AdminRequest) Reset() {
 	*x = AdminRequest{}
-	mi := &file_admin_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -42,7 +42,7 @@ func (x *AdminRequest) String() string {
 func (*AdminRequest) ProtoMessage() {}
 
 func (x *AdminRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -55,7 +55,7 @@ func (x *AdminRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdminRequest.ProtoReflect.Descriptor instead.
 func (*AdminRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{0}
 }
 
 type AdminReply struct {
@@ -66,7 +66,7 @@ type AdminReply struct {
 
 func (x *AdminReply) Reset() {
 	*x = AdminReply{}
-	mi := &file_admin_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -78,7 +78,7 @@ func (x *AdminReply) String() string {
 func (*AdminReply) ProtoMessage() {}
 
 func (x *AdminReply) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -91,36 +91,36 @@ func (x *AdminReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdminReply.ProtoReflect.Descriptor instead.
 func (*AdminReply) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{1}
 }
 
-var File_admin_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_admin_proto protoreflect.FileDescriptor
 
-const file_admin_proto_rawDesc = "" +
+const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\n" +
-	"\vadmin.proto\x12\x06troupe\"\x0e\n" +
+	"\x1btroupemq/troupe/admin.proto\x12\x06troupe\"\x0e\n" +
 	"\fAdminRequest\"\f\n" +
 	"\n" +
 	"AdminReplyB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_admin_proto_rawDescOnce sync.Once
-	file_admin_proto_rawDescData []byte
+	file_troupemq_troupe_admin_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_admin_proto_rawDescData []byte
 )
 
-func file_admin_proto_rawDescGZIP() []byte {
-	file_admin_proto_rawDescOnce.Do(func() {
-		file_admin_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_admin_proto_rawDesc), len(file_admin_proto_rawDesc)))
+func file_troupemq_troupe_admin_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_admin_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_admin_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_admin_proto_rawDesc), len(file_troupemq_troupe_admin_proto_rawDesc)))
 	})
-	return file_admin_proto_rawDescData
+	return file_troupemq_troupe_admin_proto_rawDescData
 }
 
-var file_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
-var file_admin_proto_goTypes = []any{
+var file_troupemq_troupe_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_troupemq_troupe_admin_proto_goTypes = []any{
 	(*AdminRequest)(nil), // 0: troupe.AdminRequest
 	(*AdminReply)(nil),   // 1: troupe.AdminReply
 }
-var file_admin_proto_depIdxs = []int32{
+var file_troupemq_troupe_admin_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for method output_type
 	0, // [0:0] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
@@ -128,26 +128,26 @@ var file_admin_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for field type_name
 }
 
-func init() { file_admin_proto_init() }
-func file_admin_proto_init() {
-	if File_admin_proto != nil {
+func init() { file_troupemq_troupe_admin_proto_init() }
+func file_troupemq_troupe_admin_proto_init() {
+	if File_troupemq_troupe_admin_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_admin_proto_rawDesc), len(file_admin_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_admin_proto_rawDesc), len(file_troupemq_troupe_admin_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_admin_proto_goTypes,
-		DependencyIndexes: file_admin_proto_depIdxs,
-		MessageInfos:      file_admin_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_admin_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_admin_proto_depIdxs,
+		MessageInfos:      file_troupemq_troupe_admin_proto_msgTypes,
 	}.Build()
-	File_admin_proto = out.File
-	file_admin_proto_goTypes = nil
-	file_admin_proto_depIdxs = nil
+	File_troupemq_troupe_admin_proto = out.File
+	file_troupemq_troupe_admin_proto_goTypes = nil
+	file_troupemq_troupe_admin_proto_depIdxs = nil
 }

@@ -9,8 +9,8 @@ import (
 	"math"
 )
 
-// The data of an ordinary log entry puts its records first, so that their positions are known as
-// they are added:
+// BatchRecordsAt is where the records start in the data of an ordinary log entry. They come first, so
+// that their positions are known as they are added:
 //
 //	length of the records 4 (big-endian), records, encoded Batch
 //

@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: batch.proto
+// source: troupemq/troupe/batch.proto
 
 package messages
 
@@ -36,7 +36,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_batch_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_batch_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -48,7 +48,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_batch_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -61,7 +61,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_batch_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Batch) GetTimeMs() int64 {
@@ -100,7 +100,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_batch_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_batch_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -112,7 +112,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_batch_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -125,7 +125,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_batch_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Run) GetTopicId() uint64 {
@@ -163,11 +163,11 @@ func (x *Run) GetSize() uint32 {
 	return 0
 }
 
-var File_batch_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_batch_proto protoreflect.FileDescriptor
 
-const file_batch_proto_rawDesc = "" +
+const file_troupemq_troupe_batch_proto_rawDesc = "" +
 	"\n" +
-	"\vbatch.proto\x12\x06troupe\"]\n" +
+	"\x1btroupemq/troupe/batch.proto\x12\x06troupe\"]\n" +
 	"\x05Batch\x12\x17\n" +
 	"\atime_ms\x18\x01 \x01(\x03R\x06timeMs\x12\x1f\n" +
 	"\x04runs\x18\x02 \x03(\v2\v.troupe.RunR\x04runs\x12\x1a\n" +
@@ -180,23 +180,23 @@ const file_batch_proto_rawDesc = "" +
 	"\x04size\x18\x05 \x01(\rR\x04sizeB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_batch_proto_rawDescOnce sync.Once
-	file_batch_proto_rawDescData []byte
+	file_troupemq_troupe_batch_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_batch_proto_rawDescData []byte
 )
 
-func file_batch_proto_rawDescGZIP() []byte {
-	file_batch_proto_rawDescOnce.Do(func() {
-		file_batch_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_batch_proto_rawDesc), len(file_batch_proto_rawDesc)))
+func file_troupemq_troupe_batch_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_batch_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_batch_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_batch_proto_rawDesc), len(file_troupemq_troupe_batch_proto_rawDesc)))
 	})
-	return file_batch_proto_rawDescData
+	return file_troupemq_troupe_batch_proto_rawDescData
 }
 
-var file_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
-var file_batch_proto_goTypes = []any{
+var file_troupemq_troupe_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_troupemq_troupe_batch_proto_goTypes = []any{
 	(*Batch)(nil), // 0: troupe.Batch
 	(*Run)(nil),   // 1: troupe.Run
 }
-var file_batch_proto_depIdxs = []int32{
+var file_troupemq_troupe_batch_proto_depIdxs = []int32{
 	1, // 0: troupe.Batch.runs:type_name -> troupe.Run
 	1, // [1:1] is the sub-list for method output_type
 	1, // [1:1] is the sub-list for method input_type
@@ -205,26 +205,26 @@ var file_batch_proto_depIdxs = []int32{
 	0, // [0:1] is the sub-list for field type_name
 }
 
-func init() { file_batch_proto_init() }
-func file_batch_proto_init() {
-	if File_batch_proto != nil {
+func init() { file_troupemq_troupe_batch_proto_init() }
+func file_troupemq_troupe_batch_proto_init() {
+	if File_troupemq_troupe_batch_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_batch_proto_rawDesc), len(file_batch_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_batch_proto_rawDesc), len(file_troupemq_troupe_batch_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_batch_proto_goTypes,
-		DependencyIndexes: file_batch_proto_depIdxs,
-		MessageInfos:      file_batch_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_batch_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_batch_proto_depIdxs,
+		MessageInfos:      file_troupemq_troupe_batch_proto_msgTypes,
 	}.Build()
-	File_batch_proto = out.File
-	file_batch_proto_goTypes = nil
-	file_batch_proto_depIdxs = nil
+	File_troupemq_troupe_batch_proto = out.File
+	file_troupemq_troupe_batch_proto_goTypes = nil
+	file_troupemq_troupe_batch_proto_depIdxs = nil
 }

@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: broker.proto
+// source: troupemq/troupe/broker.proto
 
 package messages
 
@@ -31,7 +31,7 @@ type Tick struct {
 
 func (x *Tick) Reset() {
 	*x = Tick{}
-	mi := &file_broker_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -43,7 +43,7 @@ func (x *Tick) String() string {
 func (*Tick) ProtoMessage() {}
 
 func (x *Tick) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -56,7 +56,7 @@ func (x *Tick) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tick.ProtoReflect.Descriptor instead.
 func (*Tick) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{0}
 }
 
 // Turn is what an actor sends itself to act once on everything that is already in its mailbox.
@@ -68,7 +68,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_broker_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -80,7 +80,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -93,7 +93,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{1}
 }
 
 // Alarm is an actor's own timer.
@@ -105,7 +105,7 @@ type Alarm struct {
 
 func (x *Alarm) Reset() {
 	*x = Alarm{}
-	mi := &file_broker_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -117,7 +117,7 @@ func (x *Alarm) String() string {
 func (*Alarm) ProtoMessage() {}
 
 func (x *Alarm) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -130,22 +130,22 @@ func (x *Alarm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Alarm.ProtoReflect.Descriptor instead.
 func (*Alarm) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{2}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{2}
 }
 
 // Admitted is a send whose records a MessageQueue has checked and marked with their due times.
 type Admitted struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Request *Request               `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
-	// Some record has an idempotency key.
-	Keyed         bool `protobuf:"varint,2,opt,name=keyed,proto3" json:"keyed,omitempty"`
+	// No record has a due time or an idempotency key.
+	Plain         bool `protobuf:"varint,2,opt,name=plain,proto3" json:"plain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Admitted) Reset() {
 	*x = Admitted{}
-	mi := &file_broker_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -157,7 +157,7 @@ func (x *Admitted) String() string {
 func (*Admitted) ProtoMessage() {}
 
 func (x *Admitted) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -170,7 +170,7 @@ func (x *Admitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Admitted.ProtoReflect.Descriptor instead.
 func (*Admitted) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{3}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Admitted) GetRequest() *Request {
@@ -180,9 +180,9 @@ func (x *Admitted) GetRequest() *Request {
 	return nil
 }
 
-func (x *Admitted) GetKeyed() bool {
+func (x *Admitted) GetPlain() bool {
 	if x != nil {
-		return x.Keyed
+		return x.Plain
 	}
 	return false
 }
@@ -198,7 +198,7 @@ type FlushPolicy struct {
 
 func (x *FlushPolicy) Reset() {
 	*x = FlushPolicy{}
-	mi := &file_broker_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -210,7 +210,7 @@ func (x *FlushPolicy) String() string {
 func (*FlushPolicy) ProtoMessage() {}
 
 func (x *FlushPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -223,7 +223,7 @@ func (x *FlushPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FlushPolicy.ProtoReflect.Descriptor instead.
 func (*FlushPolicy) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{4}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *FlushPolicy) GetDeferred() bool {
@@ -250,7 +250,7 @@ type Synced struct {
 
 func (x *Synced) Reset() {
 	*x = Synced{}
-	mi := &file_broker_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -262,7 +262,7 @@ func (x *Synced) String() string {
 func (*Synced) ProtoMessage() {}
 
 func (x *Synced) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -275,7 +275,7 @@ func (x *Synced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Synced.ProtoReflect.Descriptor instead.
 func (*Synced) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{5}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Synced) GetFailure() string {
@@ -295,7 +295,7 @@ type Answers struct {
 
 func (x *Answers) Reset() {
 	*x = Answers{}
-	mi := &file_broker_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -307,7 +307,7 @@ func (x *Answers) String() string {
 func (*Answers) ProtoMessage() {}
 
 func (x *Answers) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -320,7 +320,7 @@ func (x *Answers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answers.ProtoReflect.Descriptor instead.
 func (*Answers) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{6}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Answers) GetAnswers() []*Answer {
@@ -340,7 +340,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_broker_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -352,7 +352,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -365,7 +365,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{7}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Answer) GetTo() *actor.PID {
@@ -392,7 +392,7 @@ type CopyState struct {
 
 func (x *CopyState) Reset() {
 	*x = CopyState{}
-	mi := &file_broker_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -404,7 +404,7 @@ func (x *CopyState) String() string {
 func (*CopyState) ProtoMessage() {}
 
 func (x *CopyState) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -417,7 +417,7 @@ func (x *CopyState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CopyState.ProtoReflect.Descriptor instead.
 func (*CopyState) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{8}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CopyState) GetTerm() uint64 {
@@ -439,7 +439,7 @@ type StateCopy struct {
 
 func (x *StateCopy) Reset() {
 	*x = StateCopy{}
-	mi := &file_broker_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -451,7 +451,7 @@ func (x *StateCopy) String() string {
 func (*StateCopy) ProtoMessage() {}
 
 func (x *StateCopy) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -464,7 +464,7 @@ func (x *StateCopy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateCopy.ProtoReflect.Descriptor instead.
 func (*StateCopy) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{9}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StateCopy) GetTerm() uint64 {
@@ -498,7 +498,7 @@ type Checkpointed struct {
 
 func (x *Checkpointed) Reset() {
 	*x = Checkpointed{}
-	mi := &file_broker_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -510,7 +510,7 @@ func (x *Checkpointed) String() string {
 func (*Checkpointed) ProtoMessage() {}
 
 func (x *Checkpointed) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -523,7 +523,7 @@ func (x *Checkpointed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpointed.ProtoReflect.Descriptor instead.
 func (*Checkpointed) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{10}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Checkpointed) GetFailure() string {
@@ -549,7 +549,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_broker_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -561,7 +561,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -574,7 +574,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{11}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Watch) GetWatcher() *actor.PID {
@@ -623,12 +623,12 @@ func (x *Watch) GetHeldTopicId() uint64 {
 type QueueState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Why the queue cannot be read, if it cannot.
-	Refusal *Reply `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Refusal *Failure `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	// Zero for a retry or dead-letter queue that has not been made yet.
 	TopicId   uint64  `protobuf:"varint,2,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
 	MinOffset uint64  `protobuf:"varint,3,opt,name=min_offset,json=minOffset,proto3" json:"min_offset,omitempty"`
 	MaxOffset uint64  `protobuf:"varint,4,opt,name=max_offset,json=maxOffset,proto3" json:"max_offset,omitempty"`
-	Epoch     uint64  `protobuf:"varint,5,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Era       uint64  `protobuf:"varint,5,opt,name=era,proto3" json:"era,omitempty"`
 	Forks     []*Fork `protobuf:"bytes,6,rep,name=forks,proto3" json:"forks,omitempty"`
 	// By consumer group.
 	Groups        map[string]*Readers `protobuf:"bytes,7,rep,name=groups,proto3" json:"groups,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -638,7 +638,7 @@ type QueueState struct {
 
 func (x *QueueState) Reset() {
 	*x = QueueState{}
-	mi := &file_broker_proto_msgTypes[12]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -650,7 +650,7 @@ func (x *QueueState) String() string {
 func (*QueueState) ProtoMessage() {}
 
 func (x *QueueState) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[12]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -663,10 +663,10 @@ func (x *QueueState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueState.ProtoReflect.Descriptor instead.
 func (*QueueState) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{12}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{12}
 }
 
-func (x *QueueState) GetRefusal() *Reply {
+func (x *QueueState) GetRefusal() *Failure {
 	if x != nil {
 		return x.Refusal
 	}
@@ -694,9 +694,9 @@ func (x *QueueState) GetMaxOffset() uint64 {
 	return 0
 }
 
-func (x *QueueState) GetEpoch() uint64 {
+func (x *QueueState) GetEra() uint64 {
 	if x != nil {
-		return x.Epoch
+		return x.Era
 	}
 	return 0
 }
@@ -726,7 +726,7 @@ type Readers struct {
 
 func (x *Readers) Reset() {
 	*x = Readers{}
-	mi := &file_broker_proto_msgTypes[13]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -738,7 +738,7 @@ func (x *Readers) String() string {
 func (*Readers) ProtoMessage() {}
 
 func (x *Readers) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[13]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +751,7 @@ func (x *Readers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Readers.ProtoReflect.Descriptor instead.
 func (*Readers) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{13}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Readers) GetFilters() []*Filter {
@@ -778,7 +778,7 @@ type TailMoved struct {
 
 func (x *TailMoved) Reset() {
 	*x = TailMoved{}
-	mi := &file_broker_proto_msgTypes[14]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -790,7 +790,7 @@ func (x *TailMoved) String() string {
 func (*TailMoved) ProtoMessage() {}
 
 func (x *TailMoved) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[14]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -803,7 +803,7 @@ func (x *TailMoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TailMoved.ProtoReflect.Descriptor instead.
 func (*TailMoved) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{14}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TailMoved) GetMaxOffset() uint64 {
@@ -826,7 +826,7 @@ type GroupState struct {
 
 func (x *GroupState) Reset() {
 	*x = GroupState{}
-	mi := &file_broker_proto_msgTypes[15]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -838,7 +838,7 @@ func (x *GroupState) String() string {
 func (*GroupState) ProtoMessage() {}
 
 func (x *GroupState) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[15]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -851,7 +851,7 @@ func (x *GroupState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupState.ProtoReflect.Descriptor instead.
 func (*GroupState) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{15}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GroupState) GetView() *GroupView {
@@ -881,7 +881,7 @@ type HeldChanged struct {
 
 func (x *HeldChanged) Reset() {
 	*x = HeldChanged{}
-	mi := &file_broker_proto_msgTypes[16]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -893,7 +893,7 @@ func (x *HeldChanged) String() string {
 func (*HeldChanged) ProtoMessage() {}
 
 func (x *HeldChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[16]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -906,7 +906,7 @@ func (x *HeldChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldChanged.ProtoReflect.Descriptor instead.
 func (*HeldChanged) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{16}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *HeldChanged) GetImage() *HeldImage {
@@ -941,7 +941,7 @@ type LinkChanged struct {
 
 func (x *LinkChanged) Reset() {
 	*x = LinkChanged{}
-	mi := &file_broker_proto_msgTypes[17]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -953,7 +953,7 @@ func (x *LinkChanged) String() string {
 func (*LinkChanged) ProtoMessage() {}
 
 func (x *LinkChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[17]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -966,7 +966,7 @@ func (x *LinkChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinkChanged.ProtoReflect.Descriptor instead.
 func (*LinkChanged) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{17}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LinkChanged) GetAddress() string {
@@ -993,7 +993,7 @@ type Stand struct {
 
 func (x *Stand) Reset() {
 	*x = Stand{}
-	mi := &file_broker_proto_msgTypes[18]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1005,7 @@ func (x *Stand) String() string {
 func (*Stand) ProtoMessage() {}
 
 func (x *Stand) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[18]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1018,7 @@ func (x *Stand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stand.ProtoReflect.Descriptor instead.
 func (*Stand) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{18}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Stand) GetTries() uint32 {
@@ -1030,14 +1030,16 @@ func (x *Stand) GetTries() uint32 {
 
 // Reopen makes a broker group's supervisor open its store and start its actors.
 type Reopen struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Stop the actors first, and install the snapshot that has been staged.
+	Install       bool `protobuf:"varint,1,opt,name=install,proto3" json:"install,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reopen) Reset() {
 	*x = Reopen{}
-	mi := &file_broker_proto_msgTypes[19]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1051,7 @@ func (x *Reopen) String() string {
 func (*Reopen) ProtoMessage() {}
 
 func (x *Reopen) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[19]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,66 +1064,12 @@ func (x *Reopen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reopen.ProtoReflect.Descriptor instead.
 func (*Reopen) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{19}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{19}
 }
 
-// Fault stops a broker group's actors for a cause that is no bug, such as a failed write.
-type Fault struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	From          *actor.PID             `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
-	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
-	Damaged       bool                   `protobuf:"varint,3,opt,name=damaged,proto3" json:"damaged,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Fault) Reset() {
-	*x = Fault{}
-	mi := &file_broker_proto_msgTypes[20]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Fault) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Fault) ProtoMessage() {}
-
-func (x *Fault) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[20]
+func (x *Reopen) GetInstall() bool {
 	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Fault.ProtoReflect.Descriptor instead.
-func (*Fault) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{20}
-}
-
-func (x *Fault) GetFrom() *actor.PID {
-	if x != nil {
-		return x.From
-	}
-	return nil
-}
-
-func (x *Fault) GetReason() string {
-	if x != nil {
-		return x.Reason
-	}
-	return ""
-}
-
-func (x *Fault) GetDamaged() bool {
-	if x != nil {
-		return x.Damaged
+		return x.Install
 	}
 	return false
 }
@@ -1135,7 +1083,7 @@ type ReplicaChanged struct {
 
 func (x *ReplicaChanged) Reset() {
 	*x = ReplicaChanged{}
-	mi := &file_broker_proto_msgTypes[21]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1147,7 +1095,7 @@ func (x *ReplicaChanged) String() string {
 func (*ReplicaChanged) ProtoMessage() {}
 
 func (x *ReplicaChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[21]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1160,7 +1108,7 @@ func (x *ReplicaChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaChanged.ProtoReflect.Descriptor instead.
 func (*ReplicaChanged) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{21}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{20}
 }
 
 // SnapshotChunk is a piece of a snapshot on its way to a replica that the log no longer reaches.
@@ -1183,7 +1131,7 @@ type SnapshotChunk struct {
 
 func (x *SnapshotChunk) Reset() {
 	*x = SnapshotChunk{}
-	mi := &file_broker_proto_msgTypes[22]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1143,7 @@ func (x *SnapshotChunk) String() string {
 func (*SnapshotChunk) ProtoMessage() {}
 
 func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[22]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1156,7 @@ func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotChunk.ProtoReflect.Descriptor instead.
 func (*SnapshotChunk) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{22}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SnapshotChunk) GetBroker() uint32 {
@@ -1275,16 +1223,18 @@ func (x *SnapshotChunk) GetEpoch() uint64 {
 }
 
 type SnapshotAck struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sequence      uint64                 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	Failure       string                 `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Sequence uint64                 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Failure  string                 `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
+	// The replica has everything that the snapshot covers.
+	Done          bool `protobuf:"varint,3,opt,name=done,proto3" json:"done,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SnapshotAck) Reset() {
 	*x = SnapshotAck{}
-	mi := &file_broker_proto_msgTypes[23]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1296,7 +1246,7 @@ func (x *SnapshotAck) String() string {
 func (*SnapshotAck) ProtoMessage() {}
 
 func (x *SnapshotAck) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[23]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1309,7 +1259,7 @@ func (x *SnapshotAck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotAck.ProtoReflect.Descriptor instead.
 func (*SnapshotAck) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{23}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SnapshotAck) GetSequence() uint64 {
@@ -1326,6 +1276,13 @@ func (x *SnapshotAck) GetFailure() string {
 	return ""
 }
 
+func (x *SnapshotAck) GetDone() bool {
+	if x != nil {
+		return x.Done
+	}
+	return false
+}
+
 // SnapshotSent tells the leader's Replica how a transfer ended.
 type SnapshotSent struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1337,7 +1294,7 @@ type SnapshotSent struct {
 
 func (x *SnapshotSent) Reset() {
 	*x = SnapshotSent{}
-	mi := &file_broker_proto_msgTypes[24]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1349,7 +1306,7 @@ func (x *SnapshotSent) String() string {
 func (*SnapshotSent) ProtoMessage() {}
 
 func (x *SnapshotSent) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[24]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1362,7 +1319,7 @@ func (x *SnapshotSent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotSent.ProtoReflect.Descriptor instead.
 func (*SnapshotSent) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{24}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SnapshotSent) GetReplica() uint64 {
@@ -1389,7 +1346,7 @@ type CatalogApplied struct {
 
 func (x *CatalogApplied) Reset() {
 	*x = CatalogApplied{}
-	mi := &file_broker_proto_msgTypes[25]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1401,7 +1358,7 @@ func (x *CatalogApplied) String() string {
 func (*CatalogApplied) ProtoMessage() {}
 
 func (x *CatalogApplied) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_proto_msgTypes[25]
+	mi := &file_troupemq_troupe_broker_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1414,7 +1371,7 @@ func (x *CatalogApplied) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogApplied.ProtoReflect.Descriptor instead.
 func (*CatalogApplied) Descriptor() ([]byte, []int) {
-	return file_broker_proto_rawDescGZIP(), []int{25}
+	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CatalogApplied) GetCatalog() *Catalog {
@@ -1424,17 +1381,17 @@ func (x *CatalogApplied) GetCatalog() *Catalog {
 	return nil
 }
 
-var File_broker_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_broker_proto protoreflect.FileDescriptor
 
-const file_broker_proto_rawDesc = "" +
+const file_troupemq_troupe_broker_proto_rawDesc = "" +
 	"\n" +
-	"\fbroker.proto\x12\x06troupe\x1a\vactor.proto\x1a\rcatalog.proto\x1a\vgroup.proto\x1a\vqueue.proto\x1a\rrequest.proto\x1a\vstate.proto\"\x06\n" +
+	"\x1ctroupemq/troupe/broker.proto\x12\x06troupe\x1a\vactor.proto\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1dtroupemq/troupe/request.proto\x1a\x1btroupemq/troupe/state.proto\"\x06\n" +
 	"\x04Tick\"\x06\n" +
 	"\x04Turn\"\a\n" +
 	"\x05Alarm\"K\n" +
 	"\bAdmitted\x12)\n" +
 	"\arequest\x18\x01 \x01(\v2\x0f.troupe.RequestR\arequest\x12\x14\n" +
-	"\x05keyed\x18\x02 \x01(\bR\x05keyed\"J\n" +
+	"\x05plain\x18\x02 \x01(\bR\x05plain\"J\n" +
 	"\vFlushPolicy\x12\x1a\n" +
 	"\bdeferred\x18\x01 \x01(\bR\bdeferred\x12\x1f\n" +
 	"\vinterval_ns\x18\x02 \x01(\x03R\n" +
@@ -1462,16 +1419,16 @@ const file_broker_proto_rawDesc = "" +
 	"\x05topic\x18\x03 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05queue\x18\x04 \x01(\rR\x05queue\x12\x14\n" +
 	"\x05group\x18\x05 \x01(\tR\x05group\x12\"\n" +
-	"\rheld_topic_id\x18\x06 \x01(\x04R\vheldTopicId\"\xcc\x02\n" +
+	"\rheld_topic_id\x18\x06 \x01(\x04R\vheldTopicId\"\xca\x02\n" +
 	"\n" +
-	"QueueState\x12'\n" +
-	"\arefusal\x18\x01 \x01(\v2\r.troupe.ReplyR\arefusal\x12\x19\n" +
+	"QueueState\x12)\n" +
+	"\arefusal\x18\x01 \x01(\v2\x0f.troupe.FailureR\arefusal\x12\x19\n" +
 	"\btopic_id\x18\x02 \x01(\x04R\atopicId\x12\x1d\n" +
 	"\n" +
 	"min_offset\x18\x03 \x01(\x04R\tminOffset\x12\x1d\n" +
 	"\n" +
-	"max_offset\x18\x04 \x01(\x04R\tmaxOffset\x12\x14\n" +
-	"\x05epoch\x18\x05 \x01(\x04R\x05epoch\x12\"\n" +
+	"max_offset\x18\x04 \x01(\x04R\tmaxOffset\x12\x10\n" +
+	"\x03era\x18\x05 \x01(\x04R\x03era\x12\"\n" +
 	"\x05forks\x18\x06 \x03(\v2\f.troupe.ForkR\x05forks\x126\n" +
 	"\x06groups\x18\a \x03(\v2\x1e.troupe.QueueState.GroupsEntryR\x06groups\x1aJ\n" +
 	"\vGroupsEntry\x12\x10\n" +
@@ -1499,13 +1456,9 @@ const file_broker_proto_rawDesc = "" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x0e\n" +
 	"\x02up\x18\x02 \x01(\bR\x02up\"\x1d\n" +
 	"\x05Stand\x12\x14\n" +
-	"\x05tries\x18\x01 \x01(\rR\x05tries\"\b\n" +
-	"\x06Reopen\"Y\n" +
-	"\x05Fault\x12\x1e\n" +
-	"\x04from\x18\x01 \x01(\v2\n" +
-	".actor.PIDR\x04from\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
-	"\adamaged\x18\x03 \x01(\bR\adamaged\"\x10\n" +
+	"\x05tries\x18\x01 \x01(\rR\x05tries\"\"\n" +
+	"\x06Reopen\x12\x18\n" +
+	"\ainstall\x18\x01 \x01(\bR\ainstall\"\x10\n" +
 	"\x0eReplicaChanged\"\xe9\x01\n" +
 	"\rSnapshotChunk\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\rR\x06broker\x12\x18\n" +
@@ -1517,10 +1470,11 @@ const file_broker_proto_rawDesc = "" +
 	"\x04last\x18\x06 \x01(\bR\x04last\x12\x14\n" +
 	"\x05index\x18\a \x01(\x04R\x05index\x12\x12\n" +
 	"\x04term\x18\b \x01(\x04R\x04term\x12\x14\n" +
-	"\x05epoch\x18\t \x01(\x04R\x05epoch\"C\n" +
+	"\x05epoch\x18\t \x01(\x04R\x05epoch\"W\n" +
 	"\vSnapshotAck\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x18\n" +
-	"\afailure\x18\x02 \x01(\tR\afailure\"@\n" +
+	"\afailure\x18\x02 \x01(\tR\afailure\x12\x12\n" +
+	"\x04done\x18\x03 \x01(\bR\x04done\"@\n" +
 	"\fSnapshotSent\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x06R\areplica\x12\x16\n" +
 	"\x06failed\x18\x02 \x01(\bR\x06failed\";\n" +
@@ -1528,19 +1482,19 @@ const file_broker_proto_rawDesc = "" +
 	"\acatalog\x18\x01 \x01(\v2\x0f.troupe.CatalogR\acatalogB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_broker_proto_rawDescOnce sync.Once
-	file_broker_proto_rawDescData []byte
+	file_troupemq_troupe_broker_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_broker_proto_rawDescData []byte
 )
 
-func file_broker_proto_rawDescGZIP() []byte {
-	file_broker_proto_rawDescOnce.Do(func() {
-		file_broker_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_broker_proto_rawDesc), len(file_broker_proto_rawDesc)))
+func file_troupemq_troupe_broker_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_broker_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_broker_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_broker_proto_rawDesc), len(file_troupemq_troupe_broker_proto_rawDesc)))
 	})
-	return file_broker_proto_rawDescData
+	return file_troupemq_troupe_broker_proto_rawDescData
 }
 
-var file_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
-var file_broker_proto_goTypes = []any{
+var file_troupemq_troupe_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_troupemq_troupe_broker_proto_goTypes = []any{
 	(*Tick)(nil),           // 0: troupe.Tick
 	(*Turn)(nil),           // 1: troupe.Turn
 	(*Alarm)(nil),          // 2: troupe.Alarm
@@ -1561,77 +1515,76 @@ var file_broker_proto_goTypes = []any{
 	(*LinkChanged)(nil),    // 17: troupe.LinkChanged
 	(*Stand)(nil),          // 18: troupe.Stand
 	(*Reopen)(nil),         // 19: troupe.Reopen
-	(*Fault)(nil),          // 20: troupe.Fault
-	(*ReplicaChanged)(nil), // 21: troupe.ReplicaChanged
-	(*SnapshotChunk)(nil),  // 22: troupe.SnapshotChunk
-	(*SnapshotAck)(nil),    // 23: troupe.SnapshotAck
-	(*SnapshotSent)(nil),   // 24: troupe.SnapshotSent
-	(*CatalogApplied)(nil), // 25: troupe.CatalogApplied
-	nil,                    // 26: troupe.QueueState.GroupsEntry
-	nil,                    // 27: troupe.GroupState.LeasesEntry
-	(*Request)(nil),        // 28: troupe.Request
-	(*actor.PID)(nil),      // 29: actor.PID
-	(*Replies)(nil),        // 30: troupe.Replies
-	(*StateImage)(nil),     // 31: troupe.StateImage
-	(*Reply)(nil),          // 32: troupe.Reply
-	(*Fork)(nil),           // 33: troupe.Fork
-	(*Filter)(nil),         // 34: troupe.Filter
-	(*GroupView)(nil),      // 35: troupe.GroupView
-	(*HeldImage)(nil),      // 36: troupe.HeldImage
-	(*Catalog)(nil),        // 37: troupe.Catalog
-	(*Leases)(nil),         // 38: troupe.Leases
+	(*ReplicaChanged)(nil), // 20: troupe.ReplicaChanged
+	(*SnapshotChunk)(nil),  // 21: troupe.SnapshotChunk
+	(*SnapshotAck)(nil),    // 22: troupe.SnapshotAck
+	(*SnapshotSent)(nil),   // 23: troupe.SnapshotSent
+	(*CatalogApplied)(nil), // 24: troupe.CatalogApplied
+	nil,                    // 25: troupe.QueueState.GroupsEntry
+	nil,                    // 26: troupe.GroupState.LeasesEntry
+	(*Request)(nil),        // 27: troupe.Request
+	(*actor.PID)(nil),      // 28: actor.PID
+	(*Replies)(nil),        // 29: troupe.Replies
+	(*StateImage)(nil),     // 30: troupe.StateImage
+	(*Failure)(nil),        // 31: troupe.Failure
+	(*Fork)(nil),           // 32: troupe.Fork
+	(*Filter)(nil),         // 33: troupe.Filter
+	(*GroupView)(nil),      // 34: troupe.GroupView
+	(*HeldImage)(nil),      // 35: troupe.HeldImage
+	(*Catalog)(nil),        // 36: troupe.Catalog
+	(*Leases)(nil),         // 37: troupe.Leases
 }
-var file_broker_proto_depIdxs = []int32{
-	28, // 0: troupe.Admitted.request:type_name -> troupe.Request
+var file_troupemq_troupe_broker_proto_depIdxs = []int32{
+	27, // 0: troupe.Admitted.request:type_name -> troupe.Request
 	7,  // 1: troupe.Answers.answers:type_name -> troupe.Answer
-	29, // 2: troupe.Answer.to:type_name -> actor.PID
-	30, // 3: troupe.Answer.replies:type_name -> troupe.Replies
-	31, // 4: troupe.StateCopy.image:type_name -> troupe.StateImage
-	29, // 5: troupe.Watch.watcher:type_name -> actor.PID
-	32, // 6: troupe.QueueState.refusal:type_name -> troupe.Reply
-	33, // 7: troupe.QueueState.forks:type_name -> troupe.Fork
-	26, // 8: troupe.QueueState.groups:type_name -> troupe.QueueState.GroupsEntry
-	34, // 9: troupe.Readers.filters:type_name -> troupe.Filter
-	35, // 10: troupe.GroupState.view:type_name -> troupe.GroupView
-	27, // 11: troupe.GroupState.leases:type_name -> troupe.GroupState.LeasesEntry
-	36, // 12: troupe.HeldChanged.image:type_name -> troupe.HeldImage
-	29, // 13: troupe.Fault.from:type_name -> actor.PID
-	29, // 14: troupe.SnapshotChunk.sender:type_name -> actor.PID
-	37, // 15: troupe.CatalogApplied.catalog:type_name -> troupe.Catalog
-	13, // 16: troupe.QueueState.GroupsEntry.value:type_name -> troupe.Readers
-	38, // 17: troupe.GroupState.LeasesEntry.value:type_name -> troupe.Leases
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	28, // 2: troupe.Answer.to:type_name -> actor.PID
+	29, // 3: troupe.Answer.replies:type_name -> troupe.Replies
+	30, // 4: troupe.StateCopy.image:type_name -> troupe.StateImage
+	28, // 5: troupe.Watch.watcher:type_name -> actor.PID
+	31, // 6: troupe.QueueState.refusal:type_name -> troupe.Failure
+	32, // 7: troupe.QueueState.forks:type_name -> troupe.Fork
+	25, // 8: troupe.QueueState.groups:type_name -> troupe.QueueState.GroupsEntry
+	33, // 9: troupe.Readers.filters:type_name -> troupe.Filter
+	34, // 10: troupe.GroupState.view:type_name -> troupe.GroupView
+	26, // 11: troupe.GroupState.leases:type_name -> troupe.GroupState.LeasesEntry
+	35, // 12: troupe.HeldChanged.image:type_name -> troupe.HeldImage
+	28, // 13: troupe.SnapshotChunk.sender:type_name -> actor.PID
+	36, // 14: troupe.CatalogApplied.catalog:type_name -> troupe.Catalog
+	13, // 15: troupe.QueueState.GroupsEntry.value:type_name -> troupe.Readers
+	37, // 16: troupe.GroupState.LeasesEntry.value:type_name -> troupe.Leases
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
-func init() { file_broker_proto_init() }
-func file_broker_proto_init() {
-	if File_broker_proto != nil {
+func init() { file_troupemq_troupe_broker_proto_init() }
+func file_troupemq_troupe_broker_proto_init() {
+	if File_troupemq_troupe_broker_proto != nil {
 		return
 	}
-	file_catalog_proto_init()
-	file_group_proto_init()
-	file_queue_proto_init()
-	file_request_proto_init()
-	file_state_proto_init()
+	file_troupemq_troupe_catalog_proto_init()
+	file_troupemq_troupe_failure_proto_init()
+	file_troupemq_troupe_group_proto_init()
+	file_troupemq_troupe_queue_proto_init()
+	file_troupemq_troupe_request_proto_init()
+	file_troupemq_troupe_state_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_broker_proto_rawDesc), len(file_broker_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_broker_proto_rawDesc), len(file_troupemq_troupe_broker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_broker_proto_goTypes,
-		DependencyIndexes: file_broker_proto_depIdxs,
-		MessageInfos:      file_broker_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_broker_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_broker_proto_depIdxs,
+		MessageInfos:      file_troupemq_troupe_broker_proto_msgTypes,
 	}.Build()
-	File_broker_proto = out.File
-	file_broker_proto_goTypes = nil
-	file_broker_proto_depIdxs = nil
+	File_troupemq_troupe_broker_proto = out.File
+	file_troupemq_troupe_broker_proto_goTypes = nil
+	file_troupemq_troupe_broker_proto_depIdxs = nil
 }

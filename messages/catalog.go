@@ -45,6 +45,9 @@ func Remove[T Named](entries []T, names ...string) []T {
 	return slices.DeleteFunc(slices.Clone(entries), func(entry T) bool { return slices.Contains(names, entry.GetName()) })
 }
 
+// CheckBroker returns a failure unless name can name a broker group.
+func CheckBroker(name string) error { return checkName("broker group", name, MaxTopicName) }
+
 // GroupTopic returns the settings of a retry or dead-letter topic: queue n lives in broker group n.
 func GroupTopic(name string, brokers int) *Topic {
 	topic := &Topic{Name: name, WriteQueues: uint32(brokers), Placement: make([]uint32, brokers)}
@@ -73,4 +76,13 @@ func (m *Membership) Voters() int {
 		}
 	}
 	return voters
+}
+
+// MissingReplicas lists the nodes that the layout wants in a broker group, and that are not in it in that role.
+func MissingReplicas(wanted *BrokerLayout, actual *Membership) []string {
+	return slices.DeleteFunc(slices.Concat(wanted.Voters, wanted.Learners), func(node string) bool {
+		return slices.ContainsFunc(actual.GetReplicas(), func(member *ReplicaMember) bool {
+			return member.Node == node && member.Voter == slices.Contains(wanted.Voters, node)
+		})
+	})
 }

@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: catalog.proto
+// source: troupemq/troupe/catalog.proto
 
 package messages
 
@@ -24,7 +24,7 @@ const (
 // Catalog is the cluster-wide settings. Broker group 0 decides them; the others log copies.
 type Catalog struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Rises with every change, and follows the clock so that it is not reused after a lost tail.
+	// Rises with every change, and is not reused even after a lost tail.
 	Version uint64  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	Layout  *Layout `protobuf:"bytes,2,opt,name=layout,proto3" json:"layout,omitempty"`
 	// Sorted by name.
@@ -39,7 +39,7 @@ type Catalog struct {
 
 func (x *Catalog) Reset() {
 	*x = Catalog{}
-	mi := &file_catalog_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_catalog_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -51,7 +51,7 @@ func (x *Catalog) String() string {
 func (*Catalog) ProtoMessage() {}
 
 func (x *Catalog) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_catalog_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -64,7 +64,7 @@ func (x *Catalog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Catalog.ProtoReflect.Descriptor instead.
 func (*Catalog) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_catalog_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Catalog) GetVersion() uint64 {
@@ -118,7 +118,7 @@ type CatalogChange struct {
 
 func (x *CatalogChange) Reset() {
 	*x = CatalogChange{}
-	mi := &file_catalog_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_catalog_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -130,7 +130,7 @@ func (x *CatalogChange) String() string {
 func (*CatalogChange) ProtoMessage() {}
 
 func (x *CatalogChange) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_catalog_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -143,7 +143,7 @@ func (x *CatalogChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogChange.ProtoReflect.Descriptor instead.
 func (*CatalogChange) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_catalog_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *CatalogChange) GetVersion() uint64 {
@@ -208,7 +208,7 @@ type Layout struct {
 
 func (x *Layout) Reset() {
 	*x = Layout{}
-	mi := &file_catalog_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_catalog_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -220,7 +220,7 @@ func (x *Layout) String() string {
 func (*Layout) ProtoMessage() {}
 
 func (x *Layout) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_catalog_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -233,7 +233,7 @@ func (x *Layout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Layout.ProtoReflect.Descriptor instead.
 func (*Layout) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{2}
+	return file_troupemq_troupe_catalog_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Layout) GetClusterName() string {
@@ -299,7 +299,7 @@ type NodeLayout struct {
 
 func (x *NodeLayout) Reset() {
 	*x = NodeLayout{}
-	mi := &file_catalog_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_catalog_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -311,7 +311,7 @@ func (x *NodeLayout) String() string {
 func (*NodeLayout) ProtoMessage() {}
 
 func (x *NodeLayout) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_catalog_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -324,7 +324,7 @@ func (x *NodeLayout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLayout.ProtoReflect.Descriptor instead.
 func (*NodeLayout) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{3}
+	return file_troupemq_troupe_catalog_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *NodeLayout) GetName() string {
@@ -371,7 +371,7 @@ type BrokerLayout struct {
 
 func (x *BrokerLayout) Reset() {
 	*x = BrokerLayout{}
-	mi := &file_catalog_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_catalog_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -383,7 +383,7 @@ func (x *BrokerLayout) String() string {
 func (*BrokerLayout) ProtoMessage() {}
 
 func (x *BrokerLayout) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_catalog_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -396,7 +396,7 @@ func (x *BrokerLayout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrokerLayout.ProtoReflect.Descriptor instead.
 func (*BrokerLayout) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{4}
+	return file_troupemq_troupe_catalog_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *BrokerLayout) GetName() string {
@@ -446,7 +446,7 @@ type Membership struct {
 
 func (x *Membership) Reset() {
 	*x = Membership{}
-	mi := &file_catalog_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_catalog_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -458,7 +458,7 @@ func (x *Membership) String() string {
 func (*Membership) ProtoMessage() {}
 
 func (x *Membership) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_catalog_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -471,7 +471,7 @@ func (x *Membership) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Membership.ProtoReflect.Descriptor instead.
 func (*Membership) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{5}
+	return file_troupemq_troupe_catalog_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Membership) GetEpoch() uint64 {
@@ -500,7 +500,7 @@ type ReplicaMember struct {
 
 func (x *ReplicaMember) Reset() {
 	*x = ReplicaMember{}
-	mi := &file_catalog_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_catalog_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -512,7 +512,7 @@ func (x *ReplicaMember) String() string {
 func (*ReplicaMember) ProtoMessage() {}
 
 func (x *ReplicaMember) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_catalog_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -525,7 +525,7 @@ func (x *ReplicaMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaMember.ProtoReflect.Descriptor instead.
 func (*ReplicaMember) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{6}
+	return file_troupemq_troupe_catalog_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ReplicaMember) GetId() uint64 {
@@ -549,11 +549,11 @@ func (x *ReplicaMember) GetVoter() bool {
 	return false
 }
 
-var File_catalog_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_catalog_proto protoreflect.FileDescriptor
 
-const file_catalog_proto_rawDesc = "" +
+const file_troupemq_troupe_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\rcatalog.proto\x12\x06troupe\x1a\vgroup.proto\x1a\vtopic.proto\"\xc8\x01\n" +
+	"\x1dtroupemq/troupe/catalog.proto\x12\x06troupe\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/topic.proto\"\xc8\x01\n" +
 	"\aCatalog\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12&\n" +
 	"\x06layout\x18\x02 \x01(\v2\x0e.troupe.LayoutR\x06layout\x12%\n" +
@@ -598,19 +598,19 @@ const file_catalog_proto_rawDesc = "" +
 	"\x05voter\x18\x03 \x01(\bR\x05voterB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_catalog_proto_rawDescOnce sync.Once
-	file_catalog_proto_rawDescData []byte
+	file_troupemq_troupe_catalog_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_catalog_proto_rawDescData []byte
 )
 
-func file_catalog_proto_rawDescGZIP() []byte {
-	file_catalog_proto_rawDescOnce.Do(func() {
-		file_catalog_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_catalog_proto_rawDesc), len(file_catalog_proto_rawDesc)))
+func file_troupemq_troupe_catalog_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_catalog_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_catalog_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_catalog_proto_rawDesc), len(file_troupemq_troupe_catalog_proto_rawDesc)))
 	})
-	return file_catalog_proto_rawDescData
+	return file_troupemq_troupe_catalog_proto_rawDescData
 }
 
-var file_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
-var file_catalog_proto_goTypes = []any{
+var file_troupemq_troupe_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_troupemq_troupe_catalog_proto_goTypes = []any{
 	(*Catalog)(nil),       // 0: troupe.Catalog
 	(*CatalogChange)(nil), // 1: troupe.CatalogChange
 	(*Layout)(nil),        // 2: troupe.Layout
@@ -621,7 +621,7 @@ var file_catalog_proto_goTypes = []any{
 	(*Topic)(nil),         // 7: troupe.Topic
 	(*GroupSettings)(nil), // 8: troupe.GroupSettings
 }
-var file_catalog_proto_depIdxs = []int32{
+var file_troupemq_troupe_catalog_proto_depIdxs = []int32{
 	2, // 0: troupe.Catalog.layout:type_name -> troupe.Layout
 	7, // 1: troupe.Catalog.topics:type_name -> troupe.Topic
 	8, // 2: troupe.Catalog.groups:type_name -> troupe.GroupSettings
@@ -638,28 +638,28 @@ var file_catalog_proto_depIdxs = []int32{
 	0, // [0:9] is the sub-list for field type_name
 }
 
-func init() { file_catalog_proto_init() }
-func file_catalog_proto_init() {
-	if File_catalog_proto != nil {
+func init() { file_troupemq_troupe_catalog_proto_init() }
+func file_troupemq_troupe_catalog_proto_init() {
+	if File_troupemq_troupe_catalog_proto != nil {
 		return
 	}
-	file_group_proto_init()
-	file_topic_proto_init()
+	file_troupemq_troupe_group_proto_init()
+	file_troupemq_troupe_topic_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_catalog_proto_rawDesc), len(file_catalog_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_catalog_proto_rawDesc), len(file_troupemq_troupe_catalog_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_catalog_proto_goTypes,
-		DependencyIndexes: file_catalog_proto_depIdxs,
-		MessageInfos:      file_catalog_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_catalog_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_catalog_proto_depIdxs,
+		MessageInfos:      file_troupemq_troupe_catalog_proto_msgTypes,
 	}.Build()
-	File_catalog_proto = out.File
-	file_catalog_proto_goTypes = nil
-	file_catalog_proto_depIdxs = nil
+	File_troupemq_troupe_catalog_proto = out.File
+	file_troupemq_troupe_catalog_proto_goTypes = nil
+	file_troupemq_troupe_catalog_proto_depIdxs = nil
 }

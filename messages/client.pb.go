@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: client.proto
+// source: troupemq/troupe/client.proto
 
 package messages
 
@@ -30,7 +30,7 @@ type SendsQueued struct {
 
 func (x *SendsQueued) Reset() {
 	*x = SendsQueued{}
-	mi := &file_client_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_client_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -42,7 +42,7 @@ func (x *SendsQueued) String() string {
 func (*SendsQueued) ProtoMessage() {}
 
 func (x *SendsQueued) ProtoReflect() protoreflect.Message {
-	mi := &file_client_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_client_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -55,7 +55,7 @@ func (x *SendsQueued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendsQueued.ProtoReflect.Descriptor instead.
 func (*SendsQueued) Descriptor() ([]byte, []int) {
-	return file_client_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_client_proto_rawDescGZIP(), []int{0}
 }
 
 // RouteChanged says that a topic's route, or with no topic the list of broker groups, has changed.
@@ -68,7 +68,7 @@ type RouteChanged struct {
 
 func (x *RouteChanged) Reset() {
 	*x = RouteChanged{}
-	mi := &file_client_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_client_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -80,7 +80,7 @@ func (x *RouteChanged) String() string {
 func (*RouteChanged) ProtoMessage() {}
 
 func (x *RouteChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_client_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_client_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -93,7 +93,7 @@ func (x *RouteChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RouteChanged.ProtoReflect.Descriptor instead.
 func (*RouteChanged) Descriptor() ([]byte, []int) {
-	return file_client_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_client_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *RouteChanged) GetTopic() string {
@@ -112,7 +112,7 @@ type ClientAlarm struct {
 
 func (x *ClientAlarm) Reset() {
 	*x = ClientAlarm{}
-	mi := &file_client_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_client_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -124,7 +124,7 @@ func (x *ClientAlarm) String() string {
 func (*ClientAlarm) ProtoMessage() {}
 
 func (x *ClientAlarm) ProtoReflect() protoreflect.Message {
-	mi := &file_client_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_client_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -137,7 +137,7 @@ func (x *ClientAlarm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClientAlarm.ProtoReflect.Descriptor instead.
 func (*ClientAlarm) Descriptor() ([]byte, []int) {
-	return file_client_proto_rawDescGZIP(), []int{2}
+	return file_troupemq_troupe_client_proto_rawDescGZIP(), []int{2}
 }
 
 // WindowChanged tells a ProcessQueue that its window has room again, has a failed message, or has moved.
@@ -149,7 +149,7 @@ type WindowChanged struct {
 
 func (x *WindowChanged) Reset() {
 	*x = WindowChanged{}
-	mi := &file_client_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_client_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -161,7 +161,7 @@ func (x *WindowChanged) String() string {
 func (*WindowChanged) ProtoMessage() {}
 
 func (x *WindowChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_client_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_client_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -174,7 +174,7 @@ func (x *WindowChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WindowChanged.ProtoReflect.Descriptor instead.
 func (*WindowChanged) Descriptor() ([]byte, []int) {
-	return file_client_proto_rawDescGZIP(), []int{3}
+	return file_troupemq_troupe_client_proto_rawDescGZIP(), []int{3}
 }
 
 // ProgressMade tells a Rebalancer that some queues have progress to commit or leases to give up.
@@ -186,7 +186,7 @@ type ProgressMade struct {
 
 func (x *ProgressMade) Reset() {
 	*x = ProgressMade{}
-	mi := &file_client_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_client_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -198,7 +198,7 @@ func (x *ProgressMade) String() string {
 func (*ProgressMade) ProtoMessage() {}
 
 func (x *ProgressMade) ProtoReflect() protoreflect.Message {
-	mi := &file_client_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_client_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -211,7 +211,7 @@ func (x *ProgressMade) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgressMade.ProtoReflect.Descriptor instead.
 func (*ProgressMade) Descriptor() ([]byte, []int) {
-	return file_client_proto_rawDescGZIP(), []int{4}
+	return file_troupemq_troupe_client_proto_rawDescGZIP(), []int{4}
 }
 
 // SubscriptionsChanged tells a Rebalancer that its consumer wants other topics or filters, or is closing.
@@ -223,7 +223,7 @@ type SubscriptionsChanged struct {
 
 func (x *SubscriptionsChanged) Reset() {
 	*x = SubscriptionsChanged{}
-	mi := &file_client_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_client_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -235,7 +235,7 @@ func (x *SubscriptionsChanged) String() string {
 func (*SubscriptionsChanged) ProtoMessage() {}
 
 func (x *SubscriptionsChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_client_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_client_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -248,14 +248,14 @@ func (x *SubscriptionsChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionsChanged.ProtoReflect.Descriptor instead.
 func (*SubscriptionsChanged) Descriptor() ([]byte, []int) {
-	return file_client_proto_rawDescGZIP(), []int{5}
+	return file_troupemq_troupe_client_proto_rawDescGZIP(), []int{5}
 }
 
-var File_client_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_client_proto protoreflect.FileDescriptor
 
-const file_client_proto_rawDesc = "" +
+const file_troupemq_troupe_client_proto_rawDesc = "" +
 	"\n" +
-	"\fclient.proto\x12\x06troupe\"\r\n" +
+	"\x1ctroupemq/troupe/client.proto\x12\x06troupe\"\r\n" +
 	"\vSendsQueued\"$\n" +
 	"\fRouteChanged\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\"\r\n" +
@@ -265,19 +265,19 @@ const file_client_proto_rawDesc = "" +
 	"\x14SubscriptionsChangedB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_client_proto_rawDescOnce sync.Once
-	file_client_proto_rawDescData []byte
+	file_troupemq_troupe_client_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_client_proto_rawDescData []byte
 )
 
-func file_client_proto_rawDescGZIP() []byte {
-	file_client_proto_rawDescOnce.Do(func() {
-		file_client_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_client_proto_rawDesc), len(file_client_proto_rawDesc)))
+func file_troupemq_troupe_client_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_client_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_client_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_client_proto_rawDesc), len(file_troupemq_troupe_client_proto_rawDesc)))
 	})
-	return file_client_proto_rawDescData
+	return file_troupemq_troupe_client_proto_rawDescData
 }
 
-var file_client_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
-var file_client_proto_goTypes = []any{
+var file_troupemq_troupe_client_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_troupemq_troupe_client_proto_goTypes = []any{
 	(*SendsQueued)(nil),          // 0: troupe.SendsQueued
 	(*RouteChanged)(nil),         // 1: troupe.RouteChanged
 	(*ClientAlarm)(nil),          // 2: troupe.ClientAlarm
@@ -285,7 +285,7 @@ var file_client_proto_goTypes = []any{
 	(*ProgressMade)(nil),         // 4: troupe.ProgressMade
 	(*SubscriptionsChanged)(nil), // 5: troupe.SubscriptionsChanged
 }
-var file_client_proto_depIdxs = []int32{
+var file_troupemq_troupe_client_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for method output_type
 	0, // [0:0] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
@@ -293,26 +293,26 @@ var file_client_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for field type_name
 }
 
-func init() { file_client_proto_init() }
-func file_client_proto_init() {
-	if File_client_proto != nil {
+func init() { file_troupemq_troupe_client_proto_init() }
+func file_troupemq_troupe_client_proto_init() {
+	if File_troupemq_troupe_client_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_client_proto_rawDesc), len(file_client_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_client_proto_rawDesc), len(file_troupemq_troupe_client_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_client_proto_goTypes,
-		DependencyIndexes: file_client_proto_depIdxs,
-		MessageInfos:      file_client_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_client_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_client_proto_depIdxs,
+		MessageInfos:      file_troupemq_troupe_client_proto_msgTypes,
 	}.Build()
-	File_client_proto = out.File
-	file_client_proto_goTypes = nil
-	file_client_proto_depIdxs = nil
+	File_troupemq_troupe_client_proto = out.File
+	file_troupemq_troupe_client_proto_goTypes = nil
+	file_troupemq_troupe_client_proto_depIdxs = nil
 }

@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: cluster.proto
+// source: troupemq/troupe/cluster.proto
 
 package messages
 
@@ -44,7 +44,7 @@ type NodeReport struct {
 
 func (x *NodeReport) Reset() {
 	*x = NodeReport{}
-	mi := &file_cluster_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -56,7 +56,7 @@ func (x *NodeReport) String() string {
 func (*NodeReport) ProtoMessage() {}
 
 func (x *NodeReport) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -69,7 +69,7 @@ func (x *NodeReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeReport.ProtoReflect.Descriptor instead.
 func (*NodeReport) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *NodeReport) GetName() string {
@@ -159,27 +159,29 @@ type ReplicaReport struct {
 	LastIndex    uint64                 `protobuf:"varint,6,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
 	AppliedIndex uint64                 `protobuf:"varint,7,opt,name=applied_index,json=appliedIndex,proto3" json:"applied_index,omitempty"`
 	// The position after the last entry, and when the leader stamped the last applied one.
-	EndPosition uint64 `protobuf:"varint,8,opt,name=end_position,json=endPosition,proto3" json:"end_position,omitempty"`
-	AppliedMs   int64  `protobuf:"varint,9,opt,name=applied_ms,json=appliedMs,proto3" json:"applied_ms,omitempty"`
-	// Where the leader's log ended when this replica last heard from it.
-	LeaderEndPosition uint64      `protobuf:"varint,10,opt,name=leader_end_position,json=leaderEndPosition,proto3" json:"leader_end_position,omitempty"`
-	CatalogVersion    uint64      `protobuf:"varint,11,opt,name=catalog_version,json=catalogVersion,proto3" json:"catalog_version,omitempty"`
-	Membership        *Membership `protobuf:"bytes,12,opt,name=membership,proto3" json:"membership,omitempty"`
+	EndPosition    uint64      `protobuf:"varint,8,opt,name=end_position,json=endPosition,proto3" json:"end_position,omitempty"`
+	AppliedMs      int64       `protobuf:"varint,9,opt,name=applied_ms,json=appliedMs,proto3" json:"applied_ms,omitempty"`
+	Leader         uint64      `protobuf:"fixed64,10,opt,name=leader,proto3" json:"leader,omitempty"`
+	CatalogVersion uint64      `protobuf:"varint,11,opt,name=catalog_version,json=catalogVersion,proto3" json:"catalog_version,omitempty"`
+	Membership     *Membership `protobuf:"bytes,12,opt,name=membership,proto3" json:"membership,omitempty"`
 	// On the leader: the other replicas that are keeping up.
 	InStep []uint64 `protobuf:"fixed64,13,rep,packed,name=in_step,json=inStep,proto3" json:"in_step,omitempty"`
 	// Why the replica is not running, if it is not.
-	Failure       string `protobuf:"bytes,14,opt,name=failure,proto3" json:"failure,omitempty"`
-	Damaged       bool   `protobuf:"varint,15,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	Failure string `protobuf:"bytes,14,opt,name=failure,proto3" json:"failure,omitempty"`
+	Damaged bool   `protobuf:"varint,15,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	// The broker group's own port on this node.
 	ClientAddress string `protobuf:"bytes,16,opt,name=client_address,json=clientAddress,proto3" json:"client_address,omitempty"`
 	FreeBytes     uint64 `protobuf:"varint,17,opt,name=free_bytes,json=freeBytes,proto3" json:"free_bytes,omitempty"`
 	TotalBytes    uint64 `protobuf:"varint,18,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
+	// The leader has applied everything from before its term.
+	Serving       bool `protobuf:"varint,19,opt,name=serving,proto3" json:"serving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReplicaReport) Reset() {
 	*x = ReplicaReport{}
-	mi := &file_cluster_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -191,7 +193,7 @@ func (x *ReplicaReport) String() string {
 func (*ReplicaReport) ProtoMessage() {}
 
 func (x *ReplicaReport) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -204,7 +206,7 @@ func (x *ReplicaReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaReport.ProtoReflect.Descriptor instead.
 func (*ReplicaReport) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *ReplicaReport) GetBroker() uint32 {
@@ -270,9 +272,9 @@ func (x *ReplicaReport) GetAppliedMs() int64 {
 	return 0
 }
 
-func (x *ReplicaReport) GetLeaderEndPosition() uint64 {
+func (x *ReplicaReport) GetLeader() uint64 {
 	if x != nil {
-		return x.LeaderEndPosition
+		return x.Leader
 	}
 	return 0
 }
@@ -333,6 +335,13 @@ func (x *ReplicaReport) GetTotalBytes() uint64 {
 	return 0
 }
 
+func (x *ReplicaReport) GetServing() bool {
+	if x != nil {
+		return x.Serving
+	}
+	return false
+}
+
 // ClusterRequest inspects or changes the cluster. The reply is a ClusterStatus.
 type ClusterRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -352,7 +361,7 @@ type ClusterRequest struct {
 
 func (x *ClusterRequest) Reset() {
 	*x = ClusterRequest{}
-	mi := &file_cluster_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -364,7 +373,7 @@ func (x *ClusterRequest) String() string {
 func (*ClusterRequest) ProtoMessage() {}
 
 func (x *ClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -377,7 +386,7 @@ func (x *ClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterRequest.ProtoReflect.Descriptor instead.
 func (*ClusterRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{2}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ClusterRequest) GetKind() isClusterRequest_Kind {
@@ -504,7 +513,7 @@ type GetStatus struct {
 
 func (x *GetStatus) Reset() {
 	*x = GetStatus{}
-	mi := &file_cluster_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -516,7 +525,7 @@ func (x *GetStatus) String() string {
 func (*GetStatus) ProtoMessage() {}
 
 func (x *GetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -529,7 +538,7 @@ func (x *GetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatus.ProtoReflect.Descriptor instead.
 func (*GetStatus) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{3}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{3}
 }
 
 // DrainNode moves every replica off a node, or with undo lets it hold replicas again.
@@ -543,7 +552,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_cluster_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -555,7 +564,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -568,7 +577,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{4}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -595,7 +604,7 @@ type RemoveNode struct {
 
 func (x *RemoveNode) Reset() {
 	*x = RemoveNode{}
-	mi := &file_cluster_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -607,7 +616,7 @@ func (x *RemoveNode) String() string {
 func (*RemoveNode) ProtoMessage() {}
 
 func (x *RemoveNode) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -620,7 +629,7 @@ func (x *RemoveNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNode.ProtoReflect.Descriptor instead.
 func (*RemoveNode) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{5}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RemoveNode) GetNode() string {
@@ -640,7 +649,7 @@ type AddBroker struct {
 
 func (x *AddBroker) Reset() {
 	*x = AddBroker{}
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -652,7 +661,7 @@ func (x *AddBroker) String() string {
 func (*AddBroker) ProtoMessage() {}
 
 func (x *AddBroker) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -665,7 +674,7 @@ func (x *AddBroker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddBroker.ProtoReflect.Descriptor instead.
 func (*AddBroker) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{6}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AddBroker) GetName() string {
@@ -685,7 +694,7 @@ type MoveLeader struct {
 
 func (x *MoveLeader) Reset() {
 	*x = MoveLeader{}
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -697,7 +706,7 @@ func (x *MoveLeader) String() string {
 func (*MoveLeader) ProtoMessage() {}
 
 func (x *MoveLeader) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -710,7 +719,7 @@ func (x *MoveLeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MoveLeader.ProtoReflect.Descriptor instead.
 func (*MoveLeader) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{7}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *MoveLeader) GetBroker() uint32 {
@@ -737,7 +746,7 @@ type SetReplicas struct {
 
 func (x *SetReplicas) Reset() {
 	*x = SetReplicas{}
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -749,7 +758,7 @@ func (x *SetReplicas) String() string {
 func (*SetReplicas) ProtoMessage() {}
 
 func (x *SetReplicas) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -762,7 +771,7 @@ func (x *SetReplicas) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetReplicas.ProtoReflect.Descriptor instead.
 func (*SetReplicas) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{8}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SetReplicas) GetVoters() uint32 {
@@ -790,7 +799,7 @@ type Promote struct {
 
 func (x *Promote) Reset() {
 	*x = Promote{}
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -802,7 +811,7 @@ func (x *Promote) String() string {
 func (*Promote) ProtoMessage() {}
 
 func (x *Promote) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -815,7 +824,7 @@ func (x *Promote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Promote.ProtoReflect.Descriptor instead.
 func (*Promote) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{9}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Promote) GetBroker() uint32 {
@@ -845,7 +854,7 @@ type ClusterStatus struct {
 
 func (x *ClusterStatus) Reset() {
 	*x = ClusterStatus{}
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +866,7 @@ func (x *ClusterStatus) String() string {
 func (*ClusterStatus) ProtoMessage() {}
 
 func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +879,7 @@ func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStatus.ProtoReflect.Descriptor instead.
 func (*ClusterStatus) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{10}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ClusterStatus) GetLayout() *Layout {
@@ -906,7 +915,7 @@ type NodeStatus struct {
 
 func (x *NodeStatus) Reset() {
 	*x = NodeStatus{}
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -918,7 +927,7 @@ func (x *NodeStatus) String() string {
 func (*NodeStatus) ProtoMessage() {}
 
 func (x *NodeStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -931,7 +940,7 @@ func (x *NodeStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeStatus.ProtoReflect.Descriptor instead.
 func (*NodeStatus) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{11}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NodeStatus) GetReport() *NodeReport {
@@ -955,11 +964,11 @@ func (x *NodeStatus) GetSilentMs() int64 {
 	return 0
 }
 
-var File_cluster_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_cluster_proto protoreflect.FileDescriptor
 
-const file_cluster_proto_rawDesc = "" +
+const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\rcluster.proto\x12\x06troupe\x1a\rcatalog.proto\"\x96\x03\n" +
+	"\x1dtroupemq/troupe/cluster.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\"\x96\x03\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
@@ -974,7 +983,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\bstopping\x18\t \x01(\bR\bstopping\x12(\n" +
 	"\x10name_server_only\x18\n" +
 	" \x01(\bR\x0enameServerOnly\x12\x1b\n" +
-	"\tuptime_ms\x18\v \x01(\x03R\buptimeMs\"\xc2\x04\n" +
+	"\tuptime_ms\x18\v \x01(\x03R\buptimeMs\"\xc4\x04\n" +
 	"\rReplicaReport\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\rR\x06broker\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x14\n" +
@@ -986,9 +995,9 @@ const file_cluster_proto_rawDesc = "" +
 	"\rapplied_index\x18\a \x01(\x04R\fappliedIndex\x12!\n" +
 	"\fend_position\x18\b \x01(\x04R\vendPosition\x12\x1d\n" +
 	"\n" +
-	"applied_ms\x18\t \x01(\x03R\tappliedMs\x12.\n" +
-	"\x13leader_end_position\x18\n" +
-	" \x01(\x04R\x11leaderEndPosition\x12'\n" +
+	"applied_ms\x18\t \x01(\x03R\tappliedMs\x12\x16\n" +
+	"\x06leader\x18\n" +
+	" \x01(\x06R\x06leader\x12'\n" +
 	"\x0fcatalog_version\x18\v \x01(\x04R\x0ecatalogVersion\x122\n" +
 	"\n" +
 	"membership\x18\f \x01(\v2\x12.troupe.MembershipR\n" +
@@ -1000,7 +1009,8 @@ const file_cluster_proto_rawDesc = "" +
 	"\n" +
 	"free_bytes\x18\x11 \x01(\x04R\tfreeBytes\x12\x1f\n" +
 	"\vtotal_bytes\x18\x12 \x01(\x04R\n" +
-	"totalBytes\"\xf0\x02\n" +
+	"totalBytes\x12\x18\n" +
+	"\aserving\x18\x13 \x01(\bR\aserving\"\xf0\x02\n" +
 	"\x0eClusterRequest\x12+\n" +
 	"\x06status\x18\x01 \x01(\v2\x11.troupe.GetStatusH\x00R\x06status\x12)\n" +
 	"\x05drain\x18\x02 \x01(\v2\x11.troupe.DrainNodeH\x00R\x05drain\x12,\n" +
@@ -1042,19 +1052,19 @@ const file_cluster_proto_rawDesc = "" +
 	"\tsilent_ms\x18\x03 \x01(\x03R\bsilentMsB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_cluster_proto_rawDescOnce sync.Once
-	file_cluster_proto_rawDescData []byte
+	file_troupemq_troupe_cluster_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_cluster_proto_rawDescData []byte
 )
 
-func file_cluster_proto_rawDescGZIP() []byte {
-	file_cluster_proto_rawDescOnce.Do(func() {
-		file_cluster_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)))
+func file_troupemq_troupe_cluster_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_cluster_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_cluster_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_cluster_proto_rawDesc), len(file_troupemq_troupe_cluster_proto_rawDesc)))
 	})
-	return file_cluster_proto_rawDescData
+	return file_troupemq_troupe_cluster_proto_rawDescData
 }
 
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
-var file_cluster_proto_goTypes = []any{
+var file_troupemq_troupe_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_troupemq_troupe_cluster_proto_goTypes = []any{
 	(*NodeReport)(nil),     // 0: troupe.NodeReport
 	(*ReplicaReport)(nil),  // 1: troupe.ReplicaReport
 	(*ClusterRequest)(nil), // 2: troupe.ClusterRequest
@@ -1070,7 +1080,7 @@ var file_cluster_proto_goTypes = []any{
 	(*Membership)(nil),     // 12: troupe.Membership
 	(*Layout)(nil),         // 13: troupe.Layout
 }
-var file_cluster_proto_depIdxs = []int32{
+var file_troupemq_troupe_cluster_proto_depIdxs = []int32{
 	1,  // 0: troupe.NodeReport.replicas:type_name -> troupe.ReplicaReport
 	12, // 1: troupe.ReplicaReport.membership:type_name -> troupe.Membership
 	3,  // 2: troupe.ClusterRequest.status:type_name -> troupe.GetStatus
@@ -1090,13 +1100,13 @@ var file_cluster_proto_depIdxs = []int32{
 	0,  // [0:12] is the sub-list for field type_name
 }
 
-func init() { file_cluster_proto_init() }
-func file_cluster_proto_init() {
-	if File_cluster_proto != nil {
+func init() { file_troupemq_troupe_cluster_proto_init() }
+func file_troupemq_troupe_cluster_proto_init() {
+	if File_troupemq_troupe_cluster_proto != nil {
 		return
 	}
-	file_catalog_proto_init()
-	file_cluster_proto_msgTypes[2].OneofWrappers = []any{
+	file_troupemq_troupe_catalog_proto_init()
+	file_troupemq_troupe_cluster_proto_msgTypes[2].OneofWrappers = []any{
 		(*ClusterRequest_Status)(nil),
 		(*ClusterRequest_Drain)(nil),
 		(*ClusterRequest_Remove)(nil),
@@ -1109,17 +1119,17 @@ func file_cluster_proto_init() {
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_cluster_proto_rawDesc), len(file_troupemq_troupe_cluster_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_cluster_proto_goTypes,
-		DependencyIndexes: file_cluster_proto_depIdxs,
-		MessageInfos:      file_cluster_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_cluster_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_cluster_proto_depIdxs,
+		MessageInfos:      file_troupemq_troupe_cluster_proto_msgTypes,
 	}.Build()
-	File_cluster_proto = out.File
-	file_cluster_proto_goTypes = nil
-	file_cluster_proto_depIdxs = nil
+	File_troupemq_troupe_cluster_proto = out.File
+	file_troupemq_troupe_cluster_proto_goTypes = nil
+	file_troupemq_troupe_cluster_proto_depIdxs = nil
 }

@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: command.proto
+// source: troupemq/troupe/command.proto
 
 package messages
 
@@ -33,7 +33,7 @@ type Commands struct {
 
 func (x *Commands) Reset() {
 	*x = Commands{}
-	mi := &file_command_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -45,7 +45,7 @@ func (x *Commands) String() string {
 func (*Commands) ProtoMessage() {}
 
 func (x *Commands) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -58,7 +58,7 @@ func (x *Commands) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commands.ProtoReflect.Descriptor instead.
 func (*Commands) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Commands) GetCommands() []*Command {
@@ -87,6 +87,7 @@ type Command struct {
 	//	*Command_ChangeCursors
 	//	*Command_Unhold
 	//	*Command_Trims
+	//	*Command_Resume
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -94,7 +95,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_command_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -106,7 +107,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -119,7 +120,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Command) GetKind() isCommand_Kind {
@@ -201,6 +202,15 @@ func (x *Command) GetTrims() *Trims {
 	return nil
 }
 
+func (x *Command) GetResume() *Resume {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Resume); ok {
+			return x.Resume
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -238,6 +248,10 @@ type Command_Trims struct {
 	Trims *Trims `protobuf:"bytes,8,opt,name=trims,proto3,oneof"`
 }
 
+type Command_Resume struct {
+	Resume *Resume `protobuf:"bytes,9,opt,name=resume,proto3,oneof"`
+}
+
 func (*Command_Catalog) isCommand_Kind() {}
 
 func (*Command_OpenGroupTopic) isCommand_Kind() {}
@@ -254,23 +268,70 @@ func (*Command_Unhold) isCommand_Kind() {}
 
 func (*Command_Trims) isCommand_Kind() {}
 
+func (*Command_Resume) isCommand_Kind() {}
+
+// Resume is a leader's first command under async flush, or after it. It is synced. If the entries
+// before it were not, some may be gone, and a new era begins.
+type Resume struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Unsynced      bool                   `protobuf:"varint,1,opt,name=unsynced,proto3" json:"unsynced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resume) Reset() {
+	*x = Resume{}
+	mi := &file_troupemq_troupe_command_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resume) ProtoMessage() {}
+
+func (x *Resume) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_command_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resume.ProtoReflect.Descriptor instead.
+func (*Resume) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Resume) GetUnsynced() bool {
+	if x != nil {
+		return x.Unsynced
+	}
+	return false
+}
+
 // ProducerMark is a producer's latest send to a queue.
 type ProducerMark struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Producer uint64                 `protobuf:"fixed64,1,opt,name=producer,proto3" json:"producer,omitempty"`
-	TopicId  uint64                 `protobuf:"varint,2,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
-	Queue    uint32                 `protobuf:"varint,3,opt,name=queue,proto3" json:"queue,omitempty"`
-	Sequence uint64                 `protobuf:"varint,4,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	Sent     *Sent                  `protobuf:"bytes,5,opt,name=sent,proto3" json:"sent,omitempty"`
-	// Only in checkpoints; in the log it is the entry's time.
-	TimeMs        int64 `protobuf:"varint,6,opt,name=time_ms,json=timeMs,proto3" json:"time_ms,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Producer      uint64                 `protobuf:"fixed64,1,opt,name=producer,proto3" json:"producer,omitempty"`
+	TopicId       uint64                 `protobuf:"varint,2,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
+	Queue         uint32                 `protobuf:"varint,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	Sequence      uint64                 `protobuf:"varint,4,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Sent          *Sent                  `protobuf:"bytes,5,opt,name=sent,proto3" json:"sent,omitempty"`
+	TimeMs        int64                  `protobuf:"varint,6,opt,name=time_ms,json=timeMs,proto3" json:"time_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ProducerMark) Reset() {
 	*x = ProducerMark{}
-	mi := &file_command_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -282,7 +343,7 @@ func (x *ProducerMark) String() string {
 func (*ProducerMark) ProtoMessage() {}
 
 func (x *ProducerMark) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -295,7 +356,7 @@ func (x *ProducerMark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerMark.ProtoReflect.Descriptor instead.
 func (*ProducerMark) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{2}
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ProducerMark) GetProducer() uint64 {
@@ -354,7 +415,7 @@ type KeyMark struct {
 
 func (x *KeyMark) Reset() {
 	*x = KeyMark{}
-	mi := &file_command_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -366,7 +427,7 @@ func (x *KeyMark) String() string {
 func (*KeyMark) ProtoMessage() {}
 
 func (x *KeyMark) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -379,7 +440,7 @@ func (x *KeyMark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyMark.ProtoReflect.Descriptor instead.
 func (*KeyMark) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{3}
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *KeyMark) GetDigest() []byte {
@@ -414,7 +475,7 @@ type PutMember struct {
 
 func (x *PutMember) Reset() {
 	*x = PutMember{}
-	mi := &file_command_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -426,7 +487,7 @@ func (x *PutMember) String() string {
 func (*PutMember) ProtoMessage() {}
 
 func (x *PutMember) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -439,7 +500,7 @@ func (x *PutMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutMember.ProtoReflect.Descriptor instead.
 func (*PutMember) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{4}
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PutMember) GetGroup() string {
@@ -467,7 +528,7 @@ type RemoveMember struct {
 
 func (x *RemoveMember) Reset() {
 	*x = RemoveMember{}
-	mi := &file_command_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -479,7 +540,7 @@ func (x *RemoveMember) String() string {
 func (*RemoveMember) ProtoMessage() {}
 
 func (x *RemoveMember) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -492,7 +553,7 @@ func (x *RemoveMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMember.ProtoReflect.Descriptor instead.
 func (*RemoveMember) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{5}
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RemoveMember) GetGroup() string {
@@ -521,7 +582,7 @@ type ChangeCursors struct {
 
 func (x *ChangeCursors) Reset() {
 	*x = ChangeCursors{}
-	mi := &file_command_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -533,7 +594,7 @@ func (x *ChangeCursors) String() string {
 func (*ChangeCursors) ProtoMessage() {}
 
 func (x *ChangeCursors) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -546,7 +607,7 @@ func (x *ChangeCursors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeCursors.ProtoReflect.Descriptor instead.
 func (*ChangeCursors) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{6}
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ChangeCursors) GetGroup() string {
@@ -587,7 +648,7 @@ type CursorChange struct {
 
 func (x *CursorChange) Reset() {
 	*x = CursorChange{}
-	mi := &file_command_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -599,7 +660,7 @@ func (x *CursorChange) String() string {
 func (*CursorChange) ProtoMessage() {}
 
 func (x *CursorChange) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -612,7 +673,7 @@ func (x *CursorChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CursorChange.ProtoReflect.Descriptor instead.
 func (*CursorChange) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{7}
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CursorChange) GetTopic() string {
@@ -668,7 +729,7 @@ type Unhold struct {
 
 func (x *Unhold) Reset() {
 	*x = Unhold{}
-	mi := &file_command_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -680,7 +741,7 @@ func (x *Unhold) String() string {
 func (*Unhold) ProtoMessage() {}
 
 func (x *Unhold) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -693,7 +754,7 @@ func (x *Unhold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unhold.ProtoReflect.Descriptor instead.
 func (*Unhold) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{8}
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Unhold) GetTopicId() uint64 {
@@ -720,7 +781,7 @@ type Trims struct {
 
 func (x *Trims) Reset() {
 	*x = Trims{}
-	mi := &file_command_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +793,7 @@ func (x *Trims) String() string {
 func (*Trims) ProtoMessage() {}
 
 func (x *Trims) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +806,7 @@ func (x *Trims) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trims.ProtoReflect.Descriptor instead.
 func (*Trims) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{9}
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Trims) GetTrims() []*Trim {
@@ -766,7 +827,7 @@ type Trim struct {
 
 func (x *Trim) Reset() {
 	*x = Trim{}
-	mi := &file_command_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +839,7 @@ func (x *Trim) String() string {
 func (*Trim) ProtoMessage() {}
 
 func (x *Trim) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +852,7 @@ func (x *Trim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trim.ProtoReflect.Descriptor instead.
 func (*Trim) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{10}
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Trim) GetTopicId() uint64 {
@@ -815,14 +876,14 @@ func (x *Trim) GetMinOffset() uint64 {
 	return 0
 }
 
-var File_command_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_command_proto protoreflect.FileDescriptor
 
-const file_command_proto_rawDesc = "" +
+const file_troupemq_troupe_command_proto_rawDesc = "" +
 	"\n" +
-	"\rcommand.proto\x12\x06troupe\x1a\rcatalog.proto\x1a\vgroup.proto\x1a\vqueue.proto\"k\n" +
+	"\x1dtroupemq/troupe/command.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/queue.proto\"k\n" +
 	"\bCommands\x12+\n" +
 	"\bcommands\x18\x01 \x03(\v2\x0f.troupe.CommandR\bcommands\x122\n" +
-	"\tproducers\x18\x02 \x03(\v2\x14.troupe.ProducerMarkR\tproducers\"\xa8\x03\n" +
+	"\tproducers\x18\x02 \x03(\v2\x14.troupe.ProducerMarkR\tproducers\"\xd2\x03\n" +
 	"\aCommand\x121\n" +
 	"\acatalog\x18\x01 \x01(\v2\x15.troupe.CatalogChangeH\x00R\acatalog\x12*\n" +
 	"\x10open_group_topic\x18\x02 \x01(\tH\x00R\x0eopenGroupTopic\x124\n" +
@@ -832,8 +893,11 @@ const file_command_proto_rawDesc = "" +
 	"\rremove_member\x18\x05 \x01(\v2\x14.troupe.RemoveMemberH\x00R\fremoveMember\x12>\n" +
 	"\x0echange_cursors\x18\x06 \x01(\v2\x15.troupe.ChangeCursorsH\x00R\rchangeCursors\x12(\n" +
 	"\x06unhold\x18\a \x01(\v2\x0e.troupe.UnholdH\x00R\x06unhold\x12%\n" +
-	"\x05trims\x18\b \x01(\v2\r.troupe.TrimsH\x00R\x05trimsB\x06\n" +
-	"\x04kind\"\xb2\x01\n" +
+	"\x05trims\x18\b \x01(\v2\r.troupe.TrimsH\x00R\x05trims\x12(\n" +
+	"\x06resume\x18\t \x01(\v2\x0e.troupe.ResumeH\x00R\x06resumeB\x06\n" +
+	"\x04kind\"$\n" +
+	"\x06Resume\x12\x1a\n" +
+	"\bunsynced\x18\x01 \x01(\bR\bunsynced\"\xb2\x01\n" +
 	"\fProducerMark\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\x06R\bproducer\x12\x19\n" +
 	"\btopic_id\x18\x02 \x01(\x04R\atopicId\x12\x14\n" +
@@ -875,68 +939,70 @@ const file_command_proto_rawDesc = "" +
 	"min_offset\x18\x03 \x01(\x04R\tminOffsetB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_command_proto_rawDescOnce sync.Once
-	file_command_proto_rawDescData []byte
+	file_troupemq_troupe_command_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_command_proto_rawDescData []byte
 )
 
-func file_command_proto_rawDescGZIP() []byte {
-	file_command_proto_rawDescOnce.Do(func() {
-		file_command_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_command_proto_rawDesc), len(file_command_proto_rawDesc)))
+func file_troupemq_troupe_command_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_command_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_command_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_command_proto_rawDesc), len(file_troupemq_troupe_command_proto_rawDesc)))
 	})
-	return file_command_proto_rawDescData
+	return file_troupemq_troupe_command_proto_rawDescData
 }
 
-var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
-var file_command_proto_goTypes = []any{
+var file_troupemq_troupe_command_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_troupemq_troupe_command_proto_goTypes = []any{
 	(*Commands)(nil),      // 0: troupe.Commands
 	(*Command)(nil),       // 1: troupe.Command
-	(*ProducerMark)(nil),  // 2: troupe.ProducerMark
-	(*KeyMark)(nil),       // 3: troupe.KeyMark
-	(*PutMember)(nil),     // 4: troupe.PutMember
-	(*RemoveMember)(nil),  // 5: troupe.RemoveMember
-	(*ChangeCursors)(nil), // 6: troupe.ChangeCursors
-	(*CursorChange)(nil),  // 7: troupe.CursorChange
-	(*Unhold)(nil),        // 8: troupe.Unhold
-	(*Trims)(nil),         // 9: troupe.Trims
-	(*Trim)(nil),          // 10: troupe.Trim
-	(*CatalogChange)(nil), // 11: troupe.CatalogChange
-	(*Sent)(nil),          // 12: troupe.Sent
-	(*Receipt)(nil),       // 13: troupe.Receipt
-	(*Member)(nil),        // 14: troupe.Member
-	(*Progress)(nil),      // 15: troupe.Progress
+	(*Resume)(nil),        // 2: troupe.Resume
+	(*ProducerMark)(nil),  // 3: troupe.ProducerMark
+	(*KeyMark)(nil),       // 4: troupe.KeyMark
+	(*PutMember)(nil),     // 5: troupe.PutMember
+	(*RemoveMember)(nil),  // 6: troupe.RemoveMember
+	(*ChangeCursors)(nil), // 7: troupe.ChangeCursors
+	(*CursorChange)(nil),  // 8: troupe.CursorChange
+	(*Unhold)(nil),        // 9: troupe.Unhold
+	(*Trims)(nil),         // 10: troupe.Trims
+	(*Trim)(nil),          // 11: troupe.Trim
+	(*CatalogChange)(nil), // 12: troupe.CatalogChange
+	(*Sent)(nil),          // 13: troupe.Sent
+	(*Receipt)(nil),       // 14: troupe.Receipt
+	(*Member)(nil),        // 15: troupe.Member
+	(*Progress)(nil),      // 16: troupe.Progress
 }
-var file_command_proto_depIdxs = []int32{
+var file_troupemq_troupe_command_proto_depIdxs = []int32{
 	1,  // 0: troupe.Commands.commands:type_name -> troupe.Command
-	2,  // 1: troupe.Commands.producers:type_name -> troupe.ProducerMark
-	11, // 2: troupe.Command.catalog:type_name -> troupe.CatalogChange
-	3,  // 3: troupe.Command.remember_key:type_name -> troupe.KeyMark
-	4,  // 4: troupe.Command.put_member:type_name -> troupe.PutMember
-	5,  // 5: troupe.Command.remove_member:type_name -> troupe.RemoveMember
-	6,  // 6: troupe.Command.change_cursors:type_name -> troupe.ChangeCursors
-	8,  // 7: troupe.Command.unhold:type_name -> troupe.Unhold
-	9,  // 8: troupe.Command.trims:type_name -> troupe.Trims
-	12, // 9: troupe.ProducerMark.sent:type_name -> troupe.Sent
-	13, // 10: troupe.KeyMark.receipt:type_name -> troupe.Receipt
-	14, // 11: troupe.PutMember.member:type_name -> troupe.Member
-	7,  // 12: troupe.ChangeCursors.changes:type_name -> troupe.CursorChange
-	15, // 13: troupe.CursorChange.progress:type_name -> troupe.Progress
-	10, // 14: troupe.Trims.trims:type_name -> troupe.Trim
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	3,  // 1: troupe.Commands.producers:type_name -> troupe.ProducerMark
+	12, // 2: troupe.Command.catalog:type_name -> troupe.CatalogChange
+	4,  // 3: troupe.Command.remember_key:type_name -> troupe.KeyMark
+	5,  // 4: troupe.Command.put_member:type_name -> troupe.PutMember
+	6,  // 5: troupe.Command.remove_member:type_name -> troupe.RemoveMember
+	7,  // 6: troupe.Command.change_cursors:type_name -> troupe.ChangeCursors
+	9,  // 7: troupe.Command.unhold:type_name -> troupe.Unhold
+	10, // 8: troupe.Command.trims:type_name -> troupe.Trims
+	2,  // 9: troupe.Command.resume:type_name -> troupe.Resume
+	13, // 10: troupe.ProducerMark.sent:type_name -> troupe.Sent
+	14, // 11: troupe.KeyMark.receipt:type_name -> troupe.Receipt
+	15, // 12: troupe.PutMember.member:type_name -> troupe.Member
+	8,  // 13: troupe.ChangeCursors.changes:type_name -> troupe.CursorChange
+	16, // 14: troupe.CursorChange.progress:type_name -> troupe.Progress
+	11, // 15: troupe.Trims.trims:type_name -> troupe.Trim
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
-func init() { file_command_proto_init() }
-func file_command_proto_init() {
-	if File_command_proto != nil {
+func init() { file_troupemq_troupe_command_proto_init() }
+func file_troupemq_troupe_command_proto_init() {
+	if File_troupemq_troupe_command_proto != nil {
 		return
 	}
-	file_catalog_proto_init()
-	file_group_proto_init()
-	file_queue_proto_init()
-	file_command_proto_msgTypes[1].OneofWrappers = []any{
+	file_troupemq_troupe_catalog_proto_init()
+	file_troupemq_troupe_group_proto_init()
+	file_troupemq_troupe_queue_proto_init()
+	file_troupemq_troupe_command_proto_msgTypes[1].OneofWrappers = []any{
 		(*Command_Catalog)(nil),
 		(*Command_OpenGroupTopic)(nil),
 		(*Command_RememberKey)(nil),
@@ -945,23 +1011,24 @@ func file_command_proto_init() {
 		(*Command_ChangeCursors)(nil),
 		(*Command_Unhold)(nil),
 		(*Command_Trims)(nil),
+		(*Command_Resume)(nil),
 	}
-	file_command_proto_msgTypes[7].OneofWrappers = []any{}
+	file_troupemq_troupe_command_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_command_proto_rawDesc), len(file_command_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_command_proto_rawDesc), len(file_troupemq_troupe_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_command_proto_goTypes,
-		DependencyIndexes: file_command_proto_depIdxs,
-		MessageInfos:      file_command_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_command_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_command_proto_depIdxs,
+		MessageInfos:      file_troupemq_troupe_command_proto_msgTypes,
 	}.Build()
-	File_command_proto = out.File
-	file_command_proto_goTypes = nil
-	file_command_proto_depIdxs = nil
+	File_troupemq_troupe_command_proto = out.File
+	file_troupemq_troupe_command_proto_goTypes = nil
+	file_troupemq_troupe_command_proto_depIdxs = nil
 }

@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: connection.proto
+// source: troupemq/troupe/connection.proto
 
 package messages
 
@@ -32,7 +32,7 @@ type InputEnded struct {
 
 func (x *InputEnded) Reset() {
 	*x = InputEnded{}
-	mi := &file_connection_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_connection_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -44,7 +44,7 @@ func (x *InputEnded) String() string {
 func (*InputEnded) ProtoMessage() {}
 
 func (x *InputEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_connection_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_connection_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -57,7 +57,7 @@ func (x *InputEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputEnded.ProtoReflect.Descriptor instead.
 func (*InputEnded) Descriptor() ([]byte, []int) {
-	return file_connection_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_connection_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *InputEnded) GetFailure() *Failure {
@@ -76,7 +76,7 @@ type SweepRequests struct {
 
 func (x *SweepRequests) Reset() {
 	*x = SweepRequests{}
-	mi := &file_connection_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_connection_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -88,7 +88,7 @@ func (x *SweepRequests) String() string {
 func (*SweepRequests) ProtoMessage() {}
 
 func (x *SweepRequests) ProtoReflect() protoreflect.Message {
-	mi := &file_connection_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_connection_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -101,38 +101,38 @@ func (x *SweepRequests) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SweepRequests.ProtoReflect.Descriptor instead.
 func (*SweepRequests) Descriptor() ([]byte, []int) {
-	return file_connection_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_connection_proto_rawDescGZIP(), []int{1}
 }
 
-var File_connection_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_connection_proto protoreflect.FileDescriptor
 
-const file_connection_proto_rawDesc = "" +
+const file_troupemq_troupe_connection_proto_rawDesc = "" +
 	"\n" +
-	"\x10connection.proto\x12\x06troupe\x1a\rfailure.proto\"7\n" +
+	" troupemq/troupe/connection.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/failure.proto\"7\n" +
 	"\n" +
 	"InputEnded\x12)\n" +
 	"\afailure\x18\x01 \x01(\v2\x0f.troupe.FailureR\afailure\"\x0f\n" +
 	"\rSweepRequestsB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_connection_proto_rawDescOnce sync.Once
-	file_connection_proto_rawDescData []byte
+	file_troupemq_troupe_connection_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_connection_proto_rawDescData []byte
 )
 
-func file_connection_proto_rawDescGZIP() []byte {
-	file_connection_proto_rawDescOnce.Do(func() {
-		file_connection_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_connection_proto_rawDesc), len(file_connection_proto_rawDesc)))
+func file_troupemq_troupe_connection_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_connection_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_connection_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_connection_proto_rawDesc), len(file_troupemq_troupe_connection_proto_rawDesc)))
 	})
-	return file_connection_proto_rawDescData
+	return file_troupemq_troupe_connection_proto_rawDescData
 }
 
-var file_connection_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
-var file_connection_proto_goTypes = []any{
+var file_troupemq_troupe_connection_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_troupemq_troupe_connection_proto_goTypes = []any{
 	(*InputEnded)(nil),    // 0: troupe.InputEnded
 	(*SweepRequests)(nil), // 1: troupe.SweepRequests
 	(*Failure)(nil),       // 2: troupe.Failure
 }
-var file_connection_proto_depIdxs = []int32{
+var file_troupemq_troupe_connection_proto_depIdxs = []int32{
 	2, // 0: troupe.InputEnded.failure:type_name -> troupe.Failure
 	1, // [1:1] is the sub-list for method output_type
 	1, // [1:1] is the sub-list for method input_type
@@ -141,27 +141,27 @@ var file_connection_proto_depIdxs = []int32{
 	0, // [0:1] is the sub-list for field type_name
 }
 
-func init() { file_connection_proto_init() }
-func file_connection_proto_init() {
-	if File_connection_proto != nil {
+func init() { file_troupemq_troupe_connection_proto_init() }
+func file_troupemq_troupe_connection_proto_init() {
+	if File_troupemq_troupe_connection_proto != nil {
 		return
 	}
-	file_failure_proto_init()
+	file_troupemq_troupe_failure_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_connection_proto_rawDesc), len(file_connection_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_connection_proto_rawDesc), len(file_troupemq_troupe_connection_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_connection_proto_goTypes,
-		DependencyIndexes: file_connection_proto_depIdxs,
-		MessageInfos:      file_connection_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_connection_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_connection_proto_depIdxs,
+		MessageInfos:      file_troupemq_troupe_connection_proto_msgTypes,
 	}.Build()
-	File_connection_proto = out.File
-	file_connection_proto_goTypes = nil
-	file_connection_proto_depIdxs = nil
+	File_troupemq_troupe_connection_proto = out.File
+	file_troupemq_troupe_connection_proto_goTypes = nil
+	file_troupemq_troupe_connection_proto_depIdxs = nil
 }

@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: failure.proto
+// source: troupemq/troupe/failure.proto
 
 package messages
 
@@ -125,11 +125,11 @@ func (x Code) String() string {
 }
 
 func (Code) Descriptor() protoreflect.EnumDescriptor {
-	return file_failure_proto_enumTypes[0].Descriptor()
+	return file_troupemq_troupe_failure_proto_enumTypes[0].Descriptor()
 }
 
 func (Code) Type() protoreflect.EnumType {
-	return &file_failure_proto_enumTypes[0]
+	return &file_troupemq_troupe_failure_proto_enumTypes[0]
 }
 
 func (x Code) Number() protoreflect.EnumNumber {
@@ -138,7 +138,7 @@ func (x Code) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Code.Descriptor instead.
 func (Code) EnumDescriptor() ([]byte, []int) {
-	return file_failure_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_failure_proto_rawDescGZIP(), []int{0}
 }
 
 // Failure is an error that crosses mailboxes and sockets.
@@ -152,7 +152,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_failure_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_failure_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -164,7 +164,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_failure_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_failure_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -177,7 +177,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_failure_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_failure_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Failure) GetCode() Code {
@@ -194,11 +194,11 @@ func (x *Failure) GetMessage() string {
 	return ""
 }
 
-var File_failure_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_failure_proto protoreflect.FileDescriptor
 
-const file_failure_proto_rawDesc = "" +
+const file_troupemq_troupe_failure_proto_rawDesc = "" +
 	"\n" +
-	"\rfailure.proto\x12\x06troupe\"E\n" +
+	"\x1dtroupemq/troupe/failure.proto\x12\x06troupe\"E\n" +
 	"\aFailure\x12 \n" +
 	"\x04code\x18\x01 \x01(\x0e2\f.troupe.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage*\xea\x03\n" +
@@ -230,24 +230,24 @@ const file_failure_proto_rawDesc = "" +
 	"\x14CODE_UNAUTHENTICATED\x10\x16B%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_failure_proto_rawDescOnce sync.Once
-	file_failure_proto_rawDescData []byte
+	file_troupemq_troupe_failure_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_failure_proto_rawDescData []byte
 )
 
-func file_failure_proto_rawDescGZIP() []byte {
-	file_failure_proto_rawDescOnce.Do(func() {
-		file_failure_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_failure_proto_rawDesc), len(file_failure_proto_rawDesc)))
+func file_troupemq_troupe_failure_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_failure_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_failure_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_failure_proto_rawDesc), len(file_troupemq_troupe_failure_proto_rawDesc)))
 	})
-	return file_failure_proto_rawDescData
+	return file_troupemq_troupe_failure_proto_rawDescData
 }
 
-var file_failure_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_failure_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
-var file_failure_proto_goTypes = []any{
+var file_troupemq_troupe_failure_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_troupemq_troupe_failure_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_troupemq_troupe_failure_proto_goTypes = []any{
 	(Code)(0),       // 0: troupe.Code
 	(*Failure)(nil), // 1: troupe.Failure
 }
-var file_failure_proto_depIdxs = []int32{
+var file_troupemq_troupe_failure_proto_depIdxs = []int32{
 	0, // 0: troupe.Failure.code:type_name -> troupe.Code
 	1, // [1:1] is the sub-list for method output_type
 	1, // [1:1] is the sub-list for method input_type
@@ -256,27 +256,27 @@ var file_failure_proto_depIdxs = []int32{
 	0, // [0:1] is the sub-list for field type_name
 }
 
-func init() { file_failure_proto_init() }
-func file_failure_proto_init() {
-	if File_failure_proto != nil {
+func init() { file_troupemq_troupe_failure_proto_init() }
+func file_troupemq_troupe_failure_proto_init() {
+	if File_troupemq_troupe_failure_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_failure_proto_rawDesc), len(file_failure_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_failure_proto_rawDesc), len(file_troupemq_troupe_failure_proto_rawDesc)),
 			NumEnums:      1,
 			NumMessages:   1,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_failure_proto_goTypes,
-		DependencyIndexes: file_failure_proto_depIdxs,
-		EnumInfos:         file_failure_proto_enumTypes,
-		MessageInfos:      file_failure_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_failure_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_failure_proto_depIdxs,
+		EnumInfos:         file_troupemq_troupe_failure_proto_enumTypes,
+		MessageInfos:      file_troupemq_troupe_failure_proto_msgTypes,
 	}.Build()
-	File_failure_proto = out.File
-	file_failure_proto_goTypes = nil
-	file_failure_proto_depIdxs = nil
+	File_troupemq_troupe_failure_proto = out.File
+	file_troupemq_troupe_failure_proto_goTypes = nil
+	file_troupemq_troupe_failure_proto_depIdxs = nil
 }

@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: group.proto
+// source: troupemq/troupe/group.proto
 
 package messages
 
@@ -55,11 +55,11 @@ func (x Start) String() string {
 }
 
 func (Start) Descriptor() protoreflect.EnumDescriptor {
-	return file_group_proto_enumTypes[0].Descriptor()
+	return file_troupemq_troupe_group_proto_enumTypes[0].Descriptor()
 }
 
 func (Start) Type() protoreflect.EnumType {
-	return &file_group_proto_enumTypes[0]
+	return &file_troupemq_troupe_group_proto_enumTypes[0]
 }
 
 func (x Start) Number() protoreflect.EnumNumber {
@@ -68,7 +68,7 @@ func (x Start) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Start.Descriptor instead.
 func (Start) EnumDescriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{0}
 }
 
 type Verdict int32
@@ -106,11 +106,11 @@ func (x Verdict) String() string {
 }
 
 func (Verdict) Descriptor() protoreflect.EnumDescriptor {
-	return file_group_proto_enumTypes[1].Descriptor()
+	return file_troupemq_troupe_group_proto_enumTypes[1].Descriptor()
 }
 
 func (Verdict) Type() protoreflect.EnumType {
-	return &file_group_proto_enumTypes[1]
+	return &file_troupemq_troupe_group_proto_enumTypes[1]
 }
 
 func (x Verdict) Number() protoreflect.EnumNumber {
@@ -119,7 +119,7 @@ func (x Verdict) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Verdict.Descriptor instead.
 func (Verdict) EnumDescriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{1}
 }
 
 // Progress is how far a group has come in a queue: everything below offset is finished, and so is each range.
@@ -134,7 +134,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_group_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -146,7 +146,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -159,7 +159,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Progress) GetOffset() uint64 {
@@ -189,7 +189,7 @@ type Subscription struct {
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_group_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -201,7 +201,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -214,7 +214,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Subscription) GetTopic() string {
@@ -257,14 +257,16 @@ type Member struct {
 	Address string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	Orderly bool   `protobuf:"varint,5,opt,name=orderly,proto3" json:"orderly,omitempty"`
 	// The member's own limit on deliveries of a message; zero means none.
-	MaxAttempts   uint32 `protobuf:"varint,6,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
+	MaxAttempts uint32 `protobuf:"varint,6,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
+	// Names how the member shares out queues.
+	Strategy      string `protobuf:"bytes,7,opt,name=strategy,proto3" json:"strategy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_group_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -276,7 +278,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -289,7 +291,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{2}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Member) GetId() string {
@@ -334,6 +336,13 @@ func (x *Member) GetMaxAttempts() uint32 {
 	return 0
 }
 
+func (x *Member) GetStrategy() string {
+	if x != nil {
+		return x.Strategy
+	}
+	return ""
+}
+
 // GroupSettings is what an operator has set for a consumer group.
 type GroupSettings struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -347,7 +356,7 @@ type GroupSettings struct {
 
 func (x *GroupSettings) Reset() {
 	*x = GroupSettings{}
-	mi := &file_group_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -359,7 +368,7 @@ func (x *GroupSettings) String() string {
 func (*GroupSettings) ProtoMessage() {}
 
 func (x *GroupSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -372,7 +381,7 @@ func (x *GroupSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupSettings.ProtoReflect.Descriptor instead.
 func (*GroupSettings) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{3}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *GroupSettings) GetName() string {
@@ -411,7 +420,7 @@ type Heartbeat struct {
 
 func (x *Heartbeat) Reset() {
 	*x = Heartbeat{}
-	mi := &file_group_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -423,7 +432,7 @@ func (x *Heartbeat) String() string {
 func (*Heartbeat) ProtoMessage() {}
 
 func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -436,7 +445,7 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{4}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Heartbeat) GetGroup() string {
@@ -481,7 +490,7 @@ type MemberReport struct {
 
 func (x *MemberReport) Reset() {
 	*x = MemberReport{}
-	mi := &file_group_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -493,7 +502,7 @@ func (x *MemberReport) String() string {
 func (*MemberReport) ProtoMessage() {}
 
 func (x *MemberReport) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -506,7 +515,7 @@ func (x *MemberReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberReport.ProtoReflect.Descriptor instead.
 func (*MemberReport) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{5}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *MemberReport) GetSucceeded() uint64 {
@@ -548,7 +557,7 @@ type QueueReport struct {
 
 func (x *QueueReport) Reset() {
 	*x = QueueReport{}
-	mi := &file_group_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -560,7 +569,7 @@ func (x *QueueReport) String() string {
 func (*QueueReport) ProtoMessage() {}
 
 func (x *QueueReport) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -573,7 +582,7 @@ func (x *QueueReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueReport.ProtoReflect.Descriptor instead.
 func (*QueueReport) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{6}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *QueueReport) GetTopic() string {
@@ -638,7 +647,7 @@ type WatchGroup struct {
 
 func (x *WatchGroup) Reset() {
 	*x = WatchGroup{}
-	mi := &file_group_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -650,7 +659,7 @@ func (x *WatchGroup) String() string {
 func (*WatchGroup) ProtoMessage() {}
 
 func (x *WatchGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -663,7 +672,7 @@ func (x *WatchGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchGroup.ProtoReflect.Descriptor instead.
 func (*WatchGroup) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{7}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *WatchGroup) GetGroup() string {
@@ -715,7 +724,7 @@ type GroupView struct {
 
 func (x *GroupView) Reset() {
 	*x = GroupView{}
-	mi := &file_group_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +736,7 @@ func (x *GroupView) String() string {
 func (*GroupView) ProtoMessage() {}
 
 func (x *GroupView) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +749,7 @@ func (x *GroupView) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupView.ProtoReflect.Descriptor instead.
 func (*GroupView) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{8}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GroupView) GetVersion() uint64 {
@@ -798,7 +807,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_group_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -810,7 +819,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -823,7 +832,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{9}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Lease) GetTopic() string {
@@ -867,7 +876,7 @@ type Acquire struct {
 
 func (x *Acquire) Reset() {
 	*x = Acquire{}
-	mi := &file_group_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -879,7 +888,7 @@ func (x *Acquire) String() string {
 func (*Acquire) ProtoMessage() {}
 
 func (x *Acquire) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -892,7 +901,7 @@ func (x *Acquire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acquire.ProtoReflect.Descriptor instead.
 func (*Acquire) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{10}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Acquire) GetGroup() string {
@@ -926,7 +935,7 @@ type Leases struct {
 
 func (x *Leases) Reset() {
 	*x = Leases{}
-	mi := &file_group_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +947,7 @@ func (x *Leases) String() string {
 func (*Leases) ProtoMessage() {}
 
 func (x *Leases) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +960,7 @@ func (x *Leases) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leases.ProtoReflect.Descriptor instead.
 func (*Leases) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{11}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Leases) GetLeases() []*Lease {
@@ -980,7 +989,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_group_proto_msgTypes[12]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -992,7 +1001,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[12]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1005,7 +1014,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{12}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Commit) GetGroup() string {
@@ -1042,7 +1051,7 @@ type QueueCommit struct {
 
 func (x *QueueCommit) Reset() {
 	*x = QueueCommit{}
-	mi := &file_group_proto_msgTypes[13]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1054,7 +1063,7 @@ func (x *QueueCommit) String() string {
 func (*QueueCommit) ProtoMessage() {}
 
 func (x *QueueCommit) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[13]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1067,7 +1076,7 @@ func (x *QueueCommit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueCommit.ProtoReflect.Descriptor instead.
 func (*QueueCommit) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{13}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *QueueCommit) GetLease() *Lease {
@@ -1104,7 +1113,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_group_proto_msgTypes[14]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1116,7 +1125,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[14]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1129,7 +1138,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{14}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Leave) GetGroup() string {
@@ -1175,7 +1184,7 @@ type SendBack struct {
 
 func (x *SendBack) Reset() {
 	*x = SendBack{}
-	mi := &file_group_proto_msgTypes[15]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1187,7 +1196,7 @@ func (x *SendBack) String() string {
 func (*SendBack) ProtoMessage() {}
 
 func (x *SendBack) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[15]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1200,7 +1209,7 @@ func (x *SendBack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendBack.ProtoReflect.Descriptor instead.
 func (*SendBack) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{15}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SendBack) GetGroup() string {
@@ -1282,7 +1291,7 @@ type SentBack struct {
 
 func (x *SentBack) Reset() {
 	*x = SentBack{}
-	mi := &file_group_proto_msgTypes[16]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1294,7 +1303,7 @@ func (x *SentBack) String() string {
 func (*SentBack) ProtoMessage() {}
 
 func (x *SentBack) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[16]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1307,7 +1316,7 @@ func (x *SentBack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SentBack.ProtoReflect.Descriptor instead.
 func (*SentBack) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{16}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SentBack) GetDead() bool {
@@ -1317,11 +1326,11 @@ func (x *SentBack) GetDead() bool {
 	return false
 }
 
-var File_group_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_group_proto protoreflect.FileDescriptor
 
-const file_group_proto_rawDesc = "" +
+const file_troupemq_troupe_group_proto_rawDesc = "" +
 	"\n" +
-	"\vgroup.proto\x12\x06troupe\x1a\vqueue.proto\">\n" +
+	"\x1btroupemq/troupe/group.proto\x12\x06troupe\x1a\x1btroupemq/troupe/queue.proto\">\n" +
 	"\bProgress\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x1a\n" +
 	"\bfinished\x18\x02 \x03(\x04R\bfinished\"\xff\x01\n" +
@@ -1332,14 +1341,15 @@ const file_group_proto_rawDesc = "" +
 	"\rstart_offsets\x18\x04 \x03(\v2&.troupe.Subscription.StartOffsetsEntryR\fstartOffsets\x1a?\n" +
 	"\x11StartOffsetsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xc8\x01\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xe4\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12:\n" +
 	"\rsubscriptions\x18\x03 \x03(\v2\x14.troupe.SubscriptionR\rsubscriptions\x12\x18\n" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x18\n" +
 	"\aorderly\x18\x05 \x01(\bR\aorderly\x12!\n" +
-	"\fmax_attempts\x18\x06 \x01(\rR\vmaxAttempts\"^\n" +
+	"\fmax_attempts\x18\x06 \x01(\rR\vmaxAttempts\x12\x1a\n" +
+	"\bstrategy\x18\a \x01(\tR\bstrategy\"^\n" +
 	"\rGroupSettings\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06paused\x18\x02 \x01(\bR\x06paused\x12!\n" +
@@ -1426,20 +1436,20 @@ const file_group_proto_rawDesc = "" +
 	"\x10VERDICT_UNWANTED\x10\x02B%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_group_proto_rawDescOnce sync.Once
-	file_group_proto_rawDescData []byte
+	file_troupemq_troupe_group_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_group_proto_rawDescData []byte
 )
 
-func file_group_proto_rawDescGZIP() []byte {
-	file_group_proto_rawDescOnce.Do(func() {
-		file_group_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_group_proto_rawDesc), len(file_group_proto_rawDesc)))
+func file_troupemq_troupe_group_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_group_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_group_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_group_proto_rawDesc), len(file_troupemq_troupe_group_proto_rawDesc)))
 	})
-	return file_group_proto_rawDescData
+	return file_troupemq_troupe_group_proto_rawDescData
 }
 
-var file_group_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_group_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
-var file_group_proto_goTypes = []any{
+var file_troupemq_troupe_group_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_troupemq_troupe_group_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_troupemq_troupe_group_proto_goTypes = []any{
 	(Start)(0),            // 0: troupe.Start
 	(Verdict)(0),          // 1: troupe.Verdict
 	(*Progress)(nil),      // 2: troupe.Progress
@@ -1462,7 +1472,7 @@ var file_group_proto_goTypes = []any{
 	nil,                   // 19: troupe.Subscription.StartOffsetsEntry
 	(*Filter)(nil),        // 20: troupe.Filter
 }
-var file_group_proto_depIdxs = []int32{
+var file_troupemq_troupe_group_proto_depIdxs = []int32{
 	20, // 0: troupe.Subscription.filter:type_name -> troupe.Filter
 	0,  // 1: troupe.Subscription.start:type_name -> troupe.Start
 	19, // 2: troupe.Subscription.start_offsets:type_name -> troupe.Subscription.StartOffsetsEntry
@@ -1486,28 +1496,28 @@ var file_group_proto_depIdxs = []int32{
 	0,  // [0:16] is the sub-list for field type_name
 }
 
-func init() { file_group_proto_init() }
-func file_group_proto_init() {
-	if File_group_proto != nil {
+func init() { file_troupemq_troupe_group_proto_init() }
+func file_troupemq_troupe_group_proto_init() {
+	if File_troupemq_troupe_group_proto != nil {
 		return
 	}
-	file_queue_proto_init()
+	file_troupemq_troupe_queue_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_group_proto_rawDesc), len(file_group_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_group_proto_rawDesc), len(file_troupemq_troupe_group_proto_rawDesc)),
 			NumEnums:      2,
 			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_group_proto_goTypes,
-		DependencyIndexes: file_group_proto_depIdxs,
-		EnumInfos:         file_group_proto_enumTypes,
-		MessageInfos:      file_group_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_group_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_group_proto_depIdxs,
+		EnumInfos:         file_troupemq_troupe_group_proto_enumTypes,
+		MessageInfos:      file_troupemq_troupe_group_proto_msgTypes,
 	}.Build()
-	File_group_proto = out.File
-	file_group_proto_goTypes = nil
-	file_group_proto_depIdxs = nil
+	File_troupemq_troupe_group_proto = out.File
+	file_troupemq_troupe_group_proto_goTypes = nil
+	file_troupemq_troupe_group_proto_depIdxs = nil
 }

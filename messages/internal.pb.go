@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: internal.proto
+// source: troupemq/troupe/internal.proto
 
 package messages
 
@@ -34,7 +34,6 @@ type Internal struct {
 	//	*Internal_Led
 	//	*Internal_ChangeMembership
 	//	*Internal_Transfer
-	//	*Internal_Greet
 	Kind          isInternal_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -42,7 +41,7 @@ type Internal struct {
 
 func (x *Internal) Reset() {
 	*x = Internal{}
-	mi := &file_internal_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_internal_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -54,7 +53,7 @@ func (x *Internal) String() string {
 func (*Internal) ProtoMessage() {}
 
 func (x *Internal) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_internal_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -67,7 +66,7 @@ func (x *Internal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Internal.ProtoReflect.Descriptor instead.
 func (*Internal) Descriptor() ([]byte, []int) {
-	return file_internal_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_internal_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Internal) GetKind() isInternal_Kind {
@@ -149,15 +148,6 @@ func (x *Internal) GetTransfer() uint64 {
 	return 0
 }
 
-func (x *Internal) GetGreet() *NodeReport {
-	if x != nil {
-		if x, ok := x.Kind.(*Internal_Greet); ok {
-			return x.Greet
-		}
-	}
-	return nil
-}
-
 type isInternal_Kind interface {
 	isInternal_Kind()
 }
@@ -201,11 +191,6 @@ type Internal_Transfer struct {
 	Transfer uint64 `protobuf:"fixed64,8,opt,name=transfer,proto3,oneof"`
 }
 
-type Internal_Greet struct {
-	// Asks a node about itself; the reply is a ClusterStatus with its own report alone.
-	Greet *NodeReport `protobuf:"bytes,9,opt,name=greet,proto3,oneof"`
-}
-
 func (*Internal_Release) isInternal_Kind() {}
 
 func (*Internal_Trims) isInternal_Kind() {}
@@ -222,8 +207,6 @@ func (*Internal_ChangeMembership) isInternal_Kind() {}
 
 func (*Internal_Transfer) isInternal_Kind() {}
 
-func (*Internal_Greet) isInternal_Kind() {}
-
 type ReleaseHeld struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TopicId       uint64                 `protobuf:"varint,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
@@ -233,7 +216,7 @@ type ReleaseHeld struct {
 
 func (x *ReleaseHeld) Reset() {
 	*x = ReleaseHeld{}
-	mi := &file_internal_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_internal_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -245,7 +228,7 @@ func (x *ReleaseHeld) String() string {
 func (*ReleaseHeld) ProtoMessage() {}
 
 func (x *ReleaseHeld) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_internal_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -258,7 +241,7 @@ func (x *ReleaseHeld) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseHeld.ProtoReflect.Descriptor instead.
 func (*ReleaseHeld) Descriptor() ([]byte, []int) {
-	return file_internal_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_internal_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *ReleaseHeld) GetTopicId() uint64 {
@@ -279,7 +262,7 @@ type Led struct {
 
 func (x *Led) Reset() {
 	*x = Led{}
-	mi := &file_internal_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_internal_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -291,7 +274,7 @@ func (x *Led) String() string {
 func (*Led) ProtoMessage() {}
 
 func (x *Led) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_internal_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -304,7 +287,7 @@ func (x *Led) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Led.ProtoReflect.Descriptor instead.
 func (*Led) Descriptor() ([]byte, []int) {
-	return file_internal_proto_rawDescGZIP(), []int{2}
+	return file_troupemq_troupe_internal_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Led) GetBroker() uint32 {
@@ -328,11 +311,11 @@ func (x *Led) GetEpoch() uint64 {
 	return 0
 }
 
-var File_internal_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_internal_proto protoreflect.FileDescriptor
 
-const file_internal_proto_rawDesc = "" +
+const file_troupemq_troupe_internal_proto_rawDesc = "" +
 	"\n" +
-	"\x0einternal.proto\x12\x06troupe\x1a\rcatalog.proto\x1a\rcluster.proto\x1a\rcommand.proto\"\x95\x03\n" +
+	"\x1etroupemq/troupe/internal.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/command.proto\"\xe9\x02\n" +
 	"\bInternal\x12/\n" +
 	"\arelease\x18\x01 \x01(\v2\x13.troupe.ReleaseHeldH\x00R\arelease\x12%\n" +
 	"\x05trims\x18\x02 \x01(\v2\r.troupe.TrimsH\x00R\x05trims\x12'\n" +
@@ -341,8 +324,7 @@ const file_internal_proto_rawDesc = "" +
 	"\x05enrol\x18\x05 \x01(\v2\x12.troupe.NodeLayoutH\x00R\x05enrol\x12\x1f\n" +
 	"\x03led\x18\x06 \x01(\v2\v.troupe.LedH\x00R\x03led\x12A\n" +
 	"\x11change_membership\x18\a \x01(\v2\x12.troupe.MembershipH\x00R\x10changeMembership\x12\x1c\n" +
-	"\btransfer\x18\b \x01(\x06H\x00R\btransfer\x12*\n" +
-	"\x05greet\x18\t \x01(\v2\x12.troupe.NodeReportH\x00R\x05greetB\x06\n" +
+	"\btransfer\x18\b \x01(\x06H\x00R\btransferB\x06\n" +
 	"\x04kind\"(\n" +
 	"\vReleaseHeld\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\"G\n" +
@@ -352,19 +334,19 @@ const file_internal_proto_rawDesc = "" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epochB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_internal_proto_rawDescOnce sync.Once
-	file_internal_proto_rawDescData []byte
+	file_troupemq_troupe_internal_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_internal_proto_rawDescData []byte
 )
 
-func file_internal_proto_rawDescGZIP() []byte {
-	file_internal_proto_rawDescOnce.Do(func() {
-		file_internal_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_internal_proto_rawDesc), len(file_internal_proto_rawDesc)))
+func file_troupemq_troupe_internal_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_internal_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_internal_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_internal_proto_rawDesc), len(file_troupemq_troupe_internal_proto_rawDesc)))
 	})
-	return file_internal_proto_rawDescData
+	return file_troupemq_troupe_internal_proto_rawDescData
 }
 
-var file_internal_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
-var file_internal_proto_goTypes = []any{
+var file_troupemq_troupe_internal_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_troupemq_troupe_internal_proto_goTypes = []any{
 	(*Internal)(nil),    // 0: troupe.Internal
 	(*ReleaseHeld)(nil), // 1: troupe.ReleaseHeld
 	(*Led)(nil),         // 2: troupe.Led
@@ -373,9 +355,8 @@ var file_internal_proto_goTypes = []any{
 	(*Layout)(nil),      // 5: troupe.Layout
 	(*NodeLayout)(nil),  // 6: troupe.NodeLayout
 	(*Membership)(nil),  // 7: troupe.Membership
-	(*NodeReport)(nil),  // 8: troupe.NodeReport
 }
-var file_internal_proto_depIdxs = []int32{
+var file_troupemq_troupe_internal_proto_depIdxs = []int32{
 	1, // 0: troupe.Internal.release:type_name -> troupe.ReleaseHeld
 	3, // 1: troupe.Internal.trims:type_name -> troupe.Trims
 	4, // 2: troupe.Internal.adopt:type_name -> troupe.Catalog
@@ -383,23 +364,21 @@ var file_internal_proto_depIdxs = []int32{
 	6, // 4: troupe.Internal.enrol:type_name -> troupe.NodeLayout
 	2, // 5: troupe.Internal.led:type_name -> troupe.Led
 	7, // 6: troupe.Internal.change_membership:type_name -> troupe.Membership
-	8, // 7: troupe.Internal.greet:type_name -> troupe.NodeReport
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
-func init() { file_internal_proto_init() }
-func file_internal_proto_init() {
-	if File_internal_proto != nil {
+func init() { file_troupemq_troupe_internal_proto_init() }
+func file_troupemq_troupe_internal_proto_init() {
+	if File_troupemq_troupe_internal_proto != nil {
 		return
 	}
-	file_catalog_proto_init()
-	file_cluster_proto_init()
-	file_command_proto_init()
-	file_internal_proto_msgTypes[0].OneofWrappers = []any{
+	file_troupemq_troupe_catalog_proto_init()
+	file_troupemq_troupe_command_proto_init()
+	file_troupemq_troupe_internal_proto_msgTypes[0].OneofWrappers = []any{
 		(*Internal_Release)(nil),
 		(*Internal_Trims)(nil),
 		(*Internal_Adopt)(nil),
@@ -408,23 +387,22 @@ func file_internal_proto_init() {
 		(*Internal_Led)(nil),
 		(*Internal_ChangeMembership)(nil),
 		(*Internal_Transfer)(nil),
-		(*Internal_Greet)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_proto_rawDesc), len(file_internal_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_internal_proto_rawDesc), len(file_troupemq_troupe_internal_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_internal_proto_goTypes,
-		DependencyIndexes: file_internal_proto_depIdxs,
-		MessageInfos:      file_internal_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_internal_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_internal_proto_depIdxs,
+		MessageInfos:      file_troupemq_troupe_internal_proto_msgTypes,
 	}.Build()
-	File_internal_proto = out.File
-	file_internal_proto_goTypes = nil
-	file_internal_proto_depIdxs = nil
+	File_troupemq_troupe_internal_proto = out.File
+	file_troupemq_troupe_internal_proto_goTypes = nil
+	file_troupemq_troupe_internal_proto_depIdxs = nil
 }

@@ -30,12 +30,32 @@ const (
 	MaxFinishedRanges = 4096
 )
 
+// Limits on what a cluster keeps.
+const (
+	// MaxTopics limits the topics in the catalog.
+	MaxTopics = 100_000
+	// MaxGroups limits the consumer groups.
+	MaxGroups = 100_000
+	// MaxMembers limits the members of one consumer group.
+	MaxMembers = 10_000
+	// MaxSubscriptions limits the topics of one member.
+	MaxSubscriptions = 1024
+	// MaxMemberID limits the length of a member's ID and of its client ID.
+	MaxMemberID = 512
+	// MaxBrokers limits the broker groups.
+	MaxBrokers = 1024
+	// MaxIdempotencyKeys limits the keys that a broker group remembers; the oldest go first.
+	MaxIdempotencyKeys = 500_000
+)
+
 // Timing that clients and brokers must agree on.
 const (
 	// LeaseDuration is how long the broker keeps a silent member's leases.
 	LeaseDuration = 8 * time.Second
 	// SequenceWindow is how long the broker recognises a repeated send.
 	SequenceWindow = 5 * time.Minute
+	// IdempotencyWindow is how long the broker recognises an idempotency key, within MaxIdempotencyKeys.
+	IdempotencyWindow = 10 * time.Minute
 )
 
 // Wait returns how long the request may park.

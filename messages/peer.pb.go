@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: peer.proto
+// source: troupemq/troupe/peer.proto
 
 package messages
 
@@ -38,7 +38,7 @@ type RaftMessage struct {
 
 func (x *RaftMessage) Reset() {
 	*x = RaftMessage{}
-	mi := &file_peer_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_peer_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -50,7 +50,7 @@ func (x *RaftMessage) String() string {
 func (*RaftMessage) ProtoMessage() {}
 
 func (x *RaftMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_peer_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_peer_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -63,7 +63,7 @@ func (x *RaftMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaftMessage.ProtoReflect.Descriptor instead.
 func (*RaftMessage) Descriptor() ([]byte, []int) {
-	return file_peer_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_peer_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *RaftMessage) GetBroker() uint32 {
@@ -117,7 +117,7 @@ type PeerEnvelope struct {
 
 func (x *PeerEnvelope) Reset() {
 	*x = PeerEnvelope{}
-	mi := &file_peer_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_peer_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -129,7 +129,7 @@ func (x *PeerEnvelope) String() string {
 func (*PeerEnvelope) ProtoMessage() {}
 
 func (x *PeerEnvelope) ProtoReflect() protoreflect.Message {
-	mi := &file_peer_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_peer_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -142,7 +142,7 @@ func (x *PeerEnvelope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerEnvelope.ProtoReflect.Descriptor instead.
 func (*PeerEnvelope) Descriptor() ([]byte, []int) {
-	return file_peer_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_peer_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *PeerEnvelope) GetTarget() string {
@@ -179,7 +179,7 @@ type PeerHello struct {
 
 func (x *PeerHello) Reset() {
 	*x = PeerHello{}
-	mi := &file_peer_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_peer_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -191,7 +191,7 @@ func (x *PeerHello) String() string {
 func (*PeerHello) ProtoMessage() {}
 
 func (x *PeerHello) ProtoReflect() protoreflect.Message {
-	mi := &file_peer_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_peer_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -204,7 +204,7 @@ func (x *PeerHello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerHello.ProtoReflect.Descriptor instead.
 func (*PeerHello) Descriptor() ([]byte, []int) {
-	return file_peer_proto_rawDescGZIP(), []int{2}
+	return file_troupemq_troupe_peer_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *PeerHello) GetAddress() string {
@@ -221,12 +221,11 @@ func (x *PeerHello) GetLane() uint32 {
 	return 0
 }
 
-var File_peer_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_peer_proto protoreflect.FileDescriptor
 
-const file_peer_proto_rawDesc = "" +
+const file_troupemq_troupe_peer_proto_rawDesc = "" +
 	"\n" +
-	"\n" +
-	"peer.proto\x12\x06troupe\"w\n" +
+	"\x1atroupemq/troupe/peer.proto\x12\x06troupe\"w\n" +
 	"\vRaftMessage\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\rR\x06broker\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x12\n" +
@@ -242,24 +241,24 @@ const file_peer_proto_rawDesc = "" +
 	"\x04lane\x18\x02 \x01(\rR\x04laneB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_peer_proto_rawDescOnce sync.Once
-	file_peer_proto_rawDescData []byte
+	file_troupemq_troupe_peer_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_peer_proto_rawDescData []byte
 )
 
-func file_peer_proto_rawDescGZIP() []byte {
-	file_peer_proto_rawDescOnce.Do(func() {
-		file_peer_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_peer_proto_rawDesc), len(file_peer_proto_rawDesc)))
+func file_troupemq_troupe_peer_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_peer_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_peer_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_peer_proto_rawDesc), len(file_troupemq_troupe_peer_proto_rawDesc)))
 	})
-	return file_peer_proto_rawDescData
+	return file_troupemq_troupe_peer_proto_rawDescData
 }
 
-var file_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
-var file_peer_proto_goTypes = []any{
+var file_troupemq_troupe_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_troupemq_troupe_peer_proto_goTypes = []any{
 	(*RaftMessage)(nil),  // 0: troupe.RaftMessage
 	(*PeerEnvelope)(nil), // 1: troupe.PeerEnvelope
 	(*PeerHello)(nil),    // 2: troupe.PeerHello
 }
-var file_peer_proto_depIdxs = []int32{
+var file_troupemq_troupe_peer_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for method output_type
 	0, // [0:0] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
@@ -267,26 +266,26 @@ var file_peer_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for field type_name
 }
 
-func init() { file_peer_proto_init() }
-func file_peer_proto_init() {
-	if File_peer_proto != nil {
+func init() { file_troupemq_troupe_peer_proto_init() }
+func file_troupemq_troupe_peer_proto_init() {
+	if File_troupemq_troupe_peer_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_peer_proto_rawDesc), len(file_peer_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_peer_proto_rawDesc), len(file_troupemq_troupe_peer_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_peer_proto_goTypes,
-		DependencyIndexes: file_peer_proto_depIdxs,
-		MessageInfos:      file_peer_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_peer_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_peer_proto_depIdxs,
+		MessageInfos:      file_troupemq_troupe_peer_proto_msgTypes,
 	}.Build()
-	File_peer_proto = out.File
-	file_peer_proto_goTypes = nil
-	file_peer_proto_depIdxs = nil
+	File_troupemq_troupe_peer_proto = out.File
+	file_troupemq_troupe_peer_proto_goTypes = nil
+	file_troupemq_troupe_peer_proto_depIdxs = nil
 }

@@ -89,3 +89,10 @@ func (p Properties) Without(names ...string) Properties {
 	}
 	return kept
 }
+
+// Text makes arbitrary bytes fit both a property's value and a protobuf string: at most limit bytes
+// of valid UTF-8 without the separators.
+func Text(raw []byte, limit int) string {
+	text := strings.ToValidUTF8(string(raw[:min(len(raw), limit)]), "?")
+	return strings.NewReplacer(string(rune(nameEnd)), " ", string(rune(valueEnd)), " ").Replace(text)
+}

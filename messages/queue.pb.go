@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: queue.proto
+// source: troupemq/troupe/queue.proto
 
 package messages
 
@@ -51,11 +51,11 @@ func (x FilterType) String() string {
 }
 
 func (FilterType) Descriptor() protoreflect.EnumDescriptor {
-	return file_queue_proto_enumTypes[0].Descriptor()
+	return file_troupemq_troupe_queue_proto_enumTypes[0].Descriptor()
 }
 
 func (FilterType) Type() protoreflect.EnumType {
-	return &file_queue_proto_enumTypes[0]
+	return &file_troupemq_troupe_queue_proto_enumTypes[0]
 }
 
 func (x FilterType) Number() protoreflect.EnumNumber {
@@ -64,7 +64,7 @@ func (x FilterType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use FilterType.Descriptor instead.
 func (FilterType) EnumDescriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{0}
 }
 
 // Send stores the request's records in one queue: all of them, in order, or none.
@@ -86,7 +86,7 @@ type Send struct {
 
 func (x *Send) Reset() {
 	*x = Send{}
-	mi := &file_queue_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -98,7 +98,7 @@ func (x *Send) String() string {
 func (*Send) ProtoMessage() {}
 
 func (x *Send) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -111,7 +111,7 @@ func (x *Send) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Send.ProtoReflect.Descriptor instead.
 func (*Send) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Send) GetTopic() string {
@@ -152,7 +152,7 @@ type Sent struct {
 
 func (x *Sent) Reset() {
 	*x = Sent{}
-	mi := &file_queue_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -164,7 +164,7 @@ func (x *Sent) String() string {
 func (*Sent) ProtoMessage() {}
 
 func (x *Sent) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -177,7 +177,7 @@ func (x *Sent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sent.ProtoReflect.Descriptor instead.
 func (*Sent) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Sent) GetReceipts() []*Receipt {
@@ -207,7 +207,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_queue_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -219,7 +219,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -232,7 +232,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{2}
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Receipt) GetCount() uint32 {
@@ -304,7 +304,7 @@ type CancelDelay struct {
 
 func (x *CancelDelay) Reset() {
 	*x = CancelDelay{}
-	mi := &file_queue_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -316,7 +316,7 @@ func (x *CancelDelay) String() string {
 func (*CancelDelay) ProtoMessage() {}
 
 func (x *CancelDelay) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -329,7 +329,7 @@ func (x *CancelDelay) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelDelay.ProtoReflect.Descriptor instead.
 func (*CancelDelay) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{3}
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *CancelDelay) GetTopic() string {
@@ -364,7 +364,7 @@ type Filter struct {
 
 func (x *Filter) Reset() {
 	*x = Filter{}
-	mi := &file_queue_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -376,7 +376,7 @@ func (x *Filter) String() string {
 func (*Filter) ProtoMessage() {}
 
 func (x *Filter) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -389,7 +389,7 @@ func (x *Filter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Filter.ProtoReflect.Descriptor instead.
 func (*Filter) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{4}
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Filter) GetType() FilterType {
@@ -421,7 +421,7 @@ type Pull struct {
 	// With a group, the pull also returns what the group's other members subscribe to,
 	// and stays parked while the group is paused.
 	Group string `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
-	// The epoch in which the offset was learnt, from an earlier Pulled; zero if unknown. If a forced promotion
+	// The epoch in which the offset was learnt, from an earlier Pulled; zero if unknown. If a lost tail
 	// has since given the offset to another message, the answer is `moved`.
 	Epoch         uint64 `protobuf:"varint,9,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -430,7 +430,7 @@ type Pull struct {
 
 func (x *Pull) Reset() {
 	*x = Pull{}
-	mi := &file_queue_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -442,7 +442,7 @@ func (x *Pull) String() string {
 func (*Pull) ProtoMessage() {}
 
 func (x *Pull) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -455,7 +455,7 @@ func (x *Pull) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pull.ProtoReflect.Descriptor instead.
 func (*Pull) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{5}
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Pull) GetTopic() string {
@@ -538,7 +538,7 @@ type Pulled struct {
 
 func (x *Pulled) Reset() {
 	*x = Pulled{}
-	mi := &file_queue_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -550,7 +550,7 @@ func (x *Pulled) String() string {
 func (*Pulled) ProtoMessage() {}
 
 func (x *Pulled) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -563,7 +563,7 @@ func (x *Pulled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pulled.ProtoReflect.Descriptor instead.
 func (*Pulled) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{6}
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Pulled) GetNextOffset() uint64 {
@@ -620,7 +620,7 @@ type FindOffset struct {
 
 func (x *FindOffset) Reset() {
 	*x = FindOffset{}
-	mi := &file_queue_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -632,7 +632,7 @@ func (x *FindOffset) String() string {
 func (*FindOffset) ProtoMessage() {}
 
 func (x *FindOffset) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -645,7 +645,7 @@ func (x *FindOffset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindOffset.ProtoReflect.Descriptor instead.
 func (*FindOffset) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{7}
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *FindOffset) GetTopic() string {
@@ -680,7 +680,7 @@ type FoundOffset struct {
 
 func (x *FoundOffset) Reset() {
 	*x = FoundOffset{}
-	mi := &file_queue_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -692,7 +692,7 @@ func (x *FoundOffset) String() string {
 func (*FoundOffset) ProtoMessage() {}
 
 func (x *FoundOffset) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -705,7 +705,7 @@ func (x *FoundOffset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FoundOffset.ProtoReflect.Descriptor instead.
 func (*FoundOffset) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{8}
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *FoundOffset) GetOffset() uint64 {
@@ -740,7 +740,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_queue_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -752,7 +752,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -765,7 +765,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{9}
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Span) GetPosition() uint64 {
@@ -782,11 +782,11 @@ func (x *Span) GetSize() uint32 {
 	return 0
 }
 
-var File_queue_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_queue_proto protoreflect.FileDescriptor
 
-const file_queue_proto_rawDesc = "" +
+const file_troupemq_troupe_queue_proto_rawDesc = "" +
 	"\n" +
-	"\vqueue.proto\x12\x06troupe\"j\n" +
+	"\x1btroupemq/troupe/queue.proto\x12\x06troupe\"j\n" +
 	"\x04Send\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\rR\x05queue\x12\x1a\n" +
@@ -852,20 +852,20 @@ const file_queue_proto_rawDesc = "" +
 	"\x11FILTER_TYPE_SQL92\x10\x01B%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_queue_proto_rawDescOnce sync.Once
-	file_queue_proto_rawDescData []byte
+	file_troupemq_troupe_queue_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_queue_proto_rawDescData []byte
 )
 
-func file_queue_proto_rawDescGZIP() []byte {
-	file_queue_proto_rawDescOnce.Do(func() {
-		file_queue_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_queue_proto_rawDesc), len(file_queue_proto_rawDesc)))
+func file_troupemq_troupe_queue_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_queue_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_queue_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_queue_proto_rawDesc), len(file_troupemq_troupe_queue_proto_rawDesc)))
 	})
-	return file_queue_proto_rawDescData
+	return file_troupemq_troupe_queue_proto_rawDescData
 }
 
-var file_queue_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
-var file_queue_proto_goTypes = []any{
+var file_troupemq_troupe_queue_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_troupemq_troupe_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_troupemq_troupe_queue_proto_goTypes = []any{
 	(FilterType)(0),     // 0: troupe.FilterType
 	(*Send)(nil),        // 1: troupe.Send
 	(*Sent)(nil),        // 2: troupe.Sent
@@ -878,7 +878,7 @@ var file_queue_proto_goTypes = []any{
 	(*FoundOffset)(nil), // 9: troupe.FoundOffset
 	(*Span)(nil),        // 10: troupe.Span
 }
-var file_queue_proto_depIdxs = []int32{
+var file_troupemq_troupe_queue_proto_depIdxs = []int32{
 	3, // 0: troupe.Sent.receipts:type_name -> troupe.Receipt
 	0, // 1: troupe.Filter.type:type_name -> troupe.FilterType
 	5, // 2: troupe.Pull.filter:type_name -> troupe.Filter
@@ -889,27 +889,27 @@ var file_queue_proto_depIdxs = []int32{
 	0, // [0:3] is the sub-list for field type_name
 }
 
-func init() { file_queue_proto_init() }
-func file_queue_proto_init() {
-	if File_queue_proto != nil {
+func init() { file_troupemq_troupe_queue_proto_init() }
+func file_troupemq_troupe_queue_proto_init() {
+	if File_troupemq_troupe_queue_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_queue_proto_rawDesc), len(file_queue_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_queue_proto_rawDesc), len(file_troupemq_troupe_queue_proto_rawDesc)),
 			NumEnums:      1,
 			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_queue_proto_goTypes,
-		DependencyIndexes: file_queue_proto_depIdxs,
-		EnumInfos:         file_queue_proto_enumTypes,
-		MessageInfos:      file_queue_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_queue_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_queue_proto_depIdxs,
+		EnumInfos:         file_troupemq_troupe_queue_proto_enumTypes,
+		MessageInfos:      file_troupemq_troupe_queue_proto_msgTypes,
 	}.Build()
-	File_queue_proto = out.File
-	file_queue_proto_goTypes = nil
-	file_queue_proto_depIdxs = nil
+	File_troupemq_troupe_queue_proto = out.File
+	file_troupemq_troupe_queue_proto_goTypes = nil
+	file_troupemq_troupe_queue_proto_depIdxs = nil
 }

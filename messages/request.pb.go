@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: request.proto
+// source: troupemq/troupe/request.proto
 
 package messages
 
@@ -63,7 +63,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_request_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_request_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -75,7 +75,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_request_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_request_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -88,7 +88,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_request_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_request_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Request) GetId() uint64 {
@@ -431,7 +431,7 @@ type Ping struct {
 
 func (x *Ping) Reset() {
 	*x = Ping{}
-	mi := &file_request_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_request_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -443,7 +443,7 @@ func (x *Ping) String() string {
 func (*Ping) ProtoMessage() {}
 
 func (x *Ping) ProtoReflect() protoreflect.Message {
-	mi := &file_request_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_request_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -456,7 +456,7 @@ func (x *Ping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ping.ProtoReflect.Descriptor instead.
 func (*Ping) Descriptor() ([]byte, []int) {
-	return file_request_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_request_proto_rawDescGZIP(), []int{1}
 }
 
 // Origin is the connection that a request came from. Its requests share one value.
@@ -472,7 +472,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_request_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_request_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +484,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_request_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_request_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -497,7 +497,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_request_proto_rawDescGZIP(), []int{2}
+	return file_troupemq_troupe_request_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Origin) GetReplyTo() *actor.PID {
@@ -544,7 +544,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_request_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_request_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -556,7 +556,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_request_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_request_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -569,7 +569,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_request_proto_rawDescGZIP(), []int{3}
+	return file_troupemq_troupe_request_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Reply) GetId() uint64 {
@@ -793,7 +793,7 @@ type Requests struct {
 
 func (x *Requests) Reset() {
 	*x = Requests{}
-	mi := &file_request_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_request_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -805,7 +805,7 @@ func (x *Requests) String() string {
 func (*Requests) ProtoMessage() {}
 
 func (x *Requests) ProtoReflect() protoreflect.Message {
-	mi := &file_request_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_request_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -818,7 +818,7 @@ func (x *Requests) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Requests.ProtoReflect.Descriptor instead.
 func (*Requests) Descriptor() ([]byte, []int) {
-	return file_request_proto_rawDescGZIP(), []int{4}
+	return file_troupemq_troupe_request_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Requests) GetRequests() []*Request {
@@ -838,7 +838,7 @@ type Replies struct {
 
 func (x *Replies) Reset() {
 	*x = Replies{}
-	mi := &file_request_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_request_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -850,7 +850,7 @@ func (x *Replies) String() string {
 func (*Replies) ProtoMessage() {}
 
 func (x *Replies) ProtoReflect() protoreflect.Message {
-	mi := &file_request_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_request_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -863,7 +863,7 @@ func (x *Replies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replies.ProtoReflect.Descriptor instead.
 func (*Replies) Descriptor() ([]byte, []int) {
-	return file_request_proto_rawDescGZIP(), []int{5}
+	return file_troupemq_troupe_request_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Replies) GetReplies() []*Reply {
@@ -873,11 +873,11 @@ func (x *Replies) GetReplies() []*Reply {
 	return nil
 }
 
-var File_request_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_request_proto protoreflect.FileDescriptor
 
-const file_request_proto_rawDesc = "" +
+const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"\n" +
-	"\rrequest.proto\x12\x06troupe\x1a\vactor.proto\x1a\vadmin.proto\x1a\rcluster.proto\x1a\rfailure.proto\x1a\vgroup.proto\x1a\x0einternal.proto\x1a\vqueue.proto\x1a\vtopic.proto\"\xb7\b\n" +
+	"\x1dtroupemq/troupe/request.proto\x12\x06troupe\x1a\vactor.proto\x1a\x1btroupemq/troupe/admin.proto\x1a\x1dtroupemq/troupe/cluster.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1etroupemq/troupe/internal.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/topic.proto\"\xb7\b\n" +
 	"\aRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
 	"\x06broker\x18\x02 \x01(\rR\x06broker\x12\x18\n" +
@@ -938,19 +938,19 @@ const file_request_proto_rawDesc = "" +
 	"\areplies\x18\x01 \x03(\v2\r.troupe.ReplyR\arepliesB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_request_proto_rawDescOnce sync.Once
-	file_request_proto_rawDescData []byte
+	file_troupemq_troupe_request_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_request_proto_rawDescData []byte
 )
 
-func file_request_proto_rawDescGZIP() []byte {
-	file_request_proto_rawDescOnce.Do(func() {
-		file_request_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_request_proto_rawDesc), len(file_request_proto_rawDesc)))
+func file_troupemq_troupe_request_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_request_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_request_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_request_proto_rawDesc), len(file_troupemq_troupe_request_proto_rawDesc)))
 	})
-	return file_request_proto_rawDescData
+	return file_troupemq_troupe_request_proto_rawDescData
 }
 
-var file_request_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
-var file_request_proto_goTypes = []any{
+var file_troupemq_troupe_request_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_troupemq_troupe_request_proto_goTypes = []any{
 	(*Request)(nil),        // 0: troupe.Request
 	(*Ping)(nil),           // 1: troupe.Ping
 	(*Origin)(nil),         // 2: troupe.Origin
@@ -990,7 +990,7 @@ var file_request_proto_goTypes = []any{
 	(*AdminReply)(nil),     // 36: troupe.AdminReply
 	(*ClusterStatus)(nil),  // 37: troupe.ClusterStatus
 }
-var file_request_proto_depIdxs = []int32{
+var file_troupemq_troupe_request_proto_depIdxs = []int32{
 	2,  // 0: troupe.Request.origin:type_name -> troupe.Origin
 	1,  // 1: troupe.Request.ping:type_name -> troupe.Ping
 	6,  // 2: troupe.Request.send:type_name -> troupe.Send
@@ -1034,19 +1034,19 @@ var file_request_proto_depIdxs = []int32{
 	0,  // [0:36] is the sub-list for field type_name
 }
 
-func init() { file_request_proto_init() }
-func file_request_proto_init() {
-	if File_request_proto != nil {
+func init() { file_troupemq_troupe_request_proto_init() }
+func file_troupemq_troupe_request_proto_init() {
+	if File_troupemq_troupe_request_proto != nil {
 		return
 	}
-	file_admin_proto_init()
-	file_cluster_proto_init()
-	file_failure_proto_init()
-	file_group_proto_init()
-	file_internal_proto_init()
-	file_queue_proto_init()
-	file_topic_proto_init()
-	file_request_proto_msgTypes[0].OneofWrappers = []any{
+	file_troupemq_troupe_admin_proto_init()
+	file_troupemq_troupe_cluster_proto_init()
+	file_troupemq_troupe_failure_proto_init()
+	file_troupemq_troupe_group_proto_init()
+	file_troupemq_troupe_internal_proto_init()
+	file_troupemq_troupe_queue_proto_init()
+	file_troupemq_troupe_topic_proto_init()
+	file_troupemq_troupe_request_proto_msgTypes[0].OneofWrappers = []any{
 		(*Request_Ping)(nil),
 		(*Request_Send)(nil),
 		(*Request_Pull)(nil),
@@ -1067,7 +1067,7 @@ func file_request_proto_init() {
 		(*Request_Cluster)(nil),
 		(*Request_Internal)(nil),
 	}
-	file_request_proto_msgTypes[3].OneofWrappers = []any{
+	file_troupemq_troupe_request_proto_msgTypes[3].OneofWrappers = []any{
 		(*Reply_Sent)(nil),
 		(*Reply_Pulled)(nil),
 		(*Reply_Leases)(nil),
@@ -1084,17 +1084,17 @@ func file_request_proto_init() {
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_request_proto_rawDesc), len(file_request_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_request_proto_rawDesc), len(file_troupemq_troupe_request_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_request_proto_goTypes,
-		DependencyIndexes: file_request_proto_depIdxs,
-		MessageInfos:      file_request_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_request_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_request_proto_depIdxs,
+		MessageInfos:      file_troupemq_troupe_request_proto_msgTypes,
 	}.Build()
-	File_request_proto = out.File
-	file_request_proto_goTypes = nil
-	file_request_proto_depIdxs = nil
+	File_troupemq_troupe_request_proto = out.File
+	file_troupemq_troupe_request_proto_goTypes = nil
+	file_troupemq_troupe_request_proto_depIdxs = nil
 }

@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: state.proto
+// source: troupemq/troupe/state.proto
 
 package messages
 
@@ -36,13 +36,15 @@ type StateImage struct {
 	ProducersSweptMs int64                  `protobuf:"varint,10,opt,name=producers_swept_ms,json=producersSweptMs,proto3" json:"producers_swept_ms,omitempty"`
 	// Oldest first.
 	Keys          []*KeyMark `protobuf:"bytes,11,rep,name=keys,proto3" json:"keys,omitempty"`
+	Serial        uint64     `protobuf:"varint,12,opt,name=serial,proto3" json:"serial,omitempty"`
+	Unsynced      bool       `protobuf:"varint,13,opt,name=unsynced,proto3" json:"unsynced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StateImage) Reset() {
 	*x = StateImage{}
-	mi := &file_state_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -54,7 +56,7 @@ func (x *StateImage) String() string {
 func (*StateImage) ProtoMessage() {}
 
 func (x *StateImage) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -67,7 +69,7 @@ func (x *StateImage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateImage.ProtoReflect.Descriptor instead.
 func (*StateImage) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_state_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *StateImage) GetIndex() uint64 {
@@ -147,6 +149,20 @@ func (x *StateImage) GetKeys() []*KeyMark {
 	return nil
 }
 
+func (x *StateImage) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
+}
+
+func (x *StateImage) GetUnsynced() bool {
+	if x != nil {
+		return x.Unsynced
+	}
+	return false
+}
+
 type TopicImage struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -160,7 +176,7 @@ type TopicImage struct {
 
 func (x *TopicImage) Reset() {
 	*x = TopicImage{}
-	mi := &file_state_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -172,7 +188,7 @@ func (x *TopicImage) String() string {
 func (*TopicImage) ProtoMessage() {}
 
 func (x *TopicImage) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -185,7 +201,7 @@ func (x *TopicImage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicImage.ProtoReflect.Descriptor instead.
 func (*TopicImage) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_state_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *TopicImage) GetId() uint64 {
@@ -228,7 +244,7 @@ type QueueImage struct {
 
 func (x *QueueImage) Reset() {
 	*x = QueueImage{}
-	mi := &file_state_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -240,7 +256,7 @@ func (x *QueueImage) String() string {
 func (*QueueImage) ProtoMessage() {}
 
 func (x *QueueImage) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -253,7 +269,7 @@ func (x *QueueImage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueImage.ProtoReflect.Descriptor instead.
 func (*QueueImage) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{2}
+	return file_troupemq_troupe_state_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *QueueImage) GetQueue() uint32 {
@@ -284,11 +300,11 @@ func (x *QueueImage) GetForks() []*Fork {
 	return nil
 }
 
-// Fork says where a queue ended when a forced promotion began an epoch. Offsets from there on may
-// have named other messages before.
+// Fork says where a queue ended when an era began. Offsets from there on may have named other
+// messages in a tail that was lost.
 type Fork struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Era           uint64                 `protobuf:"varint,1,opt,name=era,proto3" json:"era,omitempty"`
 	Offset        uint64                 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -296,7 +312,7 @@ type Fork struct {
 
 func (x *Fork) Reset() {
 	*x = Fork{}
-	mi := &file_state_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -308,7 +324,7 @@ func (x *Fork) String() string {
 func (*Fork) ProtoMessage() {}
 
 func (x *Fork) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -321,12 +337,12 @@ func (x *Fork) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fork.ProtoReflect.Descriptor instead.
 func (*Fork) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{3}
+	return file_troupemq_troupe_state_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *Fork) GetEpoch() uint64 {
+func (x *Fork) GetEra() uint64 {
 	if x != nil {
-		return x.Epoch
+		return x.Era
 	}
 	return 0
 }
@@ -345,14 +361,13 @@ type GroupImage struct {
 	Members       []*Member              `protobuf:"bytes,3,rep,name=members,proto3" json:"members,omitempty"`
 	Topics        []string               `protobuf:"bytes,4,rep,name=topics,proto3" json:"topics,omitempty"`
 	Cursors       []*CursorChange        `protobuf:"bytes,5,rep,name=cursors,proto3" json:"cursors,omitempty"`
-	Fence         uint64                 `protobuf:"varint,6,opt,name=fence,proto3" json:"fence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GroupImage) Reset() {
 	*x = GroupImage{}
-	mi := &file_state_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -364,7 +379,7 @@ func (x *GroupImage) String() string {
 func (*GroupImage) ProtoMessage() {}
 
 func (x *GroupImage) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -377,7 +392,7 @@ func (x *GroupImage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupImage.ProtoReflect.Descriptor instead.
 func (*GroupImage) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{4}
+	return file_troupemq_troupe_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GroupImage) GetName() string {
@@ -415,13 +430,6 @@ func (x *GroupImage) GetCursors() []*CursorChange {
 	return nil
 }
 
-func (x *GroupImage) GetFence() uint64 {
-	if x != nil {
-		return x.Fence
-	}
-	return 0
-}
-
 type HeldImage struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	TopicId    uint64                 `protobuf:"varint,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
@@ -434,7 +442,7 @@ type HeldImage struct {
 
 func (x *HeldImage) Reset() {
 	*x = HeldImage{}
-	mi := &file_state_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -446,7 +454,7 @@ func (x *HeldImage) String() string {
 func (*HeldImage) ProtoMessage() {}
 
 func (x *HeldImage) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -459,7 +467,7 @@ func (x *HeldImage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldImage.ProtoReflect.Descriptor instead.
 func (*HeldImage) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{5}
+	return file_troupemq_troupe_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *HeldImage) GetTopicId() uint64 {
@@ -499,7 +507,7 @@ type Identity struct {
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_state_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -511,7 +519,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -524,7 +532,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{6}
+	return file_troupemq_troupe_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Identity) GetId() uint64 {
@@ -555,11 +563,11 @@ func (x *Identity) GetLayout() *Layout {
 	return nil
 }
 
-var File_state_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_state_proto protoreflect.FileDescriptor
 
-const file_state_proto_rawDesc = "" +
+const file_troupemq_troupe_state_proto_rawDesc = "" +
 	"\n" +
-	"\vstate.proto\x12\x06troupe\x1a\rcatalog.proto\x1a\rcommand.proto\x1a\vgroup.proto\x1a\vtopic.proto\"\xc4\x03\n" +
+	"\x1btroupemq/troupe/state.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/command.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/topic.proto\"\xf8\x03\n" +
 	"\n" +
 	"StateImage\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x17\n" +
@@ -575,7 +583,9 @@ const file_state_proto_rawDesc = "" +
 	"\tproducers\x18\t \x03(\v2\x14.troupe.ProducerMarkR\tproducers\x12,\n" +
 	"\x12producers_swept_ms\x18\n" +
 	" \x01(\x03R\x10producersSweptMs\x12#\n" +
-	"\x04keys\x18\v \x03(\v2\x0f.troupe.KeyMarkR\x04keys\"\x90\x01\n" +
+	"\x04keys\x18\v \x03(\v2\x0f.troupe.KeyMarkR\x04keys\x12\x16\n" +
+	"\x06serial\x18\f \x01(\x04R\x06serial\x12\x1a\n" +
+	"\bunsynced\x18\r \x01(\bR\bunsynced\"\x90\x01\n" +
 	"\n" +
 	"TopicImage\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12)\n" +
@@ -589,18 +599,17 @@ const file_state_proto_rawDesc = "" +
 	"min_offset\x18\x02 \x01(\x04R\tminOffset\x12\x1d\n" +
 	"\n" +
 	"max_offset\x18\x03 \x01(\x04R\tmaxOffset\x12\"\n" +
-	"\x05forks\x18\x04 \x03(\v2\f.troupe.ForkR\x05forks\"4\n" +
-	"\x04Fork\x12\x14\n" +
-	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x16\n" +
-	"\x06offset\x18\x02 \x01(\x04R\x06offset\"\xc2\x01\n" +
+	"\x05forks\x18\x04 \x03(\v2\f.troupe.ForkR\x05forks\"0\n" +
+	"\x04Fork\x12\x10\n" +
+	"\x03era\x18\x01 \x01(\x04R\x03era\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\"\xac\x01\n" +
 	"\n" +
 	"GroupImage\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12(\n" +
 	"\amembers\x18\x03 \x03(\v2\x0e.troupe.MemberR\amembers\x12\x16\n" +
 	"\x06topics\x18\x04 \x03(\tR\x06topics\x12.\n" +
-	"\acursors\x18\x05 \x03(\v2\x14.troupe.CursorChangeR\acursors\x12\x14\n" +
-	"\x05fence\x18\x06 \x01(\x04R\x05fence\"a\n" +
+	"\acursors\x18\x05 \x03(\v2\x14.troupe.CursorChangeR\acursors\"a\n" +
 	"\tHeldImage\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12\x1f\n" +
 	"\vnext_ticket\x18\x02 \x01(\x04R\n" +
@@ -613,19 +622,19 @@ const file_state_proto_rawDesc = "" +
 	"\x06layout\x18\x04 \x01(\v2\x0e.troupe.LayoutR\x06layoutB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_state_proto_rawDescOnce sync.Once
-	file_state_proto_rawDescData []byte
+	file_troupemq_troupe_state_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_state_proto_rawDescData []byte
 )
 
-func file_state_proto_rawDescGZIP() []byte {
-	file_state_proto_rawDescOnce.Do(func() {
-		file_state_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_state_proto_rawDesc), len(file_state_proto_rawDesc)))
+func file_troupemq_troupe_state_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_state_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_state_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_state_proto_rawDesc), len(file_troupemq_troupe_state_proto_rawDesc)))
 	})
-	return file_state_proto_rawDescData
+	return file_troupemq_troupe_state_proto_rawDescData
 }
 
-var file_state_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
-var file_state_proto_goTypes = []any{
+var file_troupemq_troupe_state_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_troupemq_troupe_state_proto_goTypes = []any{
 	(*StateImage)(nil),   // 0: troupe.StateImage
 	(*TopicImage)(nil),   // 1: troupe.TopicImage
 	(*QueueImage)(nil),   // 2: troupe.QueueImage
@@ -642,7 +651,7 @@ var file_state_proto_goTypes = []any{
 	(*CursorChange)(nil), // 13: troupe.CursorChange
 	(*Layout)(nil),       // 14: troupe.Layout
 }
-var file_state_proto_depIdxs = []int32{
+var file_troupemq_troupe_state_proto_depIdxs = []int32{
 	7,  // 0: troupe.StateImage.membership:type_name -> troupe.Membership
 	8,  // 1: troupe.StateImage.catalog:type_name -> troupe.Catalog
 	1,  // 2: troupe.StateImage.topics:type_name -> troupe.TopicImage
@@ -663,30 +672,30 @@ var file_state_proto_depIdxs = []int32{
 	0,  // [0:13] is the sub-list for field type_name
 }
 
-func init() { file_state_proto_init() }
-func file_state_proto_init() {
-	if File_state_proto != nil {
+func init() { file_troupemq_troupe_state_proto_init() }
+func file_troupemq_troupe_state_proto_init() {
+	if File_troupemq_troupe_state_proto != nil {
 		return
 	}
-	file_catalog_proto_init()
-	file_command_proto_init()
-	file_group_proto_init()
-	file_topic_proto_init()
+	file_troupemq_troupe_catalog_proto_init()
+	file_troupemq_troupe_command_proto_init()
+	file_troupemq_troupe_group_proto_init()
+	file_troupemq_troupe_topic_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_state_proto_rawDesc), len(file_state_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_state_proto_rawDesc), len(file_troupemq_troupe_state_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_state_proto_goTypes,
-		DependencyIndexes: file_state_proto_depIdxs,
-		MessageInfos:      file_state_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_state_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_state_proto_depIdxs,
+		MessageInfos:      file_troupemq_troupe_state_proto_msgTypes,
 	}.Build()
-	File_state_proto = out.File
-	file_state_proto_goTypes = nil
-	file_state_proto_depIdxs = nil
+	File_troupemq_troupe_state_proto = out.File
+	file_troupemq_troupe_state_proto_goTypes = nil
+	file_troupemq_troupe_state_proto_depIdxs = nil
 }

@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: store.proto
+// source: troupemq/troupe/store.proto
 
 package messages
 
@@ -41,7 +41,7 @@ type StoredCheckpoint struct {
 
 func (x *StoredCheckpoint) Reset() {
 	*x = StoredCheckpoint{}
-	mi := &file_store_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -53,7 +53,7 @@ func (x *StoredCheckpoint) String() string {
 func (*StoredCheckpoint) ProtoMessage() {}
 
 func (x *StoredCheckpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_store_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -66,7 +66,7 @@ func (x *StoredCheckpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredCheckpoint.ProtoReflect.Descriptor instead.
 func (*StoredCheckpoint) Descriptor() ([]byte, []int) {
-	return file_store_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_store_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *StoredCheckpoint) GetIndex() uint64 {
@@ -129,7 +129,7 @@ type StoredPoint struct {
 
 func (x *StoredPoint) Reset() {
 	*x = StoredPoint{}
-	mi := &file_store_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -141,7 +141,7 @@ func (x *StoredPoint) String() string {
 func (*StoredPoint) ProtoMessage() {}
 
 func (x *StoredPoint) ProtoReflect() protoreflect.Message {
-	mi := &file_store_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -154,7 +154,7 @@ func (x *StoredPoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredPoint.ProtoReflect.Descriptor instead.
 func (*StoredPoint) Descriptor() ([]byte, []int) {
-	return file_store_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_store_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *StoredPoint) GetIndex() uint64 {
@@ -187,7 +187,7 @@ type StoredQueue struct {
 
 func (x *StoredQueue) Reset() {
 	*x = StoredQueue{}
-	mi := &file_store_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -199,7 +199,7 @@ func (x *StoredQueue) String() string {
 func (*StoredQueue) ProtoMessage() {}
 
 func (x *StoredQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_store_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -212,7 +212,7 @@ func (x *StoredQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredQueue.ProtoReflect.Descriptor instead.
 func (*StoredQueue) Descriptor() ([]byte, []int) {
-	return file_store_proto_rawDescGZIP(), []int{2}
+	return file_troupemq_troupe_store_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *StoredQueue) GetTopicId() uint64 {
@@ -274,7 +274,7 @@ type StoredBlock struct {
 
 func (x *StoredBlock) Reset() {
 	*x = StoredBlock{}
-	mi := &file_store_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +286,7 @@ func (x *StoredBlock) String() string {
 func (*StoredBlock) ProtoMessage() {}
 
 func (x *StoredBlock) ProtoReflect() protoreflect.Message {
-	mi := &file_store_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +299,7 @@ func (x *StoredBlock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredBlock.ProtoReflect.Descriptor instead.
 func (*StoredBlock) Descriptor() ([]byte, []int) {
-	return file_store_proto_rawDescGZIP(), []int{3}
+	return file_troupemq_troupe_store_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *StoredBlock) GetFirstOffset() uint64 {
@@ -357,7 +357,7 @@ type StoredManifest struct {
 
 func (x *StoredManifest) Reset() {
 	*x = StoredManifest{}
-	mi := &file_store_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -369,7 +369,7 @@ func (x *StoredManifest) String() string {
 func (*StoredManifest) ProtoMessage() {}
 
 func (x *StoredManifest) ProtoReflect() protoreflect.Message {
-	mi := &file_store_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -382,7 +382,7 @@ func (x *StoredManifest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredManifest.ProtoReflect.Descriptor instead.
 func (*StoredManifest) Descriptor() ([]byte, []int) {
-	return file_store_proto_rawDescGZIP(), []int{4}
+	return file_troupemq_troupe_store_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *StoredManifest) GetStart() uint64 {
@@ -412,7 +412,7 @@ type StoredSegment struct {
 
 func (x *StoredSegment) Reset() {
 	*x = StoredSegment{}
-	mi := &file_store_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -424,7 +424,7 @@ func (x *StoredSegment) String() string {
 func (*StoredSegment) ProtoMessage() {}
 
 func (x *StoredSegment) ProtoReflect() protoreflect.Message {
-	mi := &file_store_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -437,7 +437,7 @@ func (x *StoredSegment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredSegment.ProtoReflect.Descriptor instead.
 func (*StoredSegment) Descriptor() ([]byte, []int) {
-	return file_store_proto_rawDescGZIP(), []int{5}
+	return file_troupemq_troupe_store_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *StoredSegment) GetBase() uint64 {
@@ -475,7 +475,7 @@ type StoredSnapshot struct {
 
 func (x *StoredSnapshot) Reset() {
 	*x = StoredSnapshot{}
-	mi := &file_store_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -487,7 +487,7 @@ func (x *StoredSnapshot) String() string {
 func (*StoredSnapshot) ProtoMessage() {}
 
 func (x *StoredSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_store_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -500,7 +500,7 @@ func (x *StoredSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredSnapshot.ProtoReflect.Descriptor instead.
 func (*StoredSnapshot) Descriptor() ([]byte, []int) {
-	return file_store_proto_rawDescGZIP(), []int{6}
+	return file_troupemq_troupe_store_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *StoredSnapshot) GetIndex() uint64 {
@@ -542,7 +542,7 @@ type StoredFile struct {
 
 func (x *StoredFile) Reset() {
 	*x = StoredFile{}
-	mi := &file_store_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -554,7 +554,7 @@ func (x *StoredFile) String() string {
 func (*StoredFile) ProtoMessage() {}
 
 func (x *StoredFile) ProtoReflect() protoreflect.Message {
-	mi := &file_store_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -567,7 +567,7 @@ func (x *StoredFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredFile.ProtoReflect.Descriptor instead.
 func (*StoredFile) Descriptor() ([]byte, []int) {
-	return file_store_proto_rawDescGZIP(), []int{7}
+	return file_troupemq_troupe_store_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StoredFile) GetName() string {
@@ -596,7 +596,7 @@ type StoredPatch struct {
 
 func (x *StoredPatch) Reset() {
 	*x = StoredPatch{}
-	mi := &file_store_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -608,7 +608,7 @@ func (x *StoredPatch) String() string {
 func (*StoredPatch) ProtoMessage() {}
 
 func (x *StoredPatch) ProtoReflect() protoreflect.Message {
-	mi := &file_store_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -621,7 +621,7 @@ func (x *StoredPatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredPatch.ProtoReflect.Descriptor instead.
 func (*StoredPatch) Descriptor() ([]byte, []int) {
-	return file_store_proto_rawDescGZIP(), []int{8}
+	return file_troupemq_troupe_store_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StoredPatch) GetEntries() []*StoredEntry {
@@ -652,7 +652,7 @@ type StoredEntry struct {
 
 func (x *StoredEntry) Reset() {
 	*x = StoredEntry{}
-	mi := &file_store_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -664,7 +664,7 @@ func (x *StoredEntry) String() string {
 func (*StoredEntry) ProtoMessage() {}
 
 func (x *StoredEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_store_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_store_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -677,7 +677,7 @@ func (x *StoredEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredEntry.ProtoReflect.Descriptor instead.
 func (*StoredEntry) Descriptor() ([]byte, []int) {
-	return file_store_proto_rawDescGZIP(), []int{9}
+	return file_troupemq_troupe_store_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StoredEntry) GetTerm() uint64 {
@@ -715,11 +715,11 @@ func (x *StoredEntry) GetPosition() uint64 {
 	return 0
 }
 
-var File_store_proto protoreflect.FileDescriptor
+var File_troupemq_troupe_store_proto protoreflect.FileDescriptor
 
-const file_store_proto_rawDesc = "" +
+const file_troupemq_troupe_store_proto_rawDesc = "" +
 	"\n" +
-	"\vstore.proto\x12\x06troupe\"\xef\x01\n" +
+	"\x1btroupemq/troupe/store.proto\x12\x06troupe\"\xef\x01\n" +
 	"\x10StoredCheckpoint\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x10\n" +
@@ -772,19 +772,19 @@ const file_store_proto_rawDesc = "" +
 	"\bposition\x18\x05 \x01(\x04R\bpositionB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_store_proto_rawDescOnce sync.Once
-	file_store_proto_rawDescData []byte
+	file_troupemq_troupe_store_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_store_proto_rawDescData []byte
 )
 
-func file_store_proto_rawDescGZIP() []byte {
-	file_store_proto_rawDescOnce.Do(func() {
-		file_store_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_store_proto_rawDesc), len(file_store_proto_rawDesc)))
+func file_troupemq_troupe_store_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_store_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_store_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_store_proto_rawDesc), len(file_troupemq_troupe_store_proto_rawDesc)))
 	})
-	return file_store_proto_rawDescData
+	return file_troupemq_troupe_store_proto_rawDescData
 }
 
-var file_store_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
-var file_store_proto_goTypes = []any{
+var file_troupemq_troupe_store_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_troupemq_troupe_store_proto_goTypes = []any{
 	(*StoredCheckpoint)(nil), // 0: troupe.StoredCheckpoint
 	(*StoredPoint)(nil),      // 1: troupe.StoredPoint
 	(*StoredQueue)(nil),      // 2: troupe.StoredQueue
@@ -796,7 +796,7 @@ var file_store_proto_goTypes = []any{
 	(*StoredPatch)(nil),      // 8: troupe.StoredPatch
 	(*StoredEntry)(nil),      // 9: troupe.StoredEntry
 }
-var file_store_proto_depIdxs = []int32{
+var file_troupemq_troupe_store_proto_depIdxs = []int32{
 	2, // 0: troupe.StoredCheckpoint.queues:type_name -> troupe.StoredQueue
 	1, // 1: troupe.StoredCheckpoint.terms:type_name -> troupe.StoredPoint
 	1, // 2: troupe.StoredCheckpoint.positions:type_name -> troupe.StoredPoint
@@ -811,26 +811,26 @@ var file_store_proto_depIdxs = []int32{
 	0, // [0:7] is the sub-list for field type_name
 }
 
-func init() { file_store_proto_init() }
-func file_store_proto_init() {
-	if File_store_proto != nil {
+func init() { file_troupemq_troupe_store_proto_init() }
+func file_troupemq_troupe_store_proto_init() {
+	if File_troupemq_troupe_store_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_store_proto_rawDesc), len(file_store_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_store_proto_rawDesc), len(file_troupemq_troupe_store_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_store_proto_goTypes,
-		DependencyIndexes: file_store_proto_depIdxs,
-		MessageInfos:      file_store_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_store_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_store_proto_depIdxs,
+		MessageInfos:      file_troupemq_troupe_store_proto_msgTypes,
 	}.Build()
-	File_store_proto = out.File
-	file_store_proto_goTypes = nil
-	file_store_proto_depIdxs = nil
+	File_troupemq_troupe_store_proto = out.File
+	file_troupemq_troupe_store_proto_goTypes = nil
+	file_troupemq_troupe_store_proto_depIdxs = nil
 }

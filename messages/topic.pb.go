@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: topic.proto
+// source: troupemq/troupe/topic.proto
 
 package messages
 
@@ -44,7 +44,7 @@ type Topic struct {
 
 func (x *Topic) Reset() {
 	*x = Topic{}
-	mi := &file_topic_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -56,7 +56,7 @@ func (x *Topic) String() string {
 func (*Topic) ProtoMessage() {}
 
 func (x *Topic) ProtoReflect() protoreflect.Message {
-	mi := &file_topic_proto_msgTypes[0]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -69,7 +69,7 @@ func (x *Topic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Topic.ProtoReflect.Descriptor instead.
 func (*Topic) Descriptor() ([]byte, []int) {
-	return file_topic_proto_rawDescGZIP(), []int{0}
+	return file_troupemq_troupe_topic_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Topic) GetName() string {
@@ -153,7 +153,7 @@ type CreateTopic struct {
 
 func (x *CreateTopic) Reset() {
 	*x = CreateTopic{}
-	mi := &file_topic_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -165,7 +165,7 @@ func (x *CreateTopic) String() string {
 func (*CreateTopic) ProtoMessage() {}
 
 func (x *CreateTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_topic_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -178,7 +178,7 @@ func (x *CreateTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTopic.ProtoReflect.Descriptor instead.
 func (*CreateTopic) Descriptor() ([]byte, []int) {
-	return file_topic_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_topic_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *CreateTopic) GetName() string {
@@ -240,7 +240,7 @@ type UpdateTopic struct {
 
 func (x *UpdateTopic) Reset() {
 	*x = UpdateTopic{}
-	mi := &file_topic_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -252,7 +252,7 @@ func (x *UpdateTopic) String() string {
 func (*UpdateTopic) ProtoMessage() {}
 
 func (x *UpdateTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_topic_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -265,7 +265,7 @@ func (x *UpdateTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateTopic.ProtoReflect.Descriptor instead.
 func (*UpdateTopic) Descriptor() ([]byte, []int) {
-	return file_topic_proto_rawDescGZIP(), []int{2}
+	return file_troupemq_troupe_topic_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *UpdateTopic) GetName() string {
@@ -326,7 +326,7 @@ type DeleteTopic struct {
 
 func (x *DeleteTopic) Reset() {
 	*x = DeleteTopic{}
-	mi := &file_topic_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -338,7 +338,7 @@ func (x *DeleteTopic) String() string {
 func (*DeleteTopic) ProtoMessage() {}
 
 func (x *DeleteTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_topic_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -351,7 +351,7 @@ func (x *DeleteTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTopic.ProtoReflect.Descriptor instead.
 func (*DeleteTopic) Descriptor() ([]byte, []int) {
-	return file_topic_proto_rawDescGZIP(), []int{3}
+	return file_troupemq_troupe_topic_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *DeleteTopic) GetName() string {
@@ -373,7 +373,7 @@ type ListTopics struct {
 
 func (x *ListTopics) Reset() {
 	*x = ListTopics{}
-	mi := &file_topic_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -385,7 +385,7 @@ func (x *ListTopics) String() string {
 func (*ListTopics) ProtoMessage() {}
 
 func (x *ListTopics) ProtoReflect() protoreflect.Message {
-	mi := &file_topic_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -398,7 +398,7 @@ func (x *ListTopics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTopics.ProtoReflect.Descriptor instead.
 func (*ListTopics) Descriptor() ([]byte, []int) {
-	return file_topic_proto_rawDescGZIP(), []int{4}
+	return file_troupemq_troupe_topic_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ListTopics) GetName() string {
@@ -417,7 +417,7 @@ type TopicList struct {
 
 func (x *TopicList) Reset() {
 	*x = TopicList{}
-	mi := &file_topic_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -429,7 +429,7 @@ func (x *TopicList) String() string {
 func (*TopicList) ProtoMessage() {}
 
 func (x *TopicList) ProtoReflect() protoreflect.Message {
-	mi := &file_topic_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -442,7 +442,7 @@ func (x *TopicList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicList.ProtoReflect.Descriptor instead.
 func (*TopicList) Descriptor() ([]byte, []int) {
-	return file_topic_proto_rawDescGZIP(), []int{5}
+	return file_troupemq_troupe_topic_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TopicList) GetTopics() []*TopicStatus {
@@ -464,7 +464,7 @@ type TopicStatus struct {
 
 func (x *TopicStatus) Reset() {
 	*x = TopicStatus{}
-	mi := &file_topic_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -476,7 +476,7 @@ func (x *TopicStatus) String() string {
 func (*TopicStatus) ProtoMessage() {}
 
 func (x *TopicStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_topic_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -489,7 +489,7 @@ func (x *TopicStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicStatus.ProtoReflect.Descriptor instead.
 func (*TopicStatus) Descriptor() ([]byte, []int) {
-	return file_topic_proto_rawDescGZIP(), []int{6}
+	return file_troupemq_troupe_topic_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TopicStatus) GetTopic() *Topic {
@@ -525,7 +525,7 @@ type QueueBounds struct {
 
 func (x *QueueBounds) Reset() {
 	*x = QueueBounds{}
-	mi := &file_topic_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -537,7 +537,7 @@ func (x *QueueBounds) String() string {
 func (*QueueBounds) ProtoMessage() {}
 
 func (x *QueueBounds) ProtoReflect() protoreflect.Message {
-	mi := &file_topic_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -550,7 +550,7 @@ func (x *QueueBounds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueBounds.ProtoReflect.Descriptor instead.
 func (*QueueBounds) Descriptor() ([]byte, []int) {
-	return file_topic_proto_rawDescGZIP(), []int{7}
+	return file_troupemq_troupe_topic_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *QueueBounds) GetQueue() uint32 {
@@ -588,7 +588,7 @@ type GetRoute struct {
 
 func (x *GetRoute) Reset() {
 	*x = GetRoute{}
-	mi := &file_topic_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +600,7 @@ func (x *GetRoute) String() string {
 func (*GetRoute) ProtoMessage() {}
 
 func (x *GetRoute) ProtoReflect() protoreflect.Message {
-	mi := &file_topic_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +613,7 @@ func (x *GetRoute) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRoute.ProtoReflect.Descriptor instead.
 func (*GetRoute) Descriptor() ([]byte, []int) {
-	return file_topic_proto_rawDescGZIP(), []int{8}
+	return file_troupemq_troupe_topic_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GetRoute) GetTopic() string {
@@ -653,7 +653,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_topic_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -665,7 +665,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_topic_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -678,7 +678,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_topic_proto_rawDescGZIP(), []int{9}
+	return file_troupemq_troupe_topic_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Route) GetVersion() uint64 {
@@ -715,14 +715,17 @@ type BrokerRoute struct {
 	// The leader's client address; empty while there is none.
 	Leader string `protobuf:"bytes,2,opt,name=leader,proto3" json:"leader,omitempty"`
 	// The client addresses of the live replicas that do not lead.
-	Followers     []string `protobuf:"bytes,3,rep,name=followers,proto3" json:"followers,omitempty"`
+	Followers []string `protobuf:"bytes,3,rep,name=followers,proto3" json:"followers,omitempty"`
+	// The same nodes by the broker group's own port, for clients whose requests do not name the group.
+	LeaderPort    string   `protobuf:"bytes,4,opt,name=leader_port,json=leaderPort,proto3" json:"leader_port,omitempty"`
+	FollowerPorts []string `protobuf:"bytes,5,rep,name=follower_ports,json=followerPorts,proto3" json:"follower_ports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BrokerRoute) Reset() {
 	*x = BrokerRoute{}
-	mi := &file_topic_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -734,7 +737,7 @@ func (x *BrokerRoute) String() string {
 func (*BrokerRoute) ProtoMessage() {}
 
 func (x *BrokerRoute) ProtoReflect() protoreflect.Message {
-	mi := &file_topic_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_topic_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -747,7 +750,7 @@ func (x *BrokerRoute) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrokerRoute.ProtoReflect.Descriptor instead.
 func (*BrokerRoute) Descriptor() ([]byte, []int) {
-	return file_topic_proto_rawDescGZIP(), []int{10}
+	return file_troupemq_troupe_topic_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *BrokerRoute) GetName() string {
@@ -771,11 +774,25 @@ func (x *BrokerRoute) GetFollowers() []string {
 	return nil
 }
 
-var File_topic_proto protoreflect.FileDescriptor
+func (x *BrokerRoute) GetLeaderPort() string {
+	if x != nil {
+		return x.LeaderPort
+	}
+	return ""
+}
 
-const file_topic_proto_rawDesc = "" +
+func (x *BrokerRoute) GetFollowerPorts() []string {
+	if x != nil {
+		return x.FollowerPorts
+	}
+	return nil
+}
+
+var File_troupemq_troupe_topic_proto protoreflect.FileDescriptor
+
+const file_troupemq_troupe_topic_proto_rawDesc = "" +
 	"\n" +
-	"\vtopic.proto\x12\x06troupe\"\x99\x02\n" +
+	"\x1btroupemq/troupe/topic.proto\x12\x06troupe\"\x99\x02\n" +
 	"\x05Topic\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\x04R\x03uid\x12\x1c\n" +
@@ -834,26 +851,29 @@ const file_topic_proto_rawDesc = "" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12#\n" +
 	"\x05topic\x18\x02 \x01(\v2\r.troupe.TopicR\x05topic\x12-\n" +
 	"\abrokers\x18\x03 \x03(\v2\x13.troupe.BrokerRouteR\abrokers\x12!\n" +
-	"\fcluster_name\x18\x04 \x01(\tR\vclusterName\"W\n" +
+	"\fcluster_name\x18\x04 \x01(\tR\vclusterName\"\x9f\x01\n" +
 	"\vBrokerRoute\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x1c\n" +
-	"\tfollowers\x18\x03 \x03(\tR\tfollowersB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
+	"\tfollowers\x18\x03 \x03(\tR\tfollowers\x12\x1f\n" +
+	"\vleader_port\x18\x04 \x01(\tR\n" +
+	"leaderPort\x12%\n" +
+	"\x0efollower_ports\x18\x05 \x03(\tR\rfollowerPortsB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
-	file_topic_proto_rawDescOnce sync.Once
-	file_topic_proto_rawDescData []byte
+	file_troupemq_troupe_topic_proto_rawDescOnce sync.Once
+	file_troupemq_troupe_topic_proto_rawDescData []byte
 )
 
-func file_topic_proto_rawDescGZIP() []byte {
-	file_topic_proto_rawDescOnce.Do(func() {
-		file_topic_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_topic_proto_rawDesc), len(file_topic_proto_rawDesc)))
+func file_troupemq_troupe_topic_proto_rawDescGZIP() []byte {
+	file_troupemq_troupe_topic_proto_rawDescOnce.Do(func() {
+		file_troupemq_troupe_topic_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_troupemq_troupe_topic_proto_rawDesc), len(file_troupemq_troupe_topic_proto_rawDesc)))
 	})
-	return file_topic_proto_rawDescData
+	return file_troupemq_troupe_topic_proto_rawDescData
 }
 
-var file_topic_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
-var file_topic_proto_goTypes = []any{
+var file_troupemq_troupe_topic_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_troupemq_troupe_topic_proto_goTypes = []any{
 	(*Topic)(nil),       // 0: troupe.Topic
 	(*CreateTopic)(nil), // 1: troupe.CreateTopic
 	(*UpdateTopic)(nil), // 2: troupe.UpdateTopic
@@ -866,7 +886,7 @@ var file_topic_proto_goTypes = []any{
 	(*Route)(nil),       // 9: troupe.Route
 	(*BrokerRoute)(nil), // 10: troupe.BrokerRoute
 }
-var file_topic_proto_depIdxs = []int32{
+var file_troupemq_troupe_topic_proto_depIdxs = []int32{
 	6,  // 0: troupe.TopicList.topics:type_name -> troupe.TopicStatus
 	0,  // 1: troupe.TopicStatus.topic:type_name -> troupe.Topic
 	7,  // 2: troupe.TopicStatus.queues:type_name -> troupe.QueueBounds
@@ -879,27 +899,27 @@ var file_topic_proto_depIdxs = []int32{
 	0,  // [0:5] is the sub-list for field type_name
 }
 
-func init() { file_topic_proto_init() }
-func file_topic_proto_init() {
-	if File_topic_proto != nil {
+func init() { file_troupemq_troupe_topic_proto_init() }
+func file_troupemq_troupe_topic_proto_init() {
+	if File_troupemq_troupe_topic_proto != nil {
 		return
 	}
-	file_topic_proto_msgTypes[2].OneofWrappers = []any{}
+	file_troupemq_troupe_topic_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topic_proto_rawDesc), len(file_topic_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_topic_proto_rawDesc), len(file_troupemq_troupe_topic_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_topic_proto_goTypes,
-		DependencyIndexes: file_topic_proto_depIdxs,
-		MessageInfos:      file_topic_proto_msgTypes,
+		GoTypes:           file_troupemq_troupe_topic_proto_goTypes,
+		DependencyIndexes: file_troupemq_troupe_topic_proto_depIdxs,
+		MessageInfos:      file_troupemq_troupe_topic_proto_msgTypes,
 	}.Build()
-	File_topic_proto = out.File
-	file_topic_proto_goTypes = nil
-	file_topic_proto_depIdxs = nil
+	File_troupemq_troupe_topic_proto = out.File
+	file_troupemq_troupe_topic_proto_goTypes = nil
+	file_troupemq_troupe_topic_proto_depIdxs = nil
 }

@@ -49,6 +49,20 @@ func bad(format string, args ...any) error {
 	return messages.Fail(messages.Code_CODE_BAD_FILTER, format, args...)
 }
 
+// CompileAll selects what any of the expressions does. They were checked when they were subscribed
+// with; one that no longer compiles selects everything, which skips nothing.
+func CompileAll(sources ...*messages.Filter) *Filter {
+	var all *Filter
+	for i, source := range sources {
+		if next, _ := Compile(source); i == 0 {
+			all = next
+		} else {
+			all = Union(all, next)
+		}
+	}
+	return all
+}
+
 // Union selects what either filter selects.
 func Union(a, b *Filter) *Filter {
 	switch {

@@ -57,7 +57,14 @@ func compile(dir string) (*pluginpb.CodeGeneratorRequest, error) {
 	if err != nil {
 		return nil, err
 	}
-	request := &pluginpb.CodeGeneratorRequest{FileToGenerate: names}
+	// A program cannot link two files of one name, and ours have common ones.
+	qualify := func(name string) string {
+		if file := files.FindFileByPath(name); file != nil {
+			return "troupemq/" + string(file.Package()) + "/" + name
+		}
+		return name
+	}
+	request := &pluginpb.CodeGeneratorRequest{}
 	seen := map[string]bool{}
 	var add func(protoreflect.FileDescriptor)
 	add = func(file protoreflect.FileDescriptor) {
@@ -68,10 +75,16 @@ func compile(dir string) (*pluginpb.CodeGeneratorRequest, error) {
 		for i := range file.Imports().Len() {
 			add(file.Imports().Get(i).FileDescriptor)
 		}
-		request.ProtoFile = append(request.ProtoFile, protodesc.ToFileDescriptorProto(file))
+		descriptor := protodesc.ToFileDescriptorProto(file)
+		descriptor.Name = new(qualify(file.Path()))
+		for i, dependency := range descriptor.Dependency {
+			descriptor.Dependency[i] = qualify(dependency)
+		}
+		request.ProtoFile = append(request.ProtoFile, descriptor)
 	}
 	for _, file := range files {
 		add(file)
+		request.FileToGenerate = append(request.FileToGenerate, qualify(file.Path()))
 	}
 	return request, nil
 }
@@ -97,7 +110,7 @@ func run(plugin string, request *pluginpb.CodeGeneratorRequest, dir string) erro
 		return errors.New(response.GetError())
 	}
 	for _, file := range response.File {
-		if err := os.WriteFile(filepath.Join(dir, file.GetName()), []byte(file.GetContent()), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, filepath.Base(file.GetName())), []byte(file.GetContent()), 0o644); err != nil {
 			return err
 		}
 	}
