@@ -1,0 +1,110 @@
+package actors
+
+import (
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/troupemq/troupe/actors/sequencer"
+	"github.com/troupemq/troupe/messages"
+)
+
+// admit checks a send's records and marks the delayed ones with their due times.
+func admit(request *messages.Request, topic string, config *Config) (*messages.Admitted, error) {
+	if size := len(request.Records); size == 0 {
+		return nil, messages.Fail(messages.Code_CODE_BAD_REQUEST, "the send has no message")
+	} else if size > messages.MaxSendSize {
+		return nil, messages.Fail(messages.Code_CODE_TOO_LARGE, "the send has %d bytes; the limit is %d", size, messages.MaxSendSize)
+	}
+	admitted := &messages.Admitted{Request: request, Plain: true}
+	for count, rest := 1, request.Records; len(rest) > 0; count++ {
+		var record messages.Record
+		var err error
+		if record, rest, err = messages.CutRecord(rest); err != nil {
+			return nil, err
+		}
+		if count > messages.MaxSendCount {
+			return nil, messages.Fail(messages.Code_CODE_TOO_LARGE, "the send has more messages than the limit of %d", messages.MaxSendCount)
+		}
+		if err := checkRecord(record, topic, config.MaxBodySize); err != nil {
+			return nil, err
+		}
+		asked := readOptions(record.Properties())
+		due, err := asked.due(config)
+		if err != nil {
+			return nil, err
+		}
+		record.SetDueMs(due)
+		admitted.Plain = admitted.Plain && due == 0 && !asked.keyed
+	}
+	return admitted, nil
+}
+
+func checkRecord(record messages.Record, topic string, maxBodySize int) error {
+	switch {
+	case len(record.Body()) > maxBodySize:
+		return messages.Fail(messages.Code_CODE_TOO_LARGE, "the body has %d bytes; the limit is %d", len(record.Body()), maxBodySize)
+	case len(record.Properties()) > messages.MaxPropertiesSize:
+		return messages.Fail(messages.Code_CODE_TOO_LARGE, "the properties have %d bytes; the limit is %d", len(record.Properties()), messages.MaxPropertiesSize)
+	case string(record.Topic()) != topic:
+		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "a message for topic %q came in a send to topic %q", record.Topic(), topic)
+	case !record.BodyIntact():
+		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "a body does not match its checksum")
+	}
+	return nil
+}
+
+// sendOptions is what a record's properties ask of the broker.
+type sendOptions struct {
+	level, seconds, ms, deliverMs []byte
+	keyed                         bool
+}
+
+func readOptions(properties messages.Properties) (options sendOptions) {
+	for name, value := range properties.All() {
+		switch string(name) {
+		case messages.PropertyDelayLevel:
+			options.level = value
+		case messages.PropertyDelaySeconds:
+			options.seconds = value
+		case messages.PropertyDelayMs:
+			options.ms = value
+		case messages.PropertyDeliverMs:
+			options.deliverMs = value
+		case messages.PropertyIdempotencyKey:
+			options.keyed = true
+		}
+	}
+	return options
+}
+
+// due returns when the record falls due, or zero for at once. The precedence is RocketMQ's.
+func (o *sendOptions) due(config *Config) (int64, error) {
+	if len(o.level)+len(o.seconds)+len(o.ms)+len(o.deliverMs) == 0 {
+		return 0, nil
+	}
+	var values [4]int64
+	for i, text := range [...][]byte{o.level, o.seconds, o.ms, o.deliverMs} {
+		var err error
+		if values[i], err = strconv.ParseInt(string(text), 10, 64); err != nil && len(text) > 0 {
+			return 0, messages.Fail(messages.Code_CODE_BAD_REQUEST, "the delay %q is not a whole number", messages.Text(text, 64))
+		}
+	}
+	now, limit := config.Now(), messages.MaxDelay.Milliseconds()
+	var due int64
+	switch level, seconds, ms, deliverMs := values[0], values[1], values[2], values[3]; {
+	case level > 0:
+		return sequencer.DueAfter(now, config.Rules.Level(level)), nil
+	case seconds > 0 || ms > 0:
+		if seconds > 0 {
+			ms = min(seconds, math.MaxInt32) * 1000
+		}
+		due = sequencer.DueAfter(now, time.Duration(min(ms, 2*limit))*time.Millisecond)
+	case deliverMs > now.UnixMilli():
+		due = deliverMs
+	}
+	if due > now.UnixMilli()+limit+1 {
+		return 0, messages.Fail(messages.Code_CODE_LIMIT, "the delay is longer than the limit of %d days", messages.MaxDelay/(24*time.Hour))
+	}
+	return due, nil
+}

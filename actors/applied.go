@@ -1,0 +1,126 @@
+package actors
+
+import (
+	"errors"
+	"fmt"
+
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/troupemq/troupe/actors/state"
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/store"
+)
+
+const replayChunkBytes = 4 << 20
+
+// appliedLog is a store with the state that its applied entries add up to. Recovery and the Applier both
+// apply entries through it.
+type appliedLog struct {
+	store *store.Store
+	state *state.State
+	news  *news
+	mark  store.Mark
+}
+
+// recoverLog opens the store and applies every entry known to be committed. That must come before any
+// election: a replica that has not seen its configuration changes would elect itself.
+func recoverLog(config Config) (recovered *appliedLog, err error) {
+	opened, err := store.Open(config.Store)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, opened.Close())
+		}
+	}()
+	log := &appliedLog{store: opened, state: state.New(config.Broker), news: newNews()}
+	var saved []byte
+	if log.mark, saved = opened.Restored(); log.mark.Index > 0 {
+		var image messages.StateImage
+		if err := image.UnmarshalVT(saved); err != nil {
+			return nil, fmt.Errorf("decode the checkpoint: %w", err)
+		}
+		if log.state, err = state.Restore(config.Broker, &image); err != nil {
+			return nil, err
+		}
+	}
+	log.state.Observe(log.news)
+	return log, log.replay(opened.Commit())
+}
+
+func (l *appliedLog) replay(through uint64) error {
+	for l.mark.Index < through {
+		entries, err := l.store.Entries(l.mark.Index+1, through+1, replayChunkBytes)
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			if err := l.apply(entry); err != nil {
+				return err
+			}
+		}
+		l.news.reset()
+	}
+	return nil
+}
+
+// apply never skips an entry: one that cannot be applied is named, and the state is then of no more use.
+func (l *appliedLog) apply(entry store.Entry) (err error) {
+	defer func() {
+		if reason := recover(); reason != nil {
+			err = fmt.Errorf("panic: %v", reason)
+		}
+		if err != nil {
+			err = fmt.Errorf("apply entry %d at position %d: %w", entry.Index, l.mark.End, err)
+		}
+	}()
+	if entry.Index != l.mark.Index+1 {
+		return fmt.Errorf("entry %d was due", l.mark.Index+1)
+	}
+	if raftpb.EntryType(entry.Type) == raftpb.EntryNormal {
+		err = l.applyBatch(entry)
+	} else {
+		var change membershipChange
+		if change, err = decodeMembershipChange(entry.Data); err == nil {
+			l.state.SetMembership(entry.Index, change.membership)
+		}
+	}
+	if err == nil {
+		l.mark = store.Mark{Index: entry.Index, Term: entry.Term, End: l.mark.End + store.EntryHeaderSize + uint64(len(entry.Data))}
+	}
+	return err
+}
+
+func (l *appliedLog) applyBatch(entry store.Entry) error {
+	batch, records, err := messages.OpenBatch(entry.Data)
+	if err != nil {
+		return err
+	}
+	if err := l.store.Index(l.mark.End+store.EntryHeaderSize+messages.BatchRecordsAt, batch.Runs, records); err != nil {
+		return err
+	}
+	if err := l.state.ApplyBatch(entry.Index, batch); err != nil {
+		return err
+	}
+	for _, trim := range l.news.trims {
+		l.store.Trim(store.QueueKey{TopicID: trim.TopicId, Queue: trim.Queue}, trim.MinOffset)
+	}
+	for _, id := range l.news.dropped {
+		l.store.DropTopic(id)
+	}
+	l.news.trims, l.news.dropped = nil, nil
+	return nil
+}
+
+func (l *appliedLog) prepareCheckpoint() (*store.Checkpoint, error) {
+	image, err := l.state.Image()
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := image.MarshalVT()
+	if err != nil {
+		return nil, fmt.Errorf("encode the state: %w", err)
+	}
+	return l.store.PrepareCheckpoint(l.mark, encoded), nil
+}

@@ -1,0 +1,122 @@
+package actors
+
+import (
+	"sync"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/store"
+)
+
+const checkpointInterval = 30 * time.Second
+
+// applier applies committed entries to the indexes and the state, tells the actors that watch them,
+// and answers queries.
+type applier struct {
+	*Incarnation
+	applied  *appliedLog
+	watchers *watchers
+	// torn is set while an entry is half applied, so that a crash leaves no checkpoint of it.
+	torn bool
+
+	checkpointed   store.Mark
+	checkpointedAt time.Time
+	checkpointing  bool
+	background     sync.WaitGroup
+}
+
+func newApplier(incarnation *Incarnation, applied *appliedLog) *applier {
+	restored, _ := applied.store.Restored()
+	return &applier{
+		Incarnation: incarnation, applied: applied, watchers: newWatchers(incarnation.system, applied.state),
+		checkpointed: restored, checkpointedAt: time.Now(),
+	}
+}
+
+func (a *applier) Receive(ctx actor.Context) {
+	switch message := ctx.Message().(type) {
+	case *raftpb.Message:
+		a.apply(message.GetEntries())
+		a.system.Send(a.replica, message)
+		a.checkpointIfDue(ctx.Self())
+	case *messages.Answers:
+		for _, answer := range message.Answers {
+			a.system.Send(answer.To, answer.Replies)
+		}
+	case *messages.Watch:
+		a.watchers.watch(message)
+	case *messages.Request:
+		a.query(message)
+	case *messages.CopyState:
+		image, err := a.applied.state.Image()
+		must(err)
+		a.system.Send(a.replica, &messages.StateCopy{Term: message.Term, Image: image, EndPosition: a.applied.mark.End})
+	case *messages.Tick:
+		a.checkpointIfDue(ctx.Self())
+	case *messages.Checkpointed:
+		a.checkpointing = false
+		if message.Failure != "" {
+			a.log.Error("cannot write a checkpoint", "error", message.Failure)
+		}
+	case *actor.Stopping:
+		a.stop()
+	}
+}
+
+func (a *applier) apply(entries []*raftpb.Entry) {
+	a.torn = true
+	for _, entry := range entries {
+		must(a.applied.apply(storeEntry(entry)))
+	}
+	a.torn = false
+	a.appliedMs.Store(a.applied.state.TimeMs)
+	a.catalogVersion.Store(a.applied.state.Catalog.Version)
+	if a.applied.news.catalog {
+		a.host.CatalogApplied(a.applied.state.Catalog)
+	}
+	a.watchers.tell(a.applied.news)
+	a.applied.news.reset()
+}
+
+func (a *applier) query(request *messages.Request) {
+	switch body := request.Body.(type) {
+	case *messages.Request_ListTopics:
+		list, err := a.applied.state.TopicList(body.ListTopics.Name)
+		a.answer(request, &messages.Reply{Body: &messages.Reply_Topics{Topics: list}}, err)
+	case *messages.Request_CancelDelay:
+		a.cancelDelay(request, body.CancelDelay)
+	default:
+		a.system.Refuse(request, messages.Unsupported(request))
+	}
+}
+
+func (a *applier) checkpointIfDue(self *actor.PID) {
+	grown := a.applied.mark.End - a.checkpointed.End
+	if a.checkpointing || grown == 0 || grown < a.config.CheckpointBytes && time.Since(a.checkpointedAt) < checkpointInterval {
+		return
+	}
+	checkpoint, err := a.applied.prepareCheckpoint()
+	must(err)
+	a.checkpointing, a.checkpointed, a.checkpointedAt = true, a.applied.mark, time.Now()
+	a.background.Go(func() {
+		a.system.Send(self, &messages.Checkpointed{Failure: failureText(checkpoint.Write())})
+	})
+}
+
+// stop leaves a last checkpoint, which spares the next start its replay.
+func (a *applier) stop() {
+	a.background.Wait()
+	if a.torn || a.applied.mark == a.checkpointed {
+		return
+	}
+	checkpoint, err := a.applied.prepareCheckpoint()
+	if err == nil {
+		err = checkpoint.Write()
+	}
+	if err != nil {
+		a.log.Warn("stopping without a last checkpoint", "error", err)
+	}
+}

@@ -1,0 +1,60 @@
+package actors
+
+import (
+	"time"
+
+	"github.com/troupemq/troupe/actors/sequencer"
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/store"
+)
+
+// Config describes one replica of a broker group. Every field must be set.
+type Config struct {
+	Broker uint32
+	// Node is the name of the node that holds the replica.
+	Node  string
+	Store store.Options
+	Rules sequencer.Settings
+
+	// AsyncFlush lets a sole voter commit before it syncs, which it then does every FlushInterval.
+	AsyncFlush    bool
+	FlushInterval time.Duration
+	MaxBodySize   int
+	// CheckpointBytes is how much log there may be between checkpoints, and so to replay after a crash.
+	CheckpointBytes uint64
+	// IdleTimeout is how long a grain outlives its last use.
+	IdleTimeout time.Duration
+	// LeaseDuration is how long a silent member keeps its leases.
+	LeaseDuration time.Duration
+	Now           func() time.Time
+}
+
+// TickInterval is how often the node must call Tick on each of its broker groups.
+const TickInterval = 200 * time.Millisecond
+
+// Host is the node that a broker group runs on. Its methods are safe for any goroutine and never block.
+type Host interface {
+	// Route sends a request to the actor that serves it, on whichever node that is.
+	Route(request *messages.Request)
+	// Dismiss stops the broker group's grains of these kinds once they have emptied their mailboxes.
+	Dismiss(broker uint32, kinds ...string)
+	// PeerAddress returns where a node's actors are reached, or nothing.
+	PeerAddress(node string) string
+	// ReplicaChanged says that a replica has a new role, membership or failure.
+	ReplicaChanged()
+	// CatalogApplied hands over a replica's copy of the catalog.
+	CatalogApplied(catalog *messages.Catalog)
+}
+
+// Kinds of actor.
+const (
+	KindBrokerGroup      = "BrokerGroup"
+	KindReplica          = "Replica"
+	KindFlusher          = "Flusher"
+	KindApplier          = "Applier"
+	KindTimers           = "Timers"
+	KindSnapshotSender   = "SnapshotSender"
+	KindSnapshotReceiver = "SnapshotReceiver"
+	KindMessageQueue     = "MessageQueue"
+	KindConsumerGroup    = "ConsumerGroup"
+)

@@ -1,0 +1,197 @@
+package actors
+
+import (
+	"slices"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// consumerGroup knows which of a group's members are alive, and shows them the group. Members and
+// leases themselves are in the log. It lives for one term: a new leader starts every member's time afresh.
+type consumerGroup struct {
+	grain
+	name   string
+	origin *messages.Origin
+
+	state    *messages.GroupState
+	presence map[string]*presence
+	watching []parkedRequest
+	// heartbeats wait for the Replica to log them or to confirm that it still leads.
+	heartbeats map[uint64]*messages.Request
+}
+
+type presence struct {
+	expires time.Time
+	// connection carried the latest heartbeat; nil if none has come in this term.
+	connection *actor.PID
+	report     *messages.MemberReport
+}
+
+type parkedRequest struct {
+	request  *messages.Request
+	deadline time.Time
+}
+
+// NewConsumerGroup returns the actor for one consumer group.
+func NewConsumerGroup(activation Activation, name string) actor.Actor {
+	return &consumerGroup{
+		grain: grain{Activation: activation}, name: name,
+		presence: map[string]*presence{}, heartbeats: map[uint64]*messages.Request{},
+	}
+}
+
+func (g *consumerGroup) Receive(ctx actor.Context) {
+	switch message := ctx.Message().(type) {
+	case *messages.Request:
+		g.used = true
+		g.serve(message)
+	case *messages.GroupState:
+		g.follow(message)
+	case *messages.Replies:
+		for _, reply := range message.Replies {
+			g.confirmed(reply)
+		}
+	case *messages.Reply:
+		g.confirmed(message)
+	case *messages.Alarm:
+		now := g.alarm.rang()
+		g.expire(now)
+		g.answerWatchers(now)
+		g.idleStep(now, len(g.presence)+len(g.watching) > 0)
+	case *actor.Started:
+		g.origin = &messages.Origin{ReplyTo: ctx.Self()}
+		g.start(ctx.Self(), &messages.Watch{Group: g.name})
+	case *actor.Stopping, *actor.Restarting:
+		var unanswered []*messages.Request
+		for _, watcher := range g.watching {
+			unanswered = append(unanswered, watcher.request)
+		}
+		for _, request := range g.heartbeats {
+			unanswered = append(unanswered, request)
+		}
+		g.stop(ctx, unanswered)
+	}
+}
+
+func (g *consumerGroup) serve(request *messages.Request) {
+	if g.state == nil {
+		g.early = append(g.early, request)
+		return
+	}
+	switch body := request.Body.(type) {
+	case *messages.Request_Heartbeat:
+		g.heartbeat(request, body.Heartbeat)
+	case *messages.Request_WatchGroup:
+		now := time.Now()
+		g.watching = append(g.watching, parkedRequest{request, now.Add(request.Wait())})
+		g.answerWatchers(now)
+	case *messages.Request_Leave:
+		g.leave(request, body.Leave)
+	case *messages.Request_Acquire:
+		g.Propose(request)
+	default:
+		g.system.Refuse(request, messages.Unsupported(request))
+	}
+}
+
+func (g *consumerGroup) follow(state *messages.GroupState) {
+	g.state = state
+	now := time.Now()
+	for _, member := range state.View.Members {
+		if g.presence[member.Id] == nil {
+			g.renew(member.Id, now)
+		}
+	}
+	g.answerWatchers(now)
+	early := g.early
+	g.early = nil
+	for _, request := range early {
+		g.serve(request)
+	}
+}
+
+func (g *consumerGroup) renew(member string, now time.Time) *presence {
+	renewed := &presence{expires: now.Add(g.config.LeaseDuration)}
+	g.presence[member] = renewed
+	g.alarm.ringBy(renewed.expires)
+	return renewed
+}
+
+func (g *consumerGroup) heartbeat(request *messages.Request, heartbeat *messages.Heartbeat) {
+	if heartbeat.GetMember().GetId() == "" {
+		g.system.Refuse(request, messages.Fail(messages.Code_CODE_BAD_REQUEST, "the heartbeat names no member"))
+		return
+	}
+	renewed := g.renew(heartbeat.Member.Id, time.Now())
+	renewed.connection, renewed.report = request.GetOrigin().GetReplyTo(), heartbeat.Report
+	heartbeat.Member.Address = request.GetOrigin().GetAddress()
+	// Unique across this actor's restarts, which replies to an earlier life may outlast.
+	id := g.requestIDs.Add(1)
+	g.heartbeats[id] = request
+	g.Propose(&messages.Request{Id: id, Broker: request.Broker, Origin: g.origin, Forwarded: true, Body: request.Body})
+}
+
+// confirmed answers a heartbeat. The Applier has sent any state that it caused ahead of this reply.
+func (g *consumerGroup) confirmed(reply *messages.Reply) {
+	request := g.heartbeats[reply.Id]
+	if request == nil {
+		return
+	}
+	delete(g.heartbeats, reply.Id)
+	if reply.Failure != nil {
+		g.system.Refuse(request, reply.Failure)
+		return
+	}
+	g.show(request, request.GetHeartbeat().Member.Id, request.GetHeartbeat().KnownVersion)
+}
+
+func (g *consumerGroup) leave(request *messages.Request, leave *messages.Leave) {
+	// A member that has reconnected, or has yet to reach this leader, outlives its old connection.
+	if present := g.presence[leave.Member]; leave.Disconnected && (present == nil || !request.GetOrigin().GetReplyTo().Equal(present.connection)) {
+		g.system.Reply(request, &messages.Reply{})
+		return
+	}
+	g.Propose(request)
+}
+
+// expire removes silent members. It asks again until the log shows that they have gone.
+func (g *consumerGroup) expire(now time.Time) {
+	for id, present := range g.presence {
+		if !now.Before(present.expires) {
+			if !slices.ContainsFunc(g.state.View.Members, func(member *messages.Member) bool { return member.Id == id }) {
+				delete(g.presence, id)
+				continue
+			}
+			g.log.Info("a silent member loses its leases", "group", g.name, "member", id)
+			leave := &messages.Leave{Group: g.name, Member: id}
+			g.Propose(&messages.Request{Broker: g.config.Broker, Forwarded: true, Body: &messages.Request_Leave{Leave: leave}})
+			present.expires = now.Add(time.Second)
+		}
+		g.alarm.ringBy(present.expires)
+	}
+}
+
+func (g *consumerGroup) answerWatchers(now time.Time) {
+	g.watching = slices.DeleteFunc(g.watching, func(watcher parkedRequest) bool {
+		watch := watcher.request.GetWatchGroup()
+		if watch.KnownVersion == g.state.View.Version && now.Before(watcher.deadline) {
+			g.alarm.ringBy(watcher.deadline)
+			return false
+		}
+		g.show(watcher.request, watch.Member, watch.KnownVersion)
+		return true
+	})
+}
+
+func (g *consumerGroup) show(request *messages.Request, member string, knownVersion uint64) {
+	whole := g.state.View
+	view := &messages.GroupView{Version: whole.Version, Unchanged: whole.Version == knownVersion}
+	if !view.Unchanged {
+		view.Members, view.Settings, view.Conflicts = whole.Members, whole.Settings, whole.Conflicts
+		view.Leases = g.state.Leases[member].GetLeases()
+	}
+	g.system.Reply(request, &messages.Reply{Body: &messages.Reply_View{View: view}})
+}

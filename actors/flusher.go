@@ -1,0 +1,133 @@
+package actors
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/store"
+)
+
+// flusher is the flush worker: the only writer of the log. It takes Raft's storage messages, and returns
+// each to the Replica once it is durable. All that arrive during one sync share the next.
+type flusher struct {
+	*Incarnation
+	written []*raftpb.Message
+	// unsynced says that the log has entries that no finished or running sync covers.
+	unsynced bool
+	commit   uint64
+	busy     bool
+
+	policy     *messages.FlushPolicy
+	syncDue    bool
+	syncTimer  *time.Timer
+	background sync.WaitGroup
+	entries    []store.Entry
+}
+
+func (f *flusher) Receive(ctx actor.Context) {
+	switch message := ctx.Message().(type) {
+	case *raftpb.Message:
+		f.write(message)
+		if f.written = append(f.written, message); len(f.written) == 1 {
+			f.system.Send(ctx.Self(), &messages.Turn{})
+		}
+	case *messages.Turn:
+		f.finish(ctx.Self())
+	case *messages.FlushPolicy:
+		f.finish(ctx.Self()) // What came before the policy is synced under the old one.
+		f.policy = message
+	case *messages.Alarm:
+		f.syncInBackground(ctx.Self())
+	case *messages.Synced:
+		if message.Failure != "" {
+			panic(errors.New(message.Failure)) // A failed sync is never retried: what it covered may be gone.
+		}
+		f.syncDue = false
+		f.system.Send(f.replica, message)
+		f.scheduleSync(ctx.Self())
+	case *messages.Tick:
+		// Once the log is quiet, later damage must not pass for a torn tail.
+		if !f.busy && !f.unsynced && !f.syncDue {
+			must(f.store.RecordSynced(f.commit))
+		}
+		f.busy = false
+	case *actor.Stopping:
+		f.stop()
+	}
+}
+
+func (f *flusher) write(message *raftpb.Message) {
+	if term, vote := f.store.Vote(); message.Term != nil && (message.GetTerm() != term || message.GetVote() != vote) {
+		f.policy = nil
+		must(f.store.SaveVote(message.GetTerm(), message.GetVote()))
+	}
+	f.commit = max(f.commit, message.GetCommit())
+	if len(message.Entries) == 0 {
+		return
+	}
+	if slices.ContainsFunc(message.Entries, isMembershipChange) {
+		f.policy = nil
+	}
+	for _, entry := range message.Entries {
+		f.entries = append(f.entries, storeEntry(entry))
+	}
+	must(f.store.Append(f.entries, f.commit))
+	clear(f.entries)
+	f.entries, f.unsynced, f.busy = f.entries[:0], true, true
+}
+
+func (f *flusher) finish(self *actor.PID) {
+	if f.policy.GetDeferred() {
+		f.scheduleSync(self)
+	} else if f.unsynced || f.syncDue {
+		must(f.sync())
+		f.unsynced = false
+	}
+	for _, message := range f.written {
+		f.system.Send(f.replica, message)
+	}
+	clear(f.written)
+	f.written = f.written[:0]
+}
+
+func (f *flusher) sync() error {
+	start := time.Now()
+	_, err := f.store.Sync()
+	f.metrics.syncTime.RecordDuration(time.Since(start))
+	f.metrics.syncs.Inc(1)
+	return err
+}
+
+func (f *flusher) scheduleSync(self *actor.PID) {
+	if f.unsynced && !f.syncDue && f.policy.GetDeferred() {
+		f.syncDue = true
+		f.syncTimer = f.system.After(time.Duration(f.policy.IntervalNs), self, &messages.Alarm{})
+	}
+}
+
+func (f *flusher) syncInBackground(self *actor.PID) {
+	if f.policy.GetDeferred() { // Otherwise a write in hand is still owed its own sync.
+		f.unsynced = false
+	}
+	f.background.Go(func() { f.system.Send(self, &messages.Synced{Failure: failureText(f.sync())}) })
+}
+
+func (f *flusher) stop() {
+	if f.syncTimer != nil {
+		f.syncTimer.Stop()
+	}
+	f.background.Wait()
+	_, err := f.store.Sync()
+	if err == nil {
+		err = f.store.RecordSynced(f.commit)
+	}
+	if err != nil {
+		f.log.Warn("stopping without a last sync", "error", err)
+	}
+}

@@ -1,0 +1,99 @@
+package actors
+
+import (
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/mailbox"
+)
+
+// Activation is one life of a virtual actor.
+type Activation struct {
+	*Incarnation
+	// Passivate stops new requests from reaching the actor, and stops it once it has emptied its mailbox.
+	Passivate func()
+}
+
+// grain is what the virtual actors share: they follow the Applier's state, keep one timer for
+// their next deadline, and passivate when idle.
+type grain struct {
+	Activation
+	self  *actor.PID
+	watch *messages.Watch
+	alarm alarm
+	// used says that a request has come since idleCheck was set.
+	used      bool
+	idleCheck time.Time
+	// early holds the requests that came before the first state.
+	early []*messages.Request
+}
+
+func (g *grain) start(self *actor.PID, watch *messages.Watch) {
+	g.self, g.watch, watch.Watcher = self, watch, self
+	g.alarm = alarm{system: g.system, to: self}
+	g.idleCheck = time.Now().Add(g.config.IdleTimeout)
+	g.alarm.ringBy(g.idleCheck)
+	g.system.Send(g.applier, watch)
+}
+
+// idleStep passivates a grain that has been neither used nor busy for a whole timeout.
+func (g *grain) idleStep(now time.Time, busy bool) {
+	if !now.Before(g.idleCheck) {
+		if !g.used && !busy {
+			g.Passivate()
+		}
+		g.used, g.idleCheck = false, now.Add(g.config.IdleTimeout)
+	}
+	g.alarm.ringBy(g.idleCheck)
+}
+
+// stop hands unanswered requests to the grain's next life. Only a crash fails them, in case one was its cause.
+func (g *grain) stop(ctx actor.Context, unanswered []*messages.Request) {
+	g.alarm.stop()
+	_, crashed := ctx.Message().(*actor.Restarting)
+	if cancel := g.watch.CloneVT(); cancel != nil && !crashed {
+		cancel.Watcher, cancel.Cancel = g.self, true
+		g.system.Send(g.applier, cancel)
+	}
+	for _, request := range append(unanswered, g.early...) {
+		if crashed {
+			g.system.Refuse(request, messages.Fail(messages.Code_CODE_UNAVAILABLE, "the actor for this request is restarting"))
+		} else {
+			g.host.Route(request)
+		}
+	}
+}
+
+// alarm sends an actor Alarm by the earliest time asked for. It may also ring when nothing is due.
+type alarm struct {
+	system *mailbox.System
+	to     *actor.PID
+	timer  *time.Timer
+	at     time.Time
+}
+
+func (a *alarm) ringBy(at time.Time) {
+	switch {
+	case a.timer == nil:
+		a.timer = a.system.After(time.Until(at), a.to, &messages.Alarm{})
+	case a.at.IsZero() || at.Before(a.at):
+		a.timer.Reset(time.Until(at))
+	default:
+		return
+	}
+	a.at = at
+}
+
+// rang must be called on each Alarm, after which the actor asks again for all its deadlines.
+func (a *alarm) rang() time.Time {
+	a.at = time.Time{}
+	return time.Now()
+}
+
+func (a *alarm) stop() {
+	if a.timer != nil {
+		a.timer.Stop()
+	}
+}

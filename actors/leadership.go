@@ -1,0 +1,278 @@
+package actors
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"go.etcd.io/raft/v3"
+
+	"github.com/troupemq/troupe/actors/sequencer"
+	"github.com/troupemq/troupe/actors/state"
+	"github.com/troupemq/troupe/messages"
+)
+
+const (
+	// fullEntryBytes is when an entry is proposed without waiting for the one before it.
+	fullEntryBytes = 1 << 20
+	// maxUnappliedBytes bounds memory when the disk stalls for so long that senders time out and try again.
+	maxUnappliedBytes = 256 << 20
+)
+
+// leadership is the Replica's work during one term as leader. The methods that follow events do nothing
+// on nil, which is a follower's leadership.
+type leadership struct {
+	*replica
+	term uint64
+
+	// sequencer is nil while Raft may add entries of its own, which would shift positions: until the
+	// term's first entry is applied, and around a change of membership or leader. Requests are held meanwhile.
+	sequencer *sequencer.Sequencer
+	held      []*messages.Admitted
+	heldBytes int
+	copying   bool
+	// proposed is the index of the latest entry, which Raft may not have reported yet.
+	proposed uint64
+	// handedOver is the index through which the Applier has been given entries.
+	handedOver uint64
+
+	open flight
+	// confirming waits for a majority to confirm the leadership; waiting for its entry to commit;
+	// and answering for the Applier. The last two are in log order.
+	confirming         map[uint64]flight
+	confirmations      uint64
+	waiting, answering []flight
+
+	successor  uint64
+	handingOff bool
+	// serving is set once the term's first sequencer has been made.
+	serving bool
+	// snapshots has the transfers under way, by replica.
+	snapshots map[uint64]*actor.PID
+}
+
+// accept takes a request that changes the state.
+func (r *replica) accept(admitted *messages.Admitted) {
+	l := r.leadership
+	switch {
+	case l == nil:
+		r.passOn(admitted.Request)
+	case r.raftLog.recentBytes+l.heldBytes > maxUnappliedBytes:
+		r.system.Refuse(admitted.Request, messages.Fail(messages.Code_CODE_UNAVAILABLE, "broker group %d is too far behind with writing its log", r.config.Broker))
+	case l.sequencer == nil:
+		l.held = append(l.held, admitted)
+		l.heldBytes += admitted.Request.SizeVT()
+	default:
+		l.decide(admitted)
+	}
+}
+
+// passOn finds the real leader for a request that has had no effect here.
+func (r *replica) passOn(request *messages.Request) {
+	if request.GetInternal() != nil {
+		r.system.Refuse(request, messages.Fail(messages.Code_CODE_NO_LEADER, "this replica does not lead broker group %d", r.config.Broker))
+	} else {
+		r.host.Route(request)
+	}
+}
+
+func (l *leadership) decide(admitted *messages.Admitted) {
+	request := admitted.Request
+	var reply *messages.Reply
+	var err error
+	switch internal := request.GetInternal(); {
+	case request.GetSend() != nil:
+		if reply, err = l.sequencer.Send(admitted); err == nil {
+			l.metrics.countSend(reply.GetSent(), len(request.Records))
+		}
+	case internal.GetChangeMembership() != nil:
+		reply, err = &messages.Reply{}, l.changeMembership(internal.GetChangeMembership())
+	case internal.GetTransfer() != 0:
+		l.propose()
+		reply, l.sequencer, l.successor = &messages.Reply{}, nil, internal.GetTransfer()
+	default:
+		reply, err = l.sequencer.Decide(request)
+	}
+	if err != nil {
+		l.system.Refuse(request, err)
+		return
+	}
+	l.open.add(request, reply)
+	if l.sequencer == nil {
+		l.launch()
+	} else if l.sequencer.Size() >= fullEntryBytes {
+		l.propose()
+	}
+}
+
+func (l *leadership) changeMembership(next *messages.Membership) error {
+	change, err := changeBetween(l.membership, next)
+	if err != nil {
+		return err
+	}
+	l.propose()
+	l.sequencer = nil
+	l.log.Info("changing membership", "to", next)
+	if err := l.raft.ProposeConfChange(change); err != nil {
+		return err
+	}
+	l.proposed++
+	return nil
+}
+
+// advance runs once the Replica has emptied its mailbox.
+func (l *leadership) advance() {
+	for len(l.answering) > 0 && l.answering[0].index <= l.appliedIndex {
+		l.metrics.commitTime.RecordDuration(time.Since(l.answering[0].since))
+		l.answering[0], l.answering = flight{}, l.answering[1:]
+	}
+	switch {
+	case l.sequencer != nil:
+		// Whatever arrives while the Flusher works shares the next entry.
+		if l.flushing == 0 {
+			l.propose()
+		}
+	case l.appliedIndex < l.lastIndex || l.copying || l.handingOff:
+	case l.successor != 0:
+		l.handingOff = true
+		l.raft.TransferLeader(l.successor)
+	default:
+		l.copying = true
+		l.system.Send(l.applier, &messages.CopyState{Term: l.term})
+	}
+}
+
+// resume starts sequencing from a copy of the applied state.
+func (l *leadership) resume(ctx actor.Context, copied *messages.StateCopy) {
+	if l == nil || copied.Term != l.term {
+		return
+	}
+	applied, err := state.Restore(l.config.Broker, copied.Image)
+	must(err)
+	l.copying, l.proposed, l.handedOver = false, applied.Index, applied.Index
+	l.sequencer = sequencer.New(&l.config.Rules, applied, copied.EndPosition, l.config.Now)
+	if l.chooseFlushPolicy(ctx); l.leadership != l {
+		return
+	}
+	if !l.serving {
+		l.serving = true
+		l.startDuties(ctx, applied)
+		l.publish()
+		l.host.ReplicaChanged()
+	}
+	held := l.held
+	l.held, l.heldBytes = nil, 0
+	for _, admitted := range held {
+		l.accept(admitted)
+	}
+}
+
+func (l *leadership) chooseFlushPolicy(ctx actor.Context) {
+	// Raft is unsafe if one of several voters forgets what it acknowledged.
+	policy := &messages.FlushPolicy{Deferred: l.config.AsyncFlush && l.soleVoter(), IntervalNs: int64(l.config.FlushInterval)}
+	if len(l.membership.Replicas) > 1 {
+		policy.IntervalNs = 0 // Learners get only what is synced, so they would lag by the interval.
+	}
+	l.sequencer.Resume(policy.Deferred)
+	l.propose()
+	l.drainReady(ctx)
+	l.system.Send(l.flusher, policy)
+}
+
+func (l *leadership) startDuties(ctx actor.Context, applied *state.State) {
+	timers := l.system.Props(KindTimers, func() actor.Actor { return &timers{Incarnation: l.Incarnation} })
+	ctx.SpawnPrefix(timers, KindTimers)
+	// Members that died with the last leader will never wake their group, which has to expire them.
+	for name, group := range applied.Groups {
+		if len(group.Members) > 0 {
+			l.host.Route(&messages.Request{Broker: l.config.Broker, Body: &messages.Request_WatchGroup{WatchGroup: &messages.WatchGroup{Group: name}}})
+		}
+	}
+}
+
+// propose turns the requests since the last entry into the next one.
+func (l *leadership) propose() {
+	data, err := l.sequencer.Seal()
+	must(err)
+	switch {
+	case data != nil:
+		// Raft drops a proposal only if the replica has just been deposed, which its next Ready shows.
+		if l.raft.Propose(data) == nil {
+			l.metrics.entries.Inc(1)
+		}
+		l.proposed++
+		l.launch()
+	case len(l.open.askers) > 0:
+		// The requests changed nothing, but their answers are only true if this replica still leads.
+		if l.confirming == nil {
+			l.confirming = map[uint64]flight{}
+		}
+		l.confirmations++
+		l.confirming[l.confirmations], l.open = l.open, flight{}
+		l.raft.ReadIndex(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, l.term), l.confirmations))
+	}
+}
+
+func (l *leadership) launch() {
+	l.await(l.open)
+	l.open = flight{}
+}
+
+// await lets replies go once everything proposed so far is applied.
+func (l *leadership) await(replies flight) {
+	if len(replies.askers) > 0 {
+		replies.index = l.proposed
+		l.waiting = append(l.waiting, replies)
+		l.committed(l.handedOver)
+	}
+}
+
+func (l *leadership) confirmed(context []byte) {
+	if l == nil || binary.BigEndian.Uint64(context) != l.term {
+		return
+	}
+	number := binary.BigEndian.Uint64(context[8:])
+	l.await(l.confirming[number])
+	delete(l.confirming, number)
+}
+
+// committed follows entries into the Applier's mailbox with the replies that waited for them.
+func (l *leadership) committed(index uint64) {
+	if l == nil {
+		return
+	}
+	l.handedOver = index
+	for len(l.waiting) > 0 && l.waiting[0].index <= index {
+		l.system.Send(l.applier, l.waiting[0].answers())
+		l.answering = append(l.answering, l.waiting[0])
+		l.waiting[0], l.waiting = flight{}, l.waiting[1:]
+	}
+}
+
+func (l *leadership) tick() {
+	if l != nil && l.handingOff && l.raft.BasicStatus().LeadTransferee == raft.None {
+		l.log.Warn("the chosen successor did not take over")
+		l.handingOff, l.successor = false, 0
+	}
+}
+
+// end answers everything that the term leaves open.
+func (l *leadership) end(ctx actor.Context) {
+	for _, child := range ctx.Children() {
+		ctx.Stop(child)
+	}
+	failure := messages.Fail(messages.Code_CODE_INTERRUPTED, "broker group %d lost its leader while the request was under way", l.config.Broker)
+	open := append(l.waiting, l.open) //nolint:gocritic // The leadership is over.
+	for _, replies := range l.confirming {
+		open = append(open, replies)
+	}
+	if l.Current() != l.Incarnation { // The Applier may not live to answer.
+		open = append(open, l.answering...)
+	}
+	for _, replies := range open {
+		replies.fail(l.system, failure)
+	}
+	for _, admitted := range l.held {
+		l.passOn(admitted.Request)
+	}
+}

@@ -1,0 +1,134 @@
+package actors
+
+import (
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/filter"
+	"github.com/troupemq/troupe/store"
+)
+
+// messageQueue admits one queue's sends and serves its reads. It needs no term: the Replica alone
+// decides whether a send is stored, so the same actor serves on the leader and, for reads, on a follower,
+// and its parked pulls outlast an election.
+type messageQueue struct {
+	grain
+	topic string
+	queue uint32
+
+	state  *messages.QueueState
+	tail   uint64
+	parked []parkedPull
+	// filters holds what each group's members subscribe to between them, once it has been asked for.
+	filters map[string]*filter.Filter
+}
+
+// NewMessageQueue returns the actor for one queue.
+func NewMessageQueue(activation Activation, topic string, queue uint32) actor.Actor {
+	return &messageQueue{grain: grain{Activation: activation}, topic: topic, queue: queue}
+}
+
+func (q *messageQueue) Receive(ctx actor.Context) {
+	switch message := ctx.Message().(type) {
+	case *messages.Request:
+		q.used = true
+		q.serve(message)
+	case *messages.TailMoved:
+		if q.state != nil { // Otherwise it was meant for the life before a crash.
+			q.tail = message.MaxOffset
+			q.wake()
+		}
+	case *messages.QueueState:
+		q.follow(message)
+	case *messages.Alarm:
+		now := q.alarm.rang()
+		q.expire(now)
+		q.idleStep(now, len(q.parked) > 0)
+	case *actor.Started:
+		q.start(ctx.Self(), &messages.Watch{Topic: q.topic, Queue: q.queue})
+	case *actor.Stopping, *actor.Restarting:
+		q.stop(ctx, q.unparkAll())
+	}
+}
+
+func (q *messageQueue) follow(state *messages.QueueState) {
+	q.state, q.tail, q.filters = state, state.MaxOffset, nil
+	q.wake()
+	early := q.early
+	q.early = nil
+	for _, request := range early {
+		q.serve(request)
+	}
+	// Otherwise requests for made-up names would each hold an actor for the whole timeout.
+	if code := state.Refusal.GetCode(); code == messages.Code_CODE_TOPIC_NOT_FOUND || code == messages.Code_CODE_QUEUE_NOT_FOUND {
+		q.Passivate()
+	}
+}
+
+func (q *messageQueue) serve(request *messages.Request) {
+	if request.GetSend() != nil {
+		q.send(request)
+		return
+	}
+	if q.state == nil {
+		q.early = append(q.early, request)
+		return
+	}
+	switch body := request.Body.(type) {
+	case *messages.Request_Pull:
+		q.pull(request, body.Pull)
+	case *messages.Request_SendBack:
+		q.sendBack(request, body.SendBack)
+	case *messages.Request_FindOffset:
+		q.findOffset(request, body.FindOffset)
+	default:
+		q.system.Refuse(request, messages.Unsupported(request))
+	}
+}
+
+func (q *messageQueue) key() store.QueueKey {
+	return store.QueueKey{TopicID: q.state.TopicId, Queue: q.queue}
+}
+
+func (q *messageQueue) send(request *messages.Request) {
+	admitted, err := admit(request, q.topic, &q.config)
+	if err != nil {
+		q.system.Refuse(request, err)
+		return
+	}
+	q.system.Send(q.replica, admitted)
+}
+
+// sendBack reads the failed message, so that the Replica can copy it without touching the disk.
+func (q *messageQueue) sendBack(request *messages.Request, back *messages.SendBack) {
+	if q.state.Refusal != nil {
+		q.system.Refuse(request, q.state.Refusal)
+		return
+	}
+	key, broker := q.key(), q.Incarnation
+	broker.offload(request, func() (err error) {
+		request.Records, err = broker.recordAt(key, back.Offset)
+		if isGone(err) {
+			return messages.Fail(messages.Code_CODE_NOT_FOUND, "queue %d of topic %q has no offset %d", back.Queue, back.Topic, back.Offset)
+		}
+		if err == nil {
+			broker.Propose(request)
+		}
+		return err
+	})
+}
+
+func (q *messageQueue) findOffset(request *messages.Request, find *messages.FindOffset) {
+	if q.state.Refusal != nil {
+		q.system.Refuse(request, q.state.Refusal)
+		return
+	}
+	key, broker := q.key(), q.Incarnation
+	found := &messages.FoundOffset{MinOffset: q.state.MinOffset, MaxOffset: q.tail}
+	broker.offload(request, func() (err error) {
+		if found.Offset, err = broker.offsetAtTime(key, found.MinOffset, found.MaxOffset, find.TimeMs); err == nil {
+			broker.system.Reply(request, &messages.Reply{Body: &messages.Reply_FoundOffset{FoundOffset: found}})
+		}
+		return err
+	})
+}

@@ -1,0 +1,166 @@
+package actors
+
+import (
+	"slices"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+const (
+	// standStagger keeps the survivors of a killed leader from splitting the vote.
+	standStagger = 75 * time.Millisecond
+	standTries   = 5
+	// silentTicks is how long a follower may say nothing and still count as in step.
+	silentTicks = 3
+)
+
+// peers is what a Replica knows of the others beyond what Raft does.
+type peers struct {
+	byID map[uint64]*peer
+	// inStep lists, on the leader, those that had caught up with lastIndex, as it stood a tick earlier.
+	inStep    []uint64
+	lastIndex uint64
+	// unsynced holds a sole voter's appends until their entries are on its own disk. A learner must
+	// never have an entry that a power cut could take from the leader.
+	unsynced []*raftpb.Message
+}
+
+type peer struct {
+	pid    *actor.PID
+	silent int
+}
+
+func (p *peers) at(id uint64, address string, broker uint32) *peer {
+	known := p.byID[id]
+	if known == nil || known.pid.Address != address {
+		if p.byID == nil {
+			p.byID = map[uint64]*peer{}
+		}
+		known = &peer{pid: actor.NewPID(address, replicaName(broker)), silent: silentTicks + 1}
+		p.byID[id] = known
+	}
+	return known
+}
+
+func (p *peers) tick(r *replica) {
+	p.inStep = nil
+	if r.leadership != nil && len(p.byID) > 0 {
+		r.raft.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
+			if known := p.byID[id]; known != nil && known.silent <= silentTicks && progress.Match >= p.lastIndex {
+				p.inStep = append(p.inStep, id)
+			}
+		})
+	}
+	p.lastIndex = r.commit
+	for id, known := range p.byID {
+		// A silent peer may have moved, so its address is looked up afresh.
+		if known.silent++; known.silent > 2*electionTicks {
+			delete(p.byID, id)
+		}
+	}
+}
+
+func (r *replica) fromPeer(envelope *messages.RaftMessage) {
+	message := &raftpb.Message{}
+	if envelope.Epoch != r.epoch() || proto.Unmarshal(envelope.Data, message) != nil {
+		return
+	}
+	// Raft trusts whatever claims to come from its storage, and snapshots take their own way.
+	if message.GetTo() != r.identity.Id || raft.IsLocalMsgTarget(message.GetFrom()) || raft.IsLocalMsg(message.GetType()) ||
+		message.GetType() == raftpb.MsgSnap || message.GetType() == raftpb.MsgProp {
+		return
+	}
+	r.peers.at(message.GetFrom(), envelope.From, r.config.Broker).silent = 0
+	r.step(message)
+}
+
+func (r *replica) toPeer(ctx actor.Context, message *raftpb.Message) {
+	switch {
+	case message.GetType() == raftpb.MsgSnap:
+		r.sendSnapshot(ctx, message.GetTo())
+	case message.GetType() == raftpb.MsgApp && r.config.AsyncFlush && r.soleVoter():
+		r.peers.unsynced = append(r.peers.unsynced, message)
+	default:
+		r.transmit(message)
+	}
+}
+
+// sendSynced sends the held appends whose entries have reached the disk.
+func (r *replica) sendSynced() {
+	for len(r.peers.unsynced) > 0 {
+		message := r.peers.unsynced[0]
+		if message.GetIndex()+uint64(len(message.Entries)) > r.store.SyncedIndex() {
+			return
+		}
+		r.transmit(message)
+		r.peers.unsynced[0], r.peers.unsynced = nil, r.peers.unsynced[1:]
+	}
+}
+
+func (r *replica) peerPID(id uint64) *actor.PID {
+	if known := r.peers.byID[id]; known != nil {
+		return known.pid
+	}
+	if address := r.host.PeerAddress(r.membership.Member(id).GetNode()); address != "" {
+		return r.peers.at(id, address, r.config.Broker).pid
+	}
+	return nil
+}
+
+func (r *replica) transmit(message *raftpb.Message) {
+	to := r.peerPID(message.GetTo())
+	if to == nil {
+		return
+	}
+	data, err := proto.Marshal(message)
+	must(err)
+	r.system.Send(to, &messages.RaftMessage{
+		Broker: r.config.Broker, Epoch: r.epoch(), From: r.system.Address(), Data: data, Bulk: message.GetType() == raftpb.MsgApp,
+	})
+}
+
+// linkChanged starts an election early when the leader's process has gone. That is safe whatever the
+// cause: a pre-vote fails while a majority still hears the leader.
+func (r *replica) linkChanged(ctx actor.Context, change *messages.LinkChanged) {
+	for id, known := range r.peers.byID {
+		if change.Up || known.pid.Address != change.Address {
+			continue
+		}
+		known.silent = max(known.silent, silentTicks+1)
+		if r.leadership != nil {
+			r.snapshotSent(ctx, &messages.SnapshotSent{Replica: id, Failed: true})
+			r.raft.ReportUnreachable(id)
+		} else if id == r.leader {
+			must(r.raft.ForgetLeader())
+			r.standLater(id)
+		}
+	}
+}
+
+func (r *replica) standLater(lost uint64) {
+	survivors := slices.DeleteFunc(confState(r.membership).Voters, func(id uint64) bool { return id == lost })
+	if rank := slices.Index(survivors, r.identity.Id); rank >= 0 {
+		// Each broker group starts from another survivor, which spreads the lost node's leaderships.
+		rank = (rank + int(r.config.Broker)) % len(survivors)
+		r.system.After(standStagger/8+time.Duration(rank)*standStagger, r.replica, &messages.Stand{Tries: standTries})
+	}
+}
+
+func (r *replica) stand(stand *messages.Stand) {
+	status := r.raft.BasicStatus()
+	if status.Lead != raft.None || stand.Tries == 0 {
+		return
+	}
+	// A vote that is being counted may only be waiting for a slow disk.
+	if status.RaftState != raft.StateCandidate && r.flushing == 0 {
+		must(r.raft.Campaign())
+	}
+	r.system.After(time.Duration(r.membership.Voters()-1)*standStagger, r.replica, &messages.Stand{Tries: stand.Tries - 1})
+}

@@ -1,0 +1,190 @@
+package actors
+
+import (
+	"slices"
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/filter"
+)
+
+// skippedWait is how long a parked pull keeps to itself that it has passed over messages. Until it
+// tells, the group cannot commit them, and they count as lag.
+const skippedWait = time.Second
+
+// parkedPull is a pull that waits in its MessageQueue for the tail to move. Its offset advances over
+// the messages that it does not want.
+type parkedPull struct {
+	request  *messages.Request
+	filter   *filter.Filter
+	deadline time.Time
+}
+
+func (q *messageQueue) pull(request *messages.Request, pull *messages.Pull) {
+	selected, err := filter.Compile(pull.Filter)
+	if err != nil {
+		q.system.Refuse(request, err)
+		return
+	}
+	waiting := parkedPull{request: request, filter: selected}
+	asked := pull.Offset
+	switch {
+	case q.tryPull(&waiting):
+	case pull.WaitMs == 0 || pull.Offset > asked:
+		q.answerEmpty(request)
+	default:
+		waiting.deadline = time.Now().Add(request.Wait())
+		q.parked = append(q.parked, waiting)
+		q.alarm.ringBy(waiting.deadline)
+		q.metrics.parked.Inc(1)
+	}
+}
+
+// wake offers the queue's new state to its parked pulls.
+func (q *messageQueue) wake() {
+	q.unpark(func(waiting *parkedPull) bool {
+		before := waiting.request.GetPull().Offset
+		if q.tryPull(waiting) {
+			return true
+		}
+		if soon := time.Now().Add(skippedWait); waiting.request.GetPull().Offset > before && soon.Before(waiting.deadline) {
+			waiting.deadline = soon
+			q.alarm.ringBy(soon)
+		}
+		return false
+	})
+}
+
+func (q *messageQueue) expire(now time.Time) {
+	q.unpark(func(waiting *parkedPull) bool {
+		if now.Before(waiting.deadline) {
+			q.alarm.ringBy(waiting.deadline)
+			return false
+		}
+		q.answerEmpty(waiting.request)
+		return true
+	})
+}
+
+func (q *messageQueue) unparkAll() (requests []*messages.Request) {
+	q.unpark(func(waiting *parkedPull) bool {
+		waiting.request.GetPull().WaitMs = uint32(max(time.Until(waiting.deadline).Milliseconds(), 0))
+		requests = append(requests, waiting.request)
+		return true
+	})
+	return requests
+}
+
+func (q *messageQueue) unpark(done func(*parkedPull) bool) {
+	for i := range q.parked {
+		if waiting := &q.parked[i]; waiting.request != nil && done(waiting) {
+			waiting.request = nil
+			q.metrics.unparked.Inc(1)
+		}
+	}
+	q.parked = slices.DeleteFunc(q.parked, func(waiting parkedPull) bool { return waiting.request == nil })
+}
+
+// tryPull reports whether the pull has been answered, or handed to a worker that will.
+func (q *messageQueue) tryPull(waiting *parkedPull) bool {
+	request, pull := waiting.request, waiting.request.GetPull()
+	if q.state.Refusal != nil {
+		q.system.Refuse(request, q.state.Refusal)
+		return true
+	}
+	if offset := q.validOffset(pull); offset != pull.Offset {
+		q.answerMoved(request, offset)
+		return true
+	}
+	// A replica of an earlier era has other messages at these offsets, or is about to catch up.
+	if pull.Offset >= q.tail || q.state.Groups[pull.Group].GetPaused() || pull.Epoch > q.state.Era && !q.Leading() {
+		return false
+	}
+	broker, pulled := q.Incarnation, q.bounds()
+	pass := newScan(q.key(), pull, q.withGroup(waiting.filter, pull.Group), q.tail)
+	if !q.store.Hot(pass.key, pass.next) || pass.run(q.store, false) != nil {
+		broker.pullCold(request, pass, pulled)
+		return true
+	}
+	if pass.count == 0 && pass.next == q.tail {
+		pull.Offset = pass.next
+		return false
+	}
+	broker.answerPull(request, &pass, pulled)
+	return true
+}
+
+// validOffset corrects an offset that has been trimmed, or that named a message in a lost tail.
+func (q *messageQueue) validOffset(pull *messages.Pull) uint64 {
+	offset := pull.Offset
+	for _, fork := range q.state.Forks {
+		if pull.Epoch != 0 && pull.Epoch < fork.Era {
+			offset = min(offset, fork.Offset)
+		}
+	}
+	return max(offset, q.state.MinOffset)
+}
+
+// withGroup widens a filter to what the group's other members want, so that none of it is skipped.
+func (q *messageQueue) withGroup(own *filter.Filter, group string) *filter.Filter {
+	sources := q.state.Groups[group].GetFilters()
+	if own == nil || len(sources) == 0 {
+		return own
+	}
+	all, known := q.filters[group]
+	if !known {
+		all = filter.CompileAll(sources...)
+		if q.filters == nil {
+			q.filters = map[string]*filter.Filter{}
+		}
+		q.filters[group] = all
+	}
+	return filter.Union(all, own)
+}
+
+func (q *messageQueue) bounds() *messages.Pulled {
+	return &messages.Pulled{MinOffset: q.state.MinOffset, MaxOffset: q.tail, Epoch: q.state.Era}
+}
+
+// answerEmpty ends a pull that found nothing. Only now is one beyond the leader's tail told so: at
+// first it may just have come from a replica that applied sooner.
+func (q *messageQueue) answerEmpty(request *messages.Request) {
+	pull, pulled := request.GetPull(), q.bounds()
+	if pull.Offset > q.tail && q.Leading() {
+		q.answerMoved(request, q.tail)
+		return
+	}
+	pulled.NextOffset = pull.Offset
+	if !q.Leading() {
+		pulled.Epoch = max(pulled.Epoch, pull.Epoch)
+	}
+	q.system.Reply(request, &messages.Reply{Body: &messages.Reply_Pulled{Pulled: pulled}})
+}
+
+func (q *messageQueue) answerMoved(request *messages.Request, offset uint64) {
+	pulled := q.bounds()
+	pulled.NextOffset, pulled.Moved = offset, true
+	q.system.Reply(request, &messages.Reply{Body: &messages.Reply_Pulled{Pulled: pulled}})
+}
+
+func (i *Incarnation) pullCold(request *messages.Request, pass scan, pulled *messages.Pulled) {
+	i.offload(request, func() error {
+		err := i.repairing(pass.key, func() error { return pass.run(i.store, true) })
+		if isGone(err) { // Trimmed meanwhile, or lost to damage and given up by a salvage.
+			pass.next++
+		}
+		// What lies before a bad record is still delivered; the next pull meets the cause.
+		if err != nil && pass.next == request.GetPull().Offset {
+			return err
+		}
+		i.answerPull(request, &pass, pulled)
+		return nil
+	})
+}
+
+func (i *Incarnation) answerPull(request *messages.Request, pass *scan, pulled *messages.Pulled) {
+	pulled.NextOffset, pulled.Count = pass.next, uint32(pass.count)
+	i.metrics.pulled.Inc(int64(pass.count))
+	i.metrics.pulledBytes.Inc(int64(pass.bytes))
+	i.system.Reply(request, &messages.Reply{Broker: i.config.Broker, Spans: pass.spans, Body: &messages.Reply_Pulled{Pulled: pulled}})
+}

@@ -1,0 +1,263 @@
+package actors
+
+import (
+	"github.com/asynkron/protoactor-go/actor"
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+const (
+	// electionTicks is long enough for a saturated machine. A killed leader is noticed sooner, by its
+	// connections closing.
+	electionTicks = 8
+
+	maxMessageBytes  = 1 << 20
+	maxInflightBytes = 8 << 20
+	maxApplyBytes    = 16 << 20
+)
+
+// replica runs Raft. It hands entries to the Flusher and committed ones to the Applier, and talks to
+// its peers; while it leads, its leadership sequences requests.
+type replica struct {
+	*Incarnation
+	raft       *raft.RawNode
+	raftLog    *raftLog
+	membership *messages.Membership
+	peers      peers
+
+	term, vote, commit, leader uint64
+	lastIndex, appliedIndex    uint64
+	// flushing counts the messages that the Flusher has yet to return.
+	flushing int
+	// toldCommit is the commit index that the Flusher knows.
+	toldCommit uint64
+	turnDue    bool
+
+	// leadership is nil unless the replica leads.
+	leadership *leadership
+}
+
+func newReplica(incarnation *Incarnation, recovered *appliedLog) *replica {
+	r := &replica{
+		Incarnation: incarnation, membership: recovered.state.Membership, peers: peers{},
+		commit: recovered.mark.Index, appliedIndex: recovered.mark.Index, lastIndex: recovered.store.LastIndex(),
+	}
+	r.appliedMs.Store(recovered.state.TimeMs)
+	r.catalogVersion.Store(recovered.state.Catalog.Version)
+	r.term, r.vote = r.store.Vote()
+	if lastTerm, _ := r.store.Term(r.lastIndex); lastTerm > r.term { // A snapshot brought entries of a later term.
+		r.term, r.vote = lastTerm, raft.None
+	}
+	r.raftLog = &raftLog{
+		store: r.store, conf: confState(r.membership),
+		hard: &raftpb.HardState{Term: new(r.term), Vote: new(r.vote), Commit: new(r.commit)},
+	}
+	return r
+}
+
+func (r *replica) Receive(ctx actor.Context) {
+	switch message := ctx.Message().(type) {
+	case *messages.Turn:
+		r.turn(ctx)
+		return
+	case *messages.Admitted:
+		r.accept(message)
+	case *messages.Request:
+		r.accept(&messages.Admitted{Request: message})
+	case *raftpb.Message:
+		r.storageDone(message)
+	case *messages.RaftMessage:
+		r.fromPeer(message)
+	case *messages.StateCopy:
+		r.leadership.resume(ctx, message)
+	case *messages.Tick:
+		r.tick()
+	case *messages.Synced:
+	case *messages.LinkChanged:
+		r.linkChanged(ctx, message)
+	case *messages.Stand:
+		r.stand(message)
+	case *messages.SnapshotSent:
+		r.snapshotSent(ctx, message)
+	case *actor.Started:
+		r.start()
+	case *actor.Stopping:
+		r.stepDown(ctx)
+		return
+	default:
+		return
+	}
+	if !r.turnDue {
+		r.turnDue = true
+		r.system.Send(r.replica, &messages.Turn{})
+	}
+}
+
+func (r *replica) start() {
+	var err error
+	r.raft, err = raft.NewRawNode(&raft.Config{
+		ID: r.identity.Id, Storage: r.raftLog, Applied: r.appliedIndex, Logger: raftLogger{r.log},
+		ElectionTick: electionTicks, HeartbeatTick: 1, CheckQuorum: true, PreVote: true, StepDownOnRemoval: true,
+		MaxSizePerMsg: maxMessageBytes, MaxCommittedSizePerReady: maxApplyBytes,
+		MaxInflightMsgs: 1024, MaxInflightBytes: maxInflightBytes,
+		AsyncStorageWrites: true,
+		// An entry's records are stamped with their positions, which only its own leader can know.
+		DisableProposalForwarding: true,
+	})
+	must(err)
+	if r.soleVoter() {
+		must(r.raft.Campaign())
+	}
+}
+
+func (r *replica) soleVoter() bool {
+	return r.membership.Voters() == 1 && r.membership.Member(r.identity.Id).GetVoter()
+}
+
+func (r *replica) epoch() uint64 { return max(r.identity.Epoch, r.membership.Epoch) }
+
+// turn acts on everything that the messages since the last turn have brought.
+func (r *replica) turn(ctx actor.Context) {
+	r.turnDue = false
+	r.drainReady(ctx)
+	if r.leadership != nil {
+		r.leadership.advance()
+		r.drainReady(ctx)
+	}
+	r.sendSynced()
+}
+
+func (r *replica) drainReady(ctx actor.Context) {
+	for r.raft.HasReady() {
+		ready := r.raft.Ready()
+		if len(ready.Entries) > 0 {
+			r.lastIndex = ready.Entries[len(ready.Entries)-1].GetIndex()
+			r.raftLog.remember(ready.Entries)
+		}
+		voted := r.noteState(ctx, &ready)
+		for _, message := range ready.Messages {
+			switch message.GetTo() {
+			case raft.LocalAppendThread:
+				// A new commit index alone can wait for the next entry or tick.
+				if voted || len(message.Entries)+len(message.Responses) > 0 {
+					r.flush(message)
+				}
+			case raft.LocalApplyThread:
+				r.apply(message)
+			default:
+				r.toPeer(ctx, message)
+			}
+		}
+		for _, read := range ready.ReadStates {
+			r.leadership.confirmed(read.RequestCtx)
+		}
+	}
+}
+
+// noteState follows changes of term and role, and reports whether the term or vote has to be saved.
+func (r *replica) noteState(ctx actor.Context, ready *raft.Ready) (voted bool) {
+	if hard := ready.HardState; !raft.IsEmptyHardState(hard) {
+		voted = hard.GetTerm() != r.term || hard.GetVote() != r.vote
+		r.term, r.vote, r.commit = hard.GetTerm(), hard.GetVote(), hard.GetCommit()
+	}
+	if ready.SoftState == nil && !voted {
+		return false
+	}
+	r.leader = r.raft.BasicStatus().Lead
+	if r.leadership != nil && (r.leader != r.identity.Id || r.leadership.term != r.term) {
+		r.log.Info("no longer leading", "term", r.term)
+		r.stepDown(ctx)
+	}
+	if r.leadership == nil && r.leader == r.identity.Id {
+		r.log.Info("leading", "term", r.term)
+		r.metrics.elections.Inc(1)
+		r.leadership = &leadership{replica: r, term: r.term, snapshots: map[uint64]*actor.PID{}}
+		r.leading.Store(true)
+	}
+	r.publish()
+	r.host.ReplicaChanged()
+	return voted
+}
+
+func (r *replica) stepDown(ctx actor.Context) {
+	if ended := r.leadership; ended != nil {
+		r.leadership = nil
+		r.leading.Store(false)
+		r.host.Dismiss(r.config.Broker, KindConsumerGroup)
+		ended.end(ctx)
+	}
+}
+
+func (r *replica) flush(message *raftpb.Message) {
+	message.Commit, r.toldCommit = new(r.commit), r.commit
+	r.flushing++
+	r.system.Send(r.flusher, message)
+}
+
+func (r *replica) apply(message *raftpb.Message) {
+	for _, entry := range message.Entries {
+		if isMembershipChange(entry) {
+			change, err := decodeMembershipChange(entry.Data)
+			must(err)
+			r.raft.ApplyConfChange(change.raft)
+			r.membership = change.membership
+			r.publish()
+			r.host.ReplicaChanged()
+		}
+	}
+	last := message.Entries[len(message.Entries)-1].GetIndex()
+	r.system.Send(r.applier, message)
+	r.leadership.committed(last)
+}
+
+// storageDone takes back a message that the Flusher or the Applier has carried out.
+func (r *replica) storageDone(message *raftpb.Message) {
+	if message.GetType() == raftpb.MsgStorageAppend {
+		r.flushing--
+	} else {
+		r.appliedIndex = message.Entries[len(message.Entries)-1].GetIndex()
+		keep := 0
+		if r.leadership != nil && len(r.membership.Replicas) > 1 {
+			keep = maxInflightBytes // For a follower that is a little behind.
+		}
+		r.raftLog.forget(r.appliedIndex, keep)
+	}
+	for _, response := range message.Responses {
+		if response.GetTo() == r.identity.Id {
+			r.step(response)
+		} else {
+			r.transmit(response)
+		}
+	}
+}
+
+func (r *replica) step(message *raftpb.Message) {
+	if err := r.raft.Step(message); err != nil {
+		r.log.Debug("raft ignored a message", "type", message.GetType(), "error", err)
+	}
+}
+
+func (r *replica) tick() {
+	r.raft.Tick()
+	r.peers.tick(r)
+	r.leadership.tick()
+	if r.toldCommit < r.commit {
+		r.flush(&raftpb.Message{Type: raftpb.MsgStorageAppend.Enum()})
+	}
+	r.system.Send(r.flusher, &messages.Tick{})
+	r.system.Send(r.applier, &messages.Tick{})
+	r.publish()
+}
+
+// publish renews the report that the node sends to the name servers.
+func (r *replica) publish() {
+	r.report.Store(&messages.ReplicaReport{
+		Broker: r.config.Broker, Id: r.identity.Id, Epoch: r.epoch(), Term: r.term, Leader: r.leader, Leading: r.leadership != nil,
+		LastIndex: r.lastIndex, AppliedIndex: r.appliedIndex, EndPosition: r.store.End(),
+		AppliedMs: r.appliedMs.Load(), CatalogVersion: r.catalogVersion.Load(),
+		Membership: r.membership, InStep: r.peers.inStep, Damaged: r.damage.Load() != nil,
+		Serving: r.leadership != nil && r.leadership.serving,
+	})
+}

@@ -1,0 +1,95 @@
+package sequencer
+
+import (
+	"github.com/troupemq/troupe/actors/state"
+	"github.com/troupemq/troupe/messages"
+)
+
+// Send adds an admitted send to the entry and returns its reply.
+func (s *Sequencer) Send(admitted *messages.Admitted) (*messages.Reply, error) {
+	send := admitted.Request.GetSend()
+	topic, err := s.state.Locate(send.Topic, send.Queue)
+	if err != nil {
+		return nil, err
+	}
+	if topic == nil {
+		topic = s.groupTopic(send.Topic)
+	}
+	// A repeat gets its receipts even if the topic has closed since, or the producer would think it lost.
+	if latest := s.state.LatestSend(send.Producer, topic.ID, send.Queue); latest != nil && send.Sequence <= latest.Sequence {
+		if send.Sequence < latest.Sequence {
+			return nil, messages.Fail(messages.Code_CODE_CONFLICT, "send %d arrived after send %d of the same producer", send.Sequence, latest.Sequence)
+		}
+		return sentReply(latest.Sent), nil
+	}
+	if err := writable(topic, send.Queue); err != nil {
+		return nil, err
+	}
+	sent := &messages.Sent{}
+	if admitted.Plain {
+		sent.Receipts = []*messages.Receipt{s.store(queueTarget(topic, send.Queue), admitted.Request.Records)}
+	} else {
+		for record := range messages.Records(admitted.Request.Records) {
+			sent.Receipts = append(sent.Receipts, s.storeOnce(topic, send.Queue, record))
+		}
+	}
+	if send.Producer != 0 {
+		s.begin()
+		mark := &messages.ProducerMark{Producer: send.Producer, TopicId: topic.ID, Queue: send.Queue, Sequence: send.Sequence, Sent: sent}
+		s.state.Mark(mark)
+		s.commands.Producers = append(s.commands.Producers, mark)
+	}
+	return sentReply(sent), nil
+}
+
+func sentReply(sent *messages.Sent) *messages.Reply {
+	return &messages.Reply{Body: &messages.Reply_Sent{Sent: sent}}
+}
+
+func writable(topic *state.Topic, queue uint32) error {
+	switch settings := topic.Settings; {
+	case settings.DenySend:
+		return messages.Fail(messages.Code_CODE_FORBIDDEN, "topic %q does not allow sending", settings.Name)
+	case queue >= settings.WriteQueues:
+		return messages.Fail(messages.Code_CODE_QUEUE_NOT_FOUND, "queue %d of topic %q is closed to sends", queue, settings.Name)
+	}
+	return nil
+}
+
+// groupTopic returns a retry or dead-letter topic, making it on first use.
+func (s *Sequencer) groupTopic(name string) *state.Topic {
+	if s.state.Topics[name] == nil {
+		s.emit(&messages.Command{Kind: &messages.Command_OpenGroupTopic{OpenGroupTopic: name}})
+	}
+	return s.state.Topics[name]
+}
+
+// storeOnce stores a record unless an earlier one had its idempotency key.
+func (s *Sequencer) storeOnce(topic *state.Topic, queue uint32, record messages.Record) *messages.Receipt {
+	key := record.Properties().Get(messages.PropertyIdempotencyKey)
+	if len(key) == 0 {
+		return s.storeOrHold(topic, queue, record)
+	}
+	s.begin() // Keys expire as an entry begins.
+	digest := state.DigestOf(topic.ID, key)
+	if first := s.state.FirstWithKey(digest); first != nil {
+		return first
+	}
+	receipt := s.storeOrHold(topic, queue, record)
+	repeat := receipt.CloneVT()
+	repeat.Duplicate, repeat.Id = true, messages.Text(record.Properties().Get(messages.PropertyID), maxIDSize)
+	s.emit(&messages.Command{Kind: &messages.Command_RememberKey{RememberKey: &messages.KeyMark{Digest: digest[:], Receipt: repeat}}})
+	return receipt
+}
+
+const maxIDSize = 128
+
+// storeOrHold stores a record in its queue, or among the delayed ones if it has a due time.
+func (s *Sequencer) storeOrHold(topic *state.Topic, queue uint32, record messages.Record) *messages.Receipt {
+	if record.DueMs() == 0 {
+		return s.store(queueTarget(topic, queue), record)
+	}
+	receipt := s.store(s.heldTarget(messages.DelayedTopicID, queue), record)
+	receipt.Queue, receipt.Held, receipt.DueMs = queue, true, record.DueMs()
+	return receipt
+}

@@ -1,0 +1,93 @@
+package sequencer
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/troupemq/troupe/actors/state"
+	"github.com/troupemq/troupe/messages"
+)
+
+const (
+	// firstRetryLevel is RocketMQ's: 10 s in the default table.
+	firstRetryLevel = 3
+	maxReasonSize   = 512
+)
+
+// sendBack takes the record that the MessageQueue has read for the request.
+func (s *Sequencer) sendBack(back *messages.SendBack, record messages.Record) (*messages.Reply, error) {
+	group := s.state.Groups[back.Group]
+	if !holds(group, back.Member, back.Topic, back.Queue, back.Fence) {
+		return nil, messages.Fail(messages.Code_CODE_FENCED, "member %q no longer holds queue %d of topic %q", back.Member, back.Queue, back.Topic)
+	}
+	outcome := &messages.SentBack{}
+	if !group.Cursor(back.Topic, back.Queue).Progress.Has(back.Offset) {
+		outcome.Dead = s.copyBack(group, back, record)
+		s.changeCursors(&messages.ChangeCursors{Group: back.Group, Changes: []*messages.CursorChange{{
+			Topic: back.Topic, Queue: back.Queue, Progress: &messages.Progress{Finished: []uint64{back.Offset, back.Offset + 1}},
+		}}})
+	}
+	return &messages.Reply{Body: &messages.Reply_SentBack{SentBack: outcome}}, nil
+}
+
+// copyBack stores the copy that a verdict calls for, and reports whether that is a dead letter.
+func (s *Sequencer) copyBack(group *state.Group, back *messages.SendBack, record messages.Record) bool {
+	draft := record.Draft()
+	origin := back.Topic
+	if origin == messages.RetryTopic(group.Name) {
+		origin = cmp.Or(string(draft.Properties.Get(messages.PropertyOriginalTopic)), origin)
+	} else {
+		draft.Retries = 0 // A dead letter's failures were in another group.
+	}
+	earlier := draft.Retries
+	reason, dead := back.Reason, back.Verdict != messages.Verdict_VERDICT_RETRY
+	if back.Verdict == messages.Verdict_VERDICT_UNWANTED {
+		other := group.Wanting(origin, draft.Properties)
+		// A retry was wanted once, and whoever wanted it may only be restarting.
+		if other == nil && origin == back.Topic {
+			return false
+		}
+		reason = fmt.Sprintf("conflicting subscriptions: the message reached member %q, which does not subscribe to it", back.Member)
+		if other != nil {
+			reason += fmt.Sprintf(", instead of member %q, which does", other.Id)
+		}
+	} else {
+		draft.Retries += max(back.Deliveries, 1)
+		limit := cmp.Or(s.state.GroupSettings(group.Name).GetMaxAttempts(), group.Member(back.Member).GetMaxAttempts())
+		dead = dead || limit > 0 && draft.Retries >= limit
+	}
+	draft.Topic = messages.RetryTopic(group.Name)
+	if dead {
+		draft.Topic = messages.DeadLetterTopic(group.Name)
+	}
+	draft.Properties = withHistory(draft.Properties, back, origin != back.Topic, reason)
+	copied := messages.Record(messages.AppendRecord(make([]byte, 0, draft.Size()), &draft))
+	if !dead {
+		delay := time.Duration(min(back.DelayMs, messages.MaxDelay.Milliseconds())) * time.Millisecond
+		if delay <= 0 {
+			delay = s.settings.Level(firstRetryLevel + int64(earlier))
+		}
+		copied.SetDueMs(DueAfter(s.now(), delay))
+	}
+	s.storeOrHold(s.groupTopic(draft.Topic), s.state.Broker, copied)
+	return dead
+}
+
+// DueAfter rounds up, so that nothing falls due early.
+func DueAfter(now time.Time, delay time.Duration) int64 {
+	return now.Add(delay + time.Millisecond - 1).UnixMilli()
+}
+
+// withHistory notes why a message failed and, on its first copy, where it came from.
+func withHistory(properties messages.Properties, back *messages.SendBack, isRetry bool, reason string) messages.Properties {
+	properties = properties.Without(messages.PropertyLastError)
+	if !isRetry {
+		properties = properties.Without(messages.PropertyOriginalTopic, messages.PropertyOriginalQueue, messages.PropertyOriginalOffset).
+			Append(messages.PropertyOriginalTopic, back.Topic).
+			Append(messages.PropertyOriginalQueue, strconv.FormatUint(uint64(back.Queue), 10)).
+			Append(messages.PropertyOriginalOffset, strconv.FormatUint(back.Offset, 10))
+	}
+	return properties.Append(messages.PropertyLastError, messages.Text([]byte(reason), maxReasonSize))
+}

@@ -1,0 +1,144 @@
+package sequencer
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+func topicReply(topic *messages.Topic, err error) (*messages.Reply, error) {
+	return &messages.Reply{Body: &messages.Reply_Topic{Topic: topic}}, err
+}
+
+// nextVersion tells apart several changes in one entry.
+func (s *Sequencer) nextVersion() uint64 {
+	s.begin()
+	return max(s.state.Catalog.Version+1, s.state.Serial)
+}
+
+func (s *Sequencer) changeCatalog(change *messages.CatalogChange) {
+	change.Version = s.nextVersion()
+	s.emit(&messages.Command{Kind: &messages.Command_Catalog{Catalog: change}})
+}
+
+func (s *Sequencer) createTopic(create *messages.CreateTopic) (*messages.Topic, error) {
+	if err := checkCatalogName(create.Name); err != nil {
+		return nil, err
+	}
+	existing := messages.Find(s.state.Catalog.Topics, create.Name)
+	switch {
+	case existing != nil && create.Automatic:
+		return existing, nil
+	case existing != nil:
+		return nil, messages.Fail(messages.Code_CODE_TOPIC_EXISTS, "topic %q exists, with %d queues", create.Name, existing.WriteQueues)
+	case create.Automatic && !s.settings.AutoCreate:
+		return nil, messages.Fail(messages.Code_CODE_TOPIC_NOT_FOUND, "topic %q does not exist, and this broker creates none on a first send", create.Name)
+	case len(s.state.Catalog.Topics) >= messages.MaxTopics:
+		return nil, messages.Fail(messages.Code_CODE_LIMIT, "the cluster has reached its limit of %d topics", messages.MaxTopics)
+	}
+	queues := create.Queues
+	if queues == 0 {
+		// Every broker group gets a share, so that the topic outlives any one leader.
+		queues = max(s.settings.DefaultQueues, uint32(len(s.foundedBrokers())))
+	}
+	topic := &messages.Topic{
+		Name: create.Name, WriteQueues: cmp.Or(create.WriteQueues, queues),
+		RetentionMs: create.RetentionMs, RetentionBytes: create.RetentionBytes,
+	}
+	if err := s.shape(topic, queues); err != nil {
+		return nil, err
+	}
+	topic.Uid, topic.CreatedMs = s.nextVersion(), s.state.TimeMs
+	s.changeCatalog(&messages.CatalogChange{Topics: []*messages.Topic{topic}})
+	return topic, nil
+}
+
+func (s *Sequencer) updateTopic(update *messages.UpdateTopic) (*messages.Topic, error) {
+	old, err := s.catalogTopic(update.Name)
+	if err != nil {
+		return nil, err
+	}
+	topic := old.CloneVT()
+	set(&topic.WriteQueues, update.Queues)
+	set(&topic.WriteQueues, update.WriteQueues)
+	set(&topic.DenySend, update.DenySend)
+	set(&topic.DenyConsume, update.DenyConsume)
+	set(&topic.RetentionMs, update.RetentionMs)
+	set(&topic.RetentionBytes, update.RetentionBytes)
+	// Fewer queues only closes the last ones to sends: they stay readable, so nothing in them is lost.
+	if err := s.shape(topic, max(update.GetQueues(), uint32(len(topic.Placement)))); err != nil {
+		return nil, err
+	}
+	s.changeCatalog(&messages.CatalogChange{Topics: []*messages.Topic{topic}})
+	return topic, nil
+}
+
+func set[T any](field, value *T) {
+	if value != nil {
+		*field = *value
+	}
+}
+
+func (s *Sequencer) deleteTopic(request *messages.DeleteTopic) error {
+	topic, err := s.catalogTopic(request.Name)
+	if err == nil {
+		s.changeCatalog(&messages.CatalogChange{DeletedTopics: []uint64{topic.Uid}})
+	}
+	return err
+}
+
+func (s *Sequencer) catalogTopic(name string) (*messages.Topic, error) {
+	if err := checkCatalogName(name); err != nil {
+		return nil, err
+	}
+	if topic := messages.Find(s.state.Catalog.Topics, name); topic != nil {
+		return topic, nil
+	}
+	return nil, messages.Fail(messages.Code_CODE_TOPIC_NOT_FOUND, "topic %q does not exist", name)
+}
+
+func checkCatalogName(name string) error {
+	if messages.IsGroupTopic(name) {
+		return messages.Fail(messages.Code_CODE_BAD_NAME, "%q names a consumer group's retry or dead-letter topic, which the broker looks after", name)
+	}
+	return messages.CheckTopic(name)
+}
+
+// shape checks a topic's settings and grows it to this many queues. Each new queue goes to the broker
+// group with the fewest of them, starting from a different one for each topic.
+func (s *Sequencer) shape(topic *messages.Topic, queues uint32) error {
+	brokers := s.foundedBrokers()
+	switch {
+	case queues > messages.MaxQueues:
+		return messages.Fail(messages.Code_CODE_LIMIT, "%d queues is more than the limit of %d for a topic", queues, messages.MaxQueues)
+	case topic.WriteQueues == 0 || topic.WriteQueues > queues:
+		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "topic %q needs between 1 and %d queues for sends, not %d", topic.Name, queues, topic.WriteQueues)
+	case topic.RetentionMs < 0 || topic.RetentionBytes < 0:
+		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "the retention of topic %q cannot be negative", topic.Name)
+	case len(brokers) == 0:
+		return messages.Fail(messages.Code_CODE_UNAVAILABLE, "the cluster is still being founded")
+	}
+	first := len(s.state.Catalog.Topics) % len(brokers)
+	brokers = slices.Concat(brokers[first:], brokers[:first])
+	load := map[uint32]int{}
+	for _, broker := range topic.Placement {
+		load[broker]++
+	}
+	for uint32(len(topic.Placement)) < queues {
+		broker := slices.MinFunc(brokers, func(a, b uint32) int { return cmp.Compare(load[a], load[b]) })
+		topic.Placement = append(topic.Placement, broker)
+		load[broker]++
+	}
+	return nil
+}
+
+func (s *Sequencer) foundedBrokers() []uint32 {
+	var numbers []uint32
+	for number, broker := range s.state.Catalog.GetLayout().GetBrokers() {
+		if broker.Founder == 0 {
+			numbers = append(numbers, uint32(number))
+		}
+	}
+	return numbers
+}

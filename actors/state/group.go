@@ -1,0 +1,166 @@
+package state
+
+import (
+	"maps"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// Group is a clustering consumer group as one broker group knows it.
+type Group struct {
+	Name string
+	// Version is the serial of the last entry that changed the group's view.
+	Version uint64
+	Members map[string]*messages.Member
+	// Topics has every topic that the group has subscribed to, with or without members now.
+	Topics map[string]bool
+	// Cursors lacks the queues that the group has yet to touch, in which it stands at zero.
+	Cursors map[QueueName]*Cursor
+}
+
+// QueueName names a queue.
+type QueueName struct {
+	Topic string
+	Queue uint32
+}
+
+// Cursor is a group's place in a queue, and the lease on it.
+type Cursor struct {
+	Progress *messages.Progress
+	// Owner is the member that holds the lease, if any does.
+	Owner string
+	Fence uint64
+}
+
+// Cursor returns the group's place in a queue. The nil group stands at zero.
+func (g *Group) Cursor(topic string, queue uint32) Cursor {
+	if g != nil {
+		if cursor := g.Cursors[QueueName{topic, queue}]; cursor != nil {
+			return *cursor
+		}
+	}
+	return Cursor{}
+}
+
+// Member returns the member with this ID, or nil.
+func (g *Group) Member(id string) *messages.Member {
+	if g == nil {
+		return nil
+	}
+	return g.Members[id]
+}
+
+// GroupSettings returns what an operator has set for the group, or nil.
+func (s *State) GroupSettings(name string) *messages.GroupSettings {
+	return messages.Find(s.Catalog.Groups, name)
+}
+
+func (s *State) group(name string) *Group {
+	group := s.Groups[name]
+	if group == nil {
+		group = &Group{
+			Name: name, Members: map[string]*messages.Member{}, Topics: map[string]bool{}, Cursors: map[QueueName]*Cursor{},
+		}
+		s.Groups[name] = group
+	}
+	return group
+}
+
+func (s *State) touch(group *Group) {
+	// One entry can change a group twice, but views are only taken between entries.
+	group.Version = s.Serial
+	s.observer.GroupChanged(group.Name)
+}
+
+func (s *State) readersChanged(member *messages.Member) {
+	for _, subscription := range member.GetSubscriptions() {
+		s.observer.TopicChanged(subscription.Topic)
+	}
+}
+
+func (s *State) settingsChanged(name string) {
+	if group := s.Groups[name]; group != nil {
+		s.touch(group)
+		for topic := range group.Topics {
+			s.observer.TopicChanged(topic)
+		}
+		s.observer.TopicChanged(messages.RetryTopic(name))
+	}
+}
+
+func (s *State) putMember(put *messages.PutMember) {
+	group := s.group(put.Group)
+	s.readersChanged(group.Members[put.Member.Id])
+	s.readersChanged(put.Member)
+	group.Members[put.Member.Id] = put.Member
+	s.touch(group)
+}
+
+func (s *State) removeMember(remove *messages.RemoveMember) {
+	group := s.group(remove.Group)
+	s.readersChanged(group.Members[remove.Member])
+	delete(group.Members, remove.Member)
+	for _, cursor := range group.Cursors {
+		if cursor.Owner == remove.Member {
+			cursor.Owner = ""
+		}
+	}
+	s.touch(group)
+}
+
+func (s *State) changeCursors(command *messages.ChangeCursors) {
+	group := s.group(command.Group)
+	for _, topic := range command.Topics {
+		group.Topics[topic] = true
+	}
+	for _, change := range command.Changes {
+		if group.change(change) {
+			s.touch(group)
+		}
+	}
+}
+
+// change reports whether a lease began or ended.
+func (g *Group) change(change *messages.CursorChange) bool {
+	name := QueueName{change.Topic, change.Queue}
+	cursor := g.Cursors[name]
+	if cursor == nil {
+		cursor = &Cursor{}
+		g.Cursors[name] = cursor
+	}
+	if change.Replace {
+		cursor.Progress = change.Progress
+	} else if change.Progress != nil {
+		cursor.Progress = cursor.Progress.Union(change.Progress)
+	}
+	if change.Owner == nil {
+		return false
+	}
+	cursor.Owner, cursor.Fence = *change.Owner, change.Fence
+	return true
+}
+
+// forgetTopic drops the group's progress in a deleted topic, so that one of the same name starts afresh.
+func (s *State) forgetTopic(group *Group, topic string) {
+	before := len(group.Cursors)
+	maps.DeleteFunc(group.Cursors, func(name QueueName, _ *Cursor) bool { return name.Topic == topic })
+	if len(group.Cursors) < before {
+		s.touch(group)
+	}
+	for _, member := range group.Members {
+		if SubscriptionOf(member, topic) != nil {
+			return
+		}
+	}
+	delete(group.Topics, topic)
+}
+
+// SubscriptionOf returns the member's subscription to a topic, or nil.
+func SubscriptionOf(member *messages.Member, topic string) *messages.Subscription {
+	for _, subscription := range member.GetSubscriptions() {
+		if subscription.Topic == topic {
+			return subscription
+		}
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// Image returns the whole state in a fixed order. It shares only values that never change.
+func (s *State) Image() (*messages.StateImage, error) {
+	image := &messages.StateImage{
+		Index: s.Index, Serial: s.Serial, Unsynced: s.Unsynced,
+		TimeMs: s.TimeMs, Membership: s.Membership, Catalog: s.Catalog, NextTopicId: s.nextTopicID,
+		ProducersSweptMs: s.producers.sweptMs, Keys: slices.Clone(s.keys.order),
+		Producers: slices.SortedFunc(maps.Values(s.producers.latest), func(a, b *messages.ProducerMark) int {
+			return cmp.Or(cmp.Compare(a.Producer, b.Producer), cmp.Compare(a.TopicId, b.TopicId), cmp.Compare(a.Queue, b.Queue))
+		}),
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.topicsByID)) {
+		image.Topics = append(image.Topics, s.topicsByID[id].image())
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Groups)) {
+		image.Groups = append(image.Groups, s.Groups[name].image())
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.Held)) {
+		held, err := s.Held[id].Image(id)
+		if err != nil {
+			return nil, fmt.Errorf("encode held queue %d: %w", id, err)
+		}
+		image.Held = append(image.Held, held)
+	}
+	return image, nil
+}
+
+func (t *Topic) image() *messages.TopicImage {
+	image := &messages.TopicImage{Id: t.ID, Settings: t.Settings, OpenedMs: t.OpenedMs}
+	for _, number := range slices.Sorted(maps.Keys(t.queues)) {
+		queue := t.queues[number]
+		image.Queues = append(image.Queues, &messages.QueueImage{
+			Queue: number, MinOffset: queue.Min, MaxOffset: queue.Max, Forks: slices.Clip(queue.Forks),
+		})
+	}
+	return image
+}
+
+func (g *Group) image() *messages.GroupImage {
+	image := &messages.GroupImage{
+		Name: g.Name, Version: g.Version, Members: g.SortedMembers(), Topics: slices.Sorted(maps.Keys(g.Topics)),
+	}
+	for _, name := range g.SortedQueues() {
+		cursor := g.Cursors[name]
+		image.Cursors = append(image.Cursors, &messages.CursorChange{
+			Topic: name.Topic, Queue: name.Queue, Progress: cursor.Progress, Replace: true, Owner: new(cursor.Owner), Fence: cursor.Fence,
+		})
+	}
+	return image
+}
+
+// SortedQueues returns the queues in which the group has a cursor.
+func (g *Group) SortedQueues() []QueueName {
+	return slices.SortedFunc(maps.Keys(g.Cursors), func(a, b QueueName) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Queue, b.Queue))
+	})
+}
+
+// Restore returns the state that an image was taken of.
+func Restore(broker uint32, image *messages.StateImage) (*State, error) {
+	s := New(broker)
+	s.Index, s.TimeMs, s.nextTopicID = image.Index, image.TimeMs, image.NextTopicId
+	s.Serial, s.Unsynced = image.Serial, image.Unsynced
+	s.Membership, s.Catalog = cmp.Or(image.Membership, s.Membership), cmp.Or(image.Catalog, s.Catalog)
+	for _, saved := range image.Topics {
+		topic := s.addTopic(saved.Id, saved.Settings.GetName(), saved.OpenedMs)
+		topic.configure(saved.Settings, broker)
+		for _, queue := range saved.Queues {
+			topic.queues[queue.Queue] = &Queue{Min: queue.MinOffset, Max: queue.MaxOffset, Forks: queue.Forks}
+		}
+	}
+	for _, saved := range image.Groups {
+		s.group(saved.Name).restore(saved)
+	}
+	for _, saved := range image.Held {
+		held, err := RestoreHeld(saved)
+		if err != nil {
+			return nil, fmt.Errorf("decode held queue %d: %w", saved.TopicId, err)
+		}
+		s.Held[saved.TopicId] = held
+	}
+	s.producers.sweptMs = image.ProducersSweptMs
+	for _, mark := range image.Producers {
+		s.producers.put(mark)
+	}
+	for _, mark := range image.Keys {
+		s.keys.add(mark)
+	}
+	return s, nil
+}
+
+func (g *Group) restore(image *messages.GroupImage) {
+	for _, member := range image.Members {
+		g.Members[member.Id] = member
+	}
+	for _, topic := range image.Topics {
+		g.Topics[topic] = true
+	}
+	for _, cursor := range image.Cursors {
+		g.change(cursor)
+	}
+	g.Version = image.Version
+}

@@ -1,0 +1,147 @@
+package state
+
+import (
+	"fmt"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// State is one broker group's replicated state.
+type State struct {
+	Broker uint32
+	// Index and TimeMs belong to the entry being applied, or the last one.
+	Index  uint64
+	TimeMs int64
+
+	// Serial rises with every entry and is never reused, even after a lost tail. Fences and versions come from it.
+	Serial uint64
+	// Unsynced says that the entries from here on may be committed before they are on disk.
+	Unsynced bool
+
+	Membership *messages.Membership
+	Catalog    *messages.Catalog
+	Topics     map[string]*Topic
+	Groups     map[string]*Group
+	// Held has the held queues, by topic ID.
+	Held map[uint64]*Held
+
+	topicsByID  map[uint64]*Topic
+	nextTopicID uint64
+	producers   producers
+	keys        keys
+	observer    Observer
+}
+
+// Observer hears of changes while they are applied.
+type Observer interface {
+	TailMoved(topic *Topic, queue uint32)
+	// TopicChanged covers the topic's settings, existence, forks and readers.
+	TopicChanged(name string)
+	TopicDropped(id uint64)
+	Trimmed(trim *messages.Trim)
+	// GroupChanged means that the group's view has a new version.
+	GroupChanged(name string)
+	HeldChanged(topicID uint64, removed []uint64)
+	CatalogChanged()
+}
+
+type unobserved struct{}
+
+func (unobserved) TailMoved(*Topic, uint32)     {}
+func (unobserved) TopicChanged(string)          {}
+func (unobserved) TopicDropped(uint64)          {}
+func (unobserved) Trimmed(*messages.Trim)       {}
+func (unobserved) GroupChanged(string)          {}
+func (unobserved) HeldChanged(uint64, []uint64) {}
+func (unobserved) CatalogChanged()              {}
+
+// New returns the state of an empty log.
+func New(broker uint32) *State {
+	return &State{
+		Broker:      broker,
+		Serial:      serialsPerEra,
+		Membership:  &messages.Membership{},
+		Catalog:     &messages.Catalog{},
+		Topics:      map[string]*Topic{},
+		Groups:      map[string]*Group{},
+		Held:        map[uint64]*Held{messages.DelayedTopicID: newHeld(), messages.HalfTopicID: newHeld()},
+		topicsByID:  map[uint64]*Topic{},
+		nextTopicID: messages.FirstTopicID,
+		producers:   producers{latest: map[producerKey]*messages.ProducerMark{}},
+		keys:        keys{byDigest: map[Digest]*messages.KeyMark{}},
+		observer:    unobserved{},
+	}
+}
+
+// Observe reports later changes to the observer.
+func (s *State) Observe(observer Observer) { s.observer = observer }
+
+// Begin starts on an entry.
+func (s *State) Begin(index uint64, timeMs int64) {
+	s.Index, s.TimeMs = index, max(s.TimeMs, timeMs)
+	s.Serial++
+	s.producers.expire(s.TimeMs)
+	s.keys.expire(s.TimeMs)
+}
+
+// ApplyBatch applies a whole ordinary entry.
+func (s *State) ApplyBatch(index uint64, batch *messages.Batch) error {
+	var commands messages.Commands
+	if err := commands.UnmarshalVT(batch.Commands); err != nil {
+		return fmt.Errorf("decode the entry's commands: %w", err)
+	}
+	s.Begin(index, batch.TimeMs)
+	// No command depends on the runs of its own entry, but a run may need a topic that a command opens.
+	for _, command := range commands.Commands {
+		if err := s.Apply(command); err != nil {
+			return err
+		}
+	}
+	for _, run := range batch.Runs {
+		s.Append(run)
+	}
+	for _, mark := range commands.Producers {
+		s.Mark(mark)
+	}
+	return nil
+}
+
+// Apply applies one command of the current entry. It fails only on a command from a newer release.
+func (s *State) Apply(command *messages.Command) error {
+	switch kind := command.Kind.(type) {
+	case *messages.Command_Catalog:
+		s.changeCatalog(kind.Catalog)
+	case *messages.Command_OpenGroupTopic:
+		s.putTopic(messages.GroupTopic(kind.OpenGroupTopic, int(s.Broker)+1))
+	case *messages.Command_RememberKey:
+		s.keys.add(&messages.KeyMark{Digest: kind.RememberKey.Digest, Receipt: kind.RememberKey.Receipt, TimeMs: s.TimeMs})
+	case *messages.Command_PutMember:
+		s.putMember(kind.PutMember)
+	case *messages.Command_RemoveMember:
+		s.removeMember(kind.RemoveMember)
+	case *messages.Command_ChangeCursors:
+		s.changeCursors(kind.ChangeCursors)
+	case *messages.Command_Unhold:
+		s.unhold(kind.Unhold)
+	case *messages.Command_Trims:
+		s.trim(kind.Trims)
+	case *messages.Command_Resume:
+		if s.Unsynced {
+			s.fork()
+		}
+		s.Unsynced = kind.Resume.Unsynced
+	default:
+		return fmt.Errorf("the entry has a command that this release does not know: %v", command)
+	}
+	return nil
+}
+
+// SetMembership applies a configuration change.
+func (s *State) SetMembership(index uint64, membership *messages.Membership) {
+	s.Begin(index, 0)
+	if s.Membership.Epoch != 0 && membership.Epoch > s.Membership.Epoch {
+		s.fork()
+	}
+	// A configuration change is always synced, and with it everything before.
+	s.Membership, s.Unsynced = membership, false
+}

@@ -1,0 +1,135 @@
+package state
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// Topic is a topic as one broker group knows it.
+type Topic struct {
+	ID       uint64
+	Settings *messages.Topic
+	OpenedMs int64
+
+	// queues has only those that have been used.
+	queues map[uint32]*Queue
+	// local lists the queues that live in this broker group, ascending.
+	local []uint32
+}
+
+// Queue holds the offsets in [Min, Max).
+type Queue struct {
+	Min, Max uint64
+	Forks    []*messages.Fork
+}
+
+// Queue returns the bounds of one of the topic's queues. The nil topic's queues are empty.
+func (t *Topic) Queue(number uint32) Queue {
+	if t != nil && t.queues[number] != nil {
+		return *t.queues[number]
+	}
+	return Queue{}
+}
+
+// LocalQueues iterates over the queues that live in this broker group.
+func (t *Topic) LocalQueues() iter.Seq[uint32] { return slices.Values(t.local) }
+
+// LocalID returns the queue's rank among the topic's queues in this broker group, if it lives here.
+func (t *Topic) LocalID(number uint32) (uint32, bool) {
+	rank, found := slices.BinarySearch(t.local, number)
+	return uint32(rank), found
+}
+
+func (t *Topic) queue(number uint32) *Queue {
+	queue := t.queues[number]
+	if queue == nil {
+		queue = &Queue{}
+		t.queues[number] = queue
+	}
+	return queue
+}
+
+func (t *Topic) configure(settings *messages.Topic, broker uint32) {
+	t.Settings, t.local = settings, nil
+	for number, placed := range settings.Placement {
+		if placed == broker {
+			t.local = append(t.local, uint32(number))
+		}
+	}
+}
+
+// TopicByID returns the topic with this broker group's number for it, or nil.
+func (s *State) TopicByID(id uint64) *Topic { return s.topicsByID[id] }
+
+// Locate returns the topic if the queue lives in this broker group. A retry or dead-letter queue
+// that has not been made yet is no failure: its topic is nil.
+func (s *State) Locate(name string, queue uint32) (*Topic, error) {
+	topic := s.Topics[name]
+	switch {
+	case topic != nil:
+		if _, local := topic.LocalID(queue); local {
+			return topic, nil
+		}
+	case !messages.IsGroupTopic(name):
+		return nil, messages.Fail(messages.Code_CODE_TOPIC_NOT_FOUND, "topic %q does not exist", name)
+	case queue == s.Broker:
+		return nil, nil
+	}
+	return nil, messages.Fail(messages.Code_CODE_QUEUE_NOT_FOUND, "topic %q has no queue %d in broker group %d", name, queue, s.Broker)
+}
+
+// Append moves a queue's tail over a run of the current entry.
+func (s *State) Append(run *messages.Run) {
+	end := run.FirstOffset + uint64(run.Count)
+	if held := s.Held[run.TopicId]; held != nil {
+		held.Pending.AddRange(run.FirstOffset, end)
+		held.Next = end
+		s.observer.HeldChanged(run.TopicId, nil)
+	} else if topic := s.topicsByID[run.TopicId]; topic != nil { // Its own entry may have deleted it.
+		topic.queue(run.Queue).Max = end
+		s.observer.TailMoved(topic, run.Queue)
+	}
+}
+
+func (s *State) putTopic(settings *messages.Topic) {
+	topic := s.Topics[settings.Name]
+	if topic == nil {
+		topic = s.addTopic(s.nextTopicID, settings.Name, s.TimeMs)
+		s.nextTopicID++
+	}
+	topic.configure(settings, s.Broker)
+	s.observer.TopicChanged(settings.Name)
+}
+
+func (s *State) addTopic(id uint64, name string, openedMs int64) *Topic {
+	topic := &Topic{ID: id, OpenedMs: openedMs, queues: map[uint32]*Queue{}}
+	s.Topics[name], s.topicsByID[id] = topic, topic
+	return topic
+}
+
+func (s *State) dropTopic(name string) {
+	topic := s.Topics[name]
+	if topic == nil {
+		return
+	}
+	delete(s.Topics, name)
+	delete(s.topicsByID, topic.ID)
+	for _, group := range s.Groups {
+		s.forgetTopic(group, name)
+	}
+	s.observer.TopicDropped(topic.ID)
+	s.observer.TopicChanged(name)
+}
+
+func (s *State) trim(trims *messages.Trims) {
+	for _, trim := range trims.Trims {
+		if topic := s.topicsByID[trim.TopicId]; topic != nil {
+			queue := topic.queue(trim.Queue)
+			queue.Min = max(queue.Min, trim.MinOffset)
+			s.observer.TopicChanged(topic.Settings.Name)
+		}
+		s.observer.Trimmed(trim)
+	}
+}

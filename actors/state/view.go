@@ -1,0 +1,151 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/filter"
+)
+
+// QueueState returns what a MessageQueue needs in order to serve reads.
+func (s *State) QueueState(name string, number uint32, readers map[string]*messages.Readers) *messages.QueueState {
+	topic, err := s.Locate(name, number)
+	if topic != nil && topic.Settings.DenyConsume {
+		err = messages.Fail(messages.Code_CODE_FORBIDDEN, "topic %q does not allow consuming", name)
+	}
+	if err != nil {
+		return &messages.QueueState{Refusal: messages.AsFailure(err, messages.Code_CODE_UNAVAILABLE)}
+	}
+	queue := topic.Queue(number)
+	view := &messages.QueueState{
+		MinOffset: queue.Min, MaxOffset: queue.Max, Era: s.Era(), Forks: queue.Forks, Groups: readers,
+	}
+	if topic != nil {
+		view.TopicId = topic.ID
+	}
+	return view
+}
+
+// Readers returns how each consumer group reads a topic.
+func (s *State) Readers(topic string) map[string]*messages.Readers {
+	if name, ok := messages.RetryGroup(topic); ok {
+		return map[string]*messages.Readers{name: {Paused: s.GroupSettings(name).GetPaused()}}
+	}
+	all := map[string]*messages.Readers{}
+	for name, group := range s.Groups {
+		if !group.Topics[topic] {
+			continue
+		}
+		readers := &messages.Readers{Paused: s.GroupSettings(name).GetPaused()}
+		for _, member := range group.Members {
+			if subscription := SubscriptionOf(member, topic); subscription != nil {
+				wanted := cmp.Or(subscription.Filter, &messages.Filter{})
+				if !slices.ContainsFunc(readers.Filters, wanted.EqualVT) {
+					readers.Filters = append(readers.Filters, wanted)
+				}
+			}
+		}
+		all[name] = readers
+	}
+	return all
+}
+
+// GroupState returns what a ConsumerGroup needs in order to serve views.
+func (s *State) GroupState(name string) *messages.GroupState {
+	view := &messages.GroupView{Settings: s.GroupSettings(name)}
+	state := &messages.GroupState{View: view, Leases: map[string]*messages.Leases{}}
+	group := s.Groups[name]
+	if group == nil {
+		return state
+	}
+	view.Version, view.Members, view.Conflicts = group.Version, group.SortedMembers(), group.Conflicts()
+	for queue, cursor := range group.Cursors {
+		if cursor.Owner == "" {
+			continue
+		}
+		leases := cmp.Or(state.Leases[cursor.Owner], &messages.Leases{})
+		leases.Leases = append(leases.Leases, &messages.Lease{Topic: queue.Topic, Queue: queue.Queue, Fence: cursor.Fence})
+		state.Leases[cursor.Owner] = leases
+	}
+	return state
+}
+
+// SortedMembers returns the members by ID.
+func (g *Group) SortedMembers() []*messages.Member {
+	return slices.SortedFunc(maps.Values(g.Members), func(a, b *messages.Member) int { return cmp.Compare(a.Id, b.Id) })
+}
+
+// Conflicts describes how members disagree: each with the first, so that the list stays short.
+func (g *Group) Conflicts() []string {
+	var conflicts []string
+	members := g.SortedMembers()
+	byClient := map[string]*messages.Member{}
+	for _, member := range members {
+		if twin := byClient[member.ClientId]; twin != nil && member.ClientId != "" {
+			conflicts = append(conflicts, fmt.Sprintf("members %q and %q have the same client ID, %q", twin.Id, member.Id, member.ClientId))
+		}
+		byClient[member.ClientId] = member
+		if first := members[0]; member.Strategy != first.Strategy && member.Strategy != "" && first.Strategy != "" {
+			conflicts = append(conflicts, fmt.Sprintf("member %q shares out queues by %q and member %q by %q", first.Id, first.Strategy, member.Id, member.Strategy))
+		}
+		if member != members[0] {
+			conflicts = slices.Concat(conflicts, disagreements(members[0], member), disagreements(member, members[0]))
+		}
+	}
+	return conflicts
+}
+
+// disagreements lists what member a wants and member b does not.
+func disagreements(a, b *messages.Member) []string {
+	var found []string
+	for _, wanted := range a.Subscriptions {
+		other := SubscriptionOf(b, wanted.Topic)
+		if other == nil {
+			found = append(found, fmt.Sprintf("member %q subscribes to topic %q and member %q does not", a.Id, wanted.Topic, b.Id))
+		} else if !filter.CompileAll(other.Filter).Covers(filter.CompileAll(wanted.Filter)) {
+			found = append(found, fmt.Sprintf("on topic %q, member %q filters by %q and member %q by %q",
+				wanted.Topic, a.Id, cmp.Or(wanted.Filter.GetExpression(), "*"), b.Id, other.Filter.GetExpression()))
+		}
+	}
+	return found
+}
+
+// Wanting returns a member that subscribes to a message of this topic with these properties, or nil.
+func (g *Group) Wanting(topic string, properties messages.Properties) *messages.Member {
+	for _, member := range g.SortedMembers() {
+		if subscription := SubscriptionOf(member, topic); subscription != nil && filter.CompileAll(subscription.Filter).Match(properties) {
+			return member
+		}
+	}
+	return nil
+}
+
+// TopicList answers ListTopics.
+func (s *State) TopicList(only string) (*messages.TopicList, error) {
+	names := []string{only}
+	if only == "" {
+		names = slices.Sorted(maps.Keys(s.Topics))
+	} else if s.Topics[only] == nil {
+		return nil, messages.Fail(messages.Code_CODE_TOPIC_NOT_FOUND, "topic %q does not exist", only)
+	}
+	list := &messages.TopicList{}
+	for _, name := range names {
+		topic := s.Topics[name]
+		status := &messages.TopicStatus{Topic: topic.Settings}
+		if messages.IsGroupTopic(name) {
+			status.Topic = messages.GroupTopic(name, max(len(s.Catalog.GetLayout().GetBrokers()), int(s.Broker)+1))
+		}
+		for number := range topic.LocalQueues() {
+			queue := topic.Queue(number)
+			status.Messages += queue.Max - queue.Min
+			if only != "" {
+				status.Queues = append(status.Queues, &messages.QueueBounds{Queue: number, MinOffset: queue.Min, MaxOffset: queue.Max})
+			}
+		}
+		list.Topics = append(list.Topics, status)
+	}
+	return list, nil
+}

@@ -1,0 +1,151 @@
+package actors
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/mailbox"
+)
+
+// reopenBackoff is slower than an actor's, since each try replays the log.
+var reopenBackoff = mailbox.Backoff{Initial: 10 * time.Millisecond, Max: 2 * time.Second, Memory: 10 * time.Second}
+
+// supervision is what outlives a restart of the supervisor itself.
+type supervision struct {
+	*BrokerGroup
+	// open is the incarnation whose store has yet to be closed, whether or not it still runs.
+	open        *Incarnation
+	started     chan struct{}
+	startedOnce sync.Once
+	failures    int
+	failedAt    time.Time
+}
+
+// supervisor restarts the Replica, the Flusher and the Applier together when any of them fails.
+type supervisor struct {
+	*supervision
+	stopping bool
+	timer    *time.Timer
+}
+
+func (s *supervisor) Receive(ctx actor.Context) {
+	switch message := ctx.Message().(type) {
+	case *actor.Started:
+		defer s.startedOnce.Do(func() { close(s.started) })
+		s.reopen(ctx)
+	case *messages.Reopen:
+		if message.Install && s.open != nil {
+			s.end(ctx.Children())
+		} else if s.open == nil && !s.stopping {
+			s.reopen(ctx)
+		}
+	case *actor.Terminated:
+		if len(ctx.Children()) == 0 {
+			s.close()
+			s.retry(ctx)
+		}
+	case *actor.Stopping, *actor.Restarting:
+		s.stopping = true
+		if s.timer != nil {
+			s.timer.Stop()
+		}
+		s.retire()
+	}
+}
+
+// HandleFailure ends the incarnation. Its actors drain their mailboxes, turning requests away.
+func (s *supervisor) HandleFailure(_ *actor.ActorSystem, parent actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, _, _ any) {
+	parent.ResumeChildren(child)
+	s.end(parent.Children())
+}
+
+func (s *supervisor) end(children []*actor.PID) {
+	s.retire()
+	for _, pid := range children {
+		s.system.Root.Poison(pid)
+	}
+}
+
+// retire stops new requests from reaching the incarnation.
+func (s *supervisor) retire() {
+	if s.current.Swap(nil) == nil {
+		return
+	}
+	s.open.leading.Store(false)
+	s.host.Dismiss(s.config.Broker, KindMessageQueue, KindConsumerGroup)
+}
+
+func (s *supervisor) close() {
+	if s.open == nil {
+		return
+	}
+	s.open.readers.close()
+	if err := s.open.store.Close(); err != nil {
+		s.log.Error("cannot close the store", "error", err)
+	}
+	if pending := s.installation.Swap(nil); pending != nil && reaches(s.open.store, pending.Mark) {
+		pending.done <- pending.Discard()
+	} else if pending != nil {
+		s.log.Info("installing a snapshot", "index", pending.Mark.Index)
+		pending.done <- pending.Install()
+	}
+	s.open = nil
+	s.down(errors.New("stopped"))
+}
+
+func (s *supervisor) retry(ctx actor.Context) {
+	if s.stopping {
+		return
+	}
+	if time.Since(s.failedAt) > reopenBackoff.Memory {
+		s.failures = 0
+	}
+	s.failures++
+	s.failedAt = time.Now()
+	s.timer = s.system.After(reopenBackoff.Delay(s.failures), ctx.Self(), &messages.Reopen{})
+}
+
+func (s *supervisor) down(cause error) {
+	report := s.Report().CloneVT()
+	report.Leading, report.Serving, report.InStep, report.Damaged = false, false, nil, isDamage(cause)
+	report.Failure = messages.AsFailure(cause, messages.Code_CODE_UNAVAILABLE).Message
+	s.report.Store(report)
+	s.host.ReplicaChanged()
+}
+
+func (s *supervisor) reopen(ctx actor.Context) {
+	if pending := s.installation.Swap(nil); pending != nil { // Opening the store discards it.
+		pending.done <- errTransferEnded
+	}
+	recovered, err := recoverLog(s.config)
+	if err != nil {
+		err = fmt.Errorf("open broker group %d: %w", s.config.Broker, err)
+		if previous := s.failure.Swap(&err); previous == nil || (*previous).Error() != err.Error() {
+			s.log.Error("the replica is down", "error", err)
+		}
+		s.down(err)
+		s.retry(ctx)
+		return
+	}
+	s.failure.Store(nil)
+	next := &Incarnation{
+		BrokerGroup: s.BrokerGroup, store: recovered.store, readers: newReaders(),
+		replica: s.system.NewLocalPID(replicaName(s.config.Broker)),
+	}
+	s.open = next
+	s.host.CatalogApplied(recovered.state.Catalog)
+	leader := newReplica(next, recovered)
+	leader.publish()
+	next.flusher = ctx.SpawnPrefix(s.system.Props(KindFlusher, func() actor.Actor { return &flusher{Incarnation: next} }), KindFlusher)
+	next.applier = ctx.SpawnPrefix(s.system.Props(KindApplier, func() actor.Actor { return newApplier(next, recovered) }), KindApplier)
+	if _, err := ctx.SpawnNamed(s.system.Props(KindReplica, func() actor.Actor { return leader }), KindReplica); err != nil {
+		panic(err) // The previous Replica has terminated, so the name is free.
+	}
+	s.current.Store(next)
+	s.host.ReplicaChanged()
+}
