@@ -1,0 +1,160 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/uber-go/tally/v4"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/troupemq/troupe/actors/layout"
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/mailbox"
+	"github.com/troupemq/troupe/remote"
+	"github.com/troupemq/troupe/remote/peer"
+	"github.com/troupemq/troupe/store"
+	"github.com/troupemq/troupe/store/disk"
+)
+
+// Off as a listening address leaves that port closed.
+const Off = "off"
+
+// Config describes a node. A zero field means its value in DefaultConfig.
+type Config struct {
+	DataDir string
+	// NameServerListen and Listen are the name server's and the broker's addresses. Port 0 picks a free one.
+	// Broker group n also listens on its own port, 10n above the broker's.
+	NameServerListen, Listen string
+	// AdvertiseHost is how clients and peers reach this machine. By default it is the host that each port
+	// listens on or, for all interfaces, the machine's name.
+	AdvertiseHost string
+
+	// AsyncFlush lets a broker group with one voter acknowledge before it syncs, which it then does every
+	// FlushInterval. A power cut can lose that much.
+	AsyncFlush    bool
+	FlushInterval time.Duration
+	// DisableAutoCreate stops a first send from creating its topic.
+	DisableAutoCreate bool
+	DefaultQueues     int
+	DelayLevels       []time.Duration
+	SegmentSize       int64
+	MaxBodySize       int
+
+	// ClusterKey is the secret that the nodes of a cluster share. Without one the node stands alone and
+	// opens no peer port.
+	ClusterKey string
+	PeerListen string
+	// Peers are the peer addresses of other nodes. A node with an empty data directory joins their cluster.
+	// If it is listed itself and all the others are empty too, they found one.
+	Peers []string
+	// NodeName is fixed when the data directory is made. By default it is the peer address.
+	NodeName string
+	// NameServerOnly keeps replicas off a node that joins a cluster.
+	NameServerOnly bool
+
+	// These shape a cluster when it is founded, and are ignored afterwards. Each broker group gets Voters
+	// and then Learners replicas, as far as there are nodes.
+	ClusterName, BrokerName        string
+	BrokerGroups, Voters, Learners int
+
+	Limits  remote.Options
+	Logger  *slog.Logger
+	Metrics tally.Scope
+	Lab     Lab
+	// FS replaces the file system, to inject faults.
+	FS disk.FS
+}
+
+// Lab is for tests and fault experiments. Nothing outside the process can reach it.
+type Lab struct {
+	// Now replaces the clock that stamps messages and releases delays.
+	Now func() time.Time
+	// Intercept runs in each actor before each of its messages, and may panic or stall.
+	Intercept func(kind string, message proto.Message)
+	Backoff   mailbox.Backoff
+	// Network replaces TCP between nodes, and Faults disturbs what this node sends over it.
+	Network peer.Network
+	Faults  *peer.Faults
+	// IdleTimeout is how long a grain outlives its last use.
+	IdleTimeout   time.Duration
+	LeaseDuration time.Duration
+	// CheckpointBytes is how much log there may be between checkpoints.
+	CheckpointBytes uint64
+}
+
+// DefaultConfig spells out the defaults.
+func DefaultConfig() Config {
+	const s, m, h = time.Second, time.Minute, time.Hour
+	return Config{
+		DataDir:          "troupe-data",
+		NameServerListen: "127.0.0.1:9876",
+		Listen:           "127.0.0.1:10911",
+		PeerListen:       "127.0.0.1:10912",
+		FlushInterval:    500 * time.Millisecond,
+		DefaultQueues:    4,
+		DelayLevels:      []time.Duration{s, 5 * s, 10 * s, 30 * s, m, 2 * m, 3 * m, 4 * m, 5 * m, 6 * m, 7 * m, 8 * m, 9 * m, 10 * m, 20 * m, 30 * m, h, 2 * h},
+		SegmentSize:      store.DefaultSegmentSize,
+		MaxBodySize:      messages.MaxBodySize,
+		ClusterName:      "DefaultCluster",
+		BrokerName:       layout.BrokerName(0),
+		BrokerGroups:     1,
+		Voters:           3,
+		Lab:              Lab{IdleTimeout: 30 * s, LeaseDuration: messages.LeaseDuration, CheckpointBytes: 256 << 20},
+	}
+}
+
+func fill[T comparable](field *T, fallback T) { *field = cmp.Or(*field, fallback) }
+
+func (c *Config) fillDefaults() {
+	d := DefaultConfig()
+	fill(&c.DataDir, d.DataDir)
+	fill(&c.NameServerListen, d.NameServerListen)
+	fill(&c.Listen, d.Listen)
+	fill(&c.PeerListen, d.PeerListen)
+	fill(&c.FlushInterval, d.FlushInterval)
+	fill(&c.DefaultQueues, d.DefaultQueues)
+	fill(&c.SegmentSize, d.SegmentSize)
+	fill(&c.MaxBodySize, d.MaxBodySize)
+	fill(&c.ClusterName, d.ClusterName)
+	fill(&c.BrokerName, d.BrokerName)
+	fill(&c.BrokerGroups, d.BrokerGroups)
+	fill(&c.Voters, d.Voters)
+	fill(&c.Lab.IdleTimeout, d.Lab.IdleTimeout)
+	fill(&c.Lab.LeaseDuration, d.Lab.LeaseDuration)
+	fill(&c.Lab.CheckpointBytes, d.Lab.CheckpointBytes)
+	fill(&c.Logger, slog.New(slog.DiscardHandler))
+	if len(c.DelayLevels) == 0 {
+		c.DelayLevels = d.DelayLevels
+	}
+	if c.Lab.Now == nil {
+		c.Lab.Now = time.Now
+	}
+}
+
+func (c *Config) check() error {
+	var problems []error
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			problems = append(problems, fmt.Errorf(format, args...))
+		}
+	}
+	require(c.FlushInterval > 0, "the flush interval must be positive, not %v", c.FlushInterval)
+	require(c.DefaultQueues > 0 && c.DefaultQueues <= messages.MaxQueues, "a topic has 1 to %d queues, not %d", messages.MaxQueues, c.DefaultQueues)
+	require(c.MaxBodySize > 0 && c.MaxBodySize <= messages.MaxBodySize, "the body limit must be 1 to %d bytes, not %d", messages.MaxBodySize, c.MaxBodySize)
+	require(c.BrokerGroups > 0 && c.BrokerGroups <= messages.MaxBrokers, "a cluster has 1 to %d broker groups, not %d", messages.MaxBrokers, c.BrokerGroups)
+	require(c.ClusterKey != "" || len(c.Peers) == 0, "a node with peers needs the cluster key")
+	require(!c.NameServerOnly || len(c.Peers) > 0, "a node that is only a name server needs peers")
+	require(c.Listen != Off, "the broker's port cannot be off")
+	for _, level := range c.DelayLevels {
+		require(level > 0 && level <= messages.MaxDelay, "a delay level must be positive and at most %v, not %v", messages.MaxDelay, level)
+	}
+	for _, address := range c.Peers {
+		_, _, err := net.SplitHostPort(address)
+		require(err == nil, "the peer %q is not a host and port", address)
+	}
+	return errors.Join(append(problems, layout.CheckReplicas(uint32(c.Voters), uint32(c.Learners)), messages.CheckBroker(c.BrokerName))...)
+}

@@ -1,0 +1,77 @@
+package cluster
+
+import (
+	"maps"
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// silenceLimit is how long a node stays in routes without a heartbeat.
+const silenceLimit = 3 * time.Second
+
+// directory is what a name server has heard. Nothing of it is stored: heartbeats rebuild it.
+type directory struct {
+	catalog *messages.Catalog
+	nodes   map[string]*heard
+}
+
+type heard struct {
+	report *messages.NodeReport
+	at     time.Time
+	alive  bool
+}
+
+// hear takes a heartbeat, and reports whether it is news that the node is alive.
+func (d *directory) hear(report *messages.NodeReport, clusterID uint64, now time.Time) (returned bool, err error) {
+	if report.ClusterId != 0 && clusterID != 0 && report.ClusterId != clusterID {
+		return false, messages.Fail(messages.Code_CODE_CONFLICT, "node %q at %s belongs to another cluster that has the same key", report.Name, report.PeerAddress)
+	}
+	known := d.nodes[report.Name]
+	if known != nil && known.alive && known.report.Directory != report.Directory && known.report.PeerAddress != report.PeerAddress {
+		return false, messages.Fail(messages.Code_CODE_CONFLICT, "the nodes at %s and %s are both called %q", known.report.PeerAddress, report.PeerAddress, report.Name)
+	}
+	if known == nil { // Whoever had this address before has gone.
+		d.lose(report.PeerAddress)
+	}
+	d.nodes[report.Name] = &heard{report: report, at: now, alive: true}
+	return known == nil || !known.alive || report.UptimeMs < known.report.UptimeMs, nil
+}
+
+// lose marks the node at an address as dead, without waiting for its silence.
+func (d *directory) lose(address string) {
+	for _, node := range d.nodes {
+		node.alive = node.alive && node.report.PeerAddress != address
+	}
+}
+
+// expire reports whether a node has fallen silent.
+func (d *directory) expire(self string, now time.Time) (changed bool) {
+	for name, node := range d.nodes {
+		if node.alive && name != self && now.Sub(node.at) > silenceLimit {
+			node.alive, changed = false, true
+		}
+	}
+	maps.DeleteFunc(d.nodes, func(name string, node *heard) bool {
+		return !node.alive && messages.Find(d.catalog.GetLayout().GetNodes(), name) == nil
+	})
+	return changed
+}
+
+// learn reports whether the catalog is newer than the one known.
+func (d *directory) learn(catalog *messages.Catalog, clusterID uint64) bool {
+	layout := catalog.GetLayout()
+	if layout == nil || clusterID != 0 && layout.ClusterId != clusterID || catalog.Version <= d.catalog.GetVersion() {
+		return false
+	}
+	d.catalog = catalog
+	return true
+}
+
+func (d *directory) view(now time.Time) *view {
+	nodes := make(map[string]*messages.NodeStatus, len(d.nodes))
+	for name, node := range d.nodes {
+		nodes[name] = &messages.NodeStatus{Report: node.report, Alive: node.alive, SilentMs: now.Sub(node.at).Milliseconds()}
+	}
+	return newView(d.catalog, nodes)
+}

@@ -1,0 +1,157 @@
+package cluster
+
+import (
+	"hash/fnv"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+const maxCachedRoutes = 10_000
+
+// nameServer builds routes from the nodes' heartbeats, and answers the clients that wait for one to change.
+type nameServer struct {
+	node      *Node
+	directory *directory
+
+	brokers []*messages.BrokerRoute
+	routes  map[string]*messages.Route
+	parked  []parkedRoute
+	// certain is set once the catalog is known to have been current at some point since the node started.
+	// Until then, a topic that it lacks may exist.
+	certain    bool
+	complained time.Time
+}
+
+type parkedRoute struct {
+	request *messages.Request
+	since   time.Time
+}
+
+func (s *nameServer) Receive(ctx actor.Context) {
+	now := time.Now()
+	switch message := ctx.Message().(type) {
+	case *messages.Request:
+		if message.GetGetRoute() == nil {
+			s.status(message, now)
+		} else if waiting := (parkedRoute{message, now}); !s.answer(waiting, now) {
+			s.parked = append(s.parked, waiting)
+		}
+	case *messages.NodeReport:
+		s.hear(message, now)
+	case *messages.CatalogApplied:
+		if s.directory.learn(message.Catalog, s.node.layout().GetClusterId()) {
+			s.publish(now)
+			s.node.system.Send(s.node.reporter, &messages.ReplicaChanged{})
+		}
+	case *messages.LinkChanged:
+		if !message.Up {
+			s.directory.lose(message.Address)
+			s.publish(now)
+		}
+	case *messages.Tick:
+		if s.directory.expire(s.node.name(), now) {
+			s.publish(now)
+		}
+		s.wake(now)
+	case *actor.Started:
+		s.routes = map[string]*messages.Route{}
+		s.publish(now)
+	case *actor.Stopping, *actor.Restarting:
+		for _, waiting := range s.parked {
+			s.node.system.Refuse(waiting.request, messages.Fail(messages.Code_CODE_UNAVAILABLE, "the name server is stopping"))
+		}
+	}
+}
+
+func (s *nameServer) hear(report *messages.NodeReport, now time.Time) {
+	returned, err := s.directory.hear(report, s.node.layout().GetClusterId(), now)
+	if err != nil {
+		if now.Sub(s.complained) > 10*time.Second {
+			s.complained = now
+			s.node.system.Log.Error("refusing a node", "error", err)
+		}
+		return
+	}
+	s.publish(now)
+	if returned {
+		s.node.system.Send(s.node.reporter, &messages.ReplicaChanged{})
+	}
+}
+
+// publish shares a new view with the rest of the node, and wakes whoever waits for what has changed.
+func (s *nameServer) publish(now time.Time) {
+	seen := s.directory.view(now)
+	previous := s.node.view.Swap(seen)
+	s.node.system.Send(s.node.lobby, &messages.Turn{})
+	s.node.system.Send(s.node.steward, &messages.Turn{})
+	first := seen.leader(0).replica
+	certain := s.certain || first.GetServing() && seen.catalog != nil && seen.catalog.Version >= first.CatalogVersion
+	brokers := seen.routes()
+	if seen.catalog != previous.catalog || certain != s.certain || !slices.EqualFunc(brokers, s.brokers, (*messages.BrokerRoute).EqualVT) {
+		s.brokers, s.certain = brokers, certain
+		clear(s.routes)
+		s.wake(now)
+	}
+}
+
+func (s *nameServer) wake(now time.Time) {
+	s.parked = slices.DeleteFunc(s.parked, func(waiting parkedRoute) bool { return s.answer(waiting, now) })
+}
+
+// answer reports whether the request has been answered.
+func (s *nameServer) answer(waiting parkedRoute, now time.Time) bool {
+	request, waited := waiting.request, now.Sub(waiting.since)
+	asked := request.GetGetRoute()
+	route, err := s.route(asked.Topic)
+	switch {
+	case err != nil:
+		s.node.system.Refuse(request, err)
+	case s.directory.catalog == nil || route.Topic == nil && asked.Topic != "" && !s.certain:
+		if waited < max(electionWait, request.Wait()) {
+			return false
+		}
+		s.node.system.Refuse(request, s.node.whyLeaderless(0))
+	case route.Version == asked.KnownVersion && waited < request.Wait():
+		return false
+	default:
+		s.node.system.Reply(request, &messages.Reply{Body: &messages.Reply_Route{Route: route}})
+	}
+	return true
+}
+
+func (s *nameServer) route(topic string) (*messages.Route, error) {
+	if route := s.routes[topic]; route != nil {
+		return route, nil
+	}
+	if err := messages.CheckTopic(topic); err != nil && topic != "" {
+		return nil, err
+	}
+	catalog := s.directory.catalog
+	route := &messages.Route{Topic: messages.Find(catalog.GetTopics(), topic), Brokers: s.brokers, ClusterName: catalog.GetLayout().GetClusterName()}
+	if messages.IsGroupTopic(topic) {
+		route.Topic = messages.GroupTopic(topic, len(s.brokers))
+	}
+	encoded, err := route.MarshalVT()
+	digest := fnv.New64a()
+	_, _ = digest.Write(encoded)
+	route.Version = digest.Sum64() | 1
+	if len(s.routes) >= maxCachedRoutes+len(s.parked) {
+		clear(s.routes)
+	}
+	s.routes[topic] = route
+	return route, err
+}
+
+func (s *nameServer) status(request *messages.Request, now time.Time) {
+	nodes := s.directory.view(now).nodes
+	status := &messages.ClusterStatus{Layout: s.node.layout(), SeenBy: s.node.name()}
+	for _, name := range slices.Sorted(maps.Keys(nodes)) {
+		status.Nodes = append(status.Nodes, nodes[name])
+	}
+	s.node.system.Reply(request, &messages.Reply{Body: &messages.Reply_Cluster{Cluster: status}})
+}

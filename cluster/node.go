@@ -1,0 +1,251 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/actors"
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/mailbox"
+	"github.com/troupemq/troupe/remote"
+	"github.com/troupemq/troupe/store"
+)
+
+// The node's own actors. Their kinds are also their names, by which other nodes address them.
+const (
+	kindNameServer = "NameServer"
+	kindReporter   = "Reporter"
+	kindSteward    = "Steward"
+	kindLobby      = "Lobby"
+	kindRouter     = "Router"
+)
+
+// Node is a running broker. Its methods are safe for any goroutine.
+type Node struct {
+	config  Config
+	dir     dataDir
+	started time.Time
+	system  *mailbox.System
+	server  *remote.Server
+	grains  *placement
+	ports   brokerPorts
+
+	nameServerAddress                           string
+	nameServer, reporter, steward, lobby, relay *actor.PID
+
+	// The Steward replaces identity and replicas; the NameServer replaces view.
+	identity atomic.Pointer[messages.Identity]
+	replicas atomic.Pointer[map[uint32]*actors.BrokerGroup]
+	view     atomic.Pointer[view]
+	stopping atomic.Bool
+
+	ready     chan struct{}
+	readyOnce sync.Once
+	failed    chan error
+	// closers undo what Start has done so far, last first.
+	closers   []func() error
+	closeOnce sync.Once
+	closeErr  error
+}
+
+// Start starts a node. One that stands alone can serve when Start returns. One of a cluster has recovered
+// its data and opened its ports, and can serve once Ready says so.
+func Start(config Config) (*Node, error) {
+	config.fillDefaults()
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	n := &Node{
+		config: config, dir: dataDir{config.DataDir, config.FS}, started: time.Now(),
+		ready: make(chan struct{}), failed: make(chan error, 1),
+	}
+	n.replicas.Store(&map[uint32]*actors.BrokerGroup{})
+	n.view.Store(&view{})
+	err := n.start()
+	if err == nil && len(config.Peers) == 0 && len(n.layout().GetNodes()) <= 1 {
+		select {
+		case <-n.ready:
+		case err = <-n.failed:
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	return n, nil
+}
+
+func (n *Node) start() error {
+	lock, err := store.LockDir(n.config.DataDir)
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, lock.Close)
+	listeners, err := n.listen()
+	if err != nil {
+		return err
+	}
+	peers, err := n.reservePeerPort()
+	if err != nil {
+		return err
+	}
+	identity, err := n.dir.identify(n.config.NodeName, peers.advertised)
+	if err != nil {
+		return err
+	}
+	if n.config.ClusterKey == "" && len(identity.Layout.GetNodes()) > 1 {
+		return fmt.Errorf("the data directory %s belongs to a cluster of %d nodes; give this node the cluster key", n.dir.path, len(identity.Layout.Nodes))
+	}
+	n.identity.Store(identity)
+	n.system = mailbox.NewSystem(mailbox.Options{
+		Logger: n.config.Logger, Metrics: n.config.Metrics, Address: peers.advertised,
+		Backoff: n.config.Lab.Backoff, Intercept: n.config.Lab.Intercept,
+	})
+	n.onClose(n.system.Close)
+	n.nameServer, n.reporter, n.steward = n.system.NewLocalPID(kindNameServer), n.system.NewLocalPID(kindReporter), n.system.NewLocalPID(kindSteward)
+	n.lobby, n.relay = n.system.NewLocalPID(kindLobby), n.system.NewLocalPID(kindRouter)
+	n.grains = newPlacement(n)
+	n.server = remote.NewServer(n.system, gateway{n}, n.config.Limits)
+	if err := n.joinPeers(peers); err != nil {
+		return err
+	}
+	if err := n.startActors(); err != nil {
+		return err
+	}
+	for _, listener := range listeners {
+		n.server.Serve(listener)
+	}
+	return nil
+}
+
+func (n *Node) onClose(undo func()) {
+	n.closers = append(n.closers, func() error { undo(); return nil })
+}
+
+// release closes a listener that may or may not have been handed to a server, which closes it too.
+func (n *Node) release(listener io.Closer) { n.onClose(func() { _ = listener.Close() }) }
+
+// listen opens the clients' ports before any data is touched, so that a busy one changes nothing.
+func (n *Node) listen() ([]port, error) {
+	var listeners []port
+	if n.config.NameServerListen != Off {
+		nameServer, err := n.config.listen("name server's", n.config.NameServerListen)
+		if err != nil {
+			return nil, err
+		}
+		n.release(nameServer)
+		listeners, n.nameServerAddress = append(listeners, nameServer), nameServer.advertised
+	}
+	broker, err := n.config.listen("broker's", n.config.Listen)
+	if err != nil {
+		return nil, err
+	}
+	n.release(broker)
+	n.ports.put(0, broker)
+	return append(listeners, broker), nil
+}
+
+func (n *Node) startActors() error {
+	news := &directory{nodes: map[string]*heard{}}
+	n.spawn(kindNameServer, func() actor.Actor { return &nameServer{node: n, directory: news} })
+	n.spawn(kindReporter, func() actor.Actor { return &reporter{node: n} })
+	n.spawn(kindLobby, func() actor.Actor { return &lobby{node: n} })
+	n.spawn(kindRouter, func() actor.Actor { return relay{n} })
+	n.onClose(func() { n.system.Drain(n.relay, n.lobby, n.reporter, n.nameServer) })
+	n.onClose(n.stopReplicas)
+	n.onClose(n.server.Close)
+
+	stop := make(chan struct{})
+	var clock sync.WaitGroup
+	clock.Go(func() { n.runClock(stop) })
+	n.onClose(func() { close(stop); clock.Wait() })
+
+	wasEmpty := n.layout() == nil
+	if err := n.openReplicas(); err != nil {
+		return err
+	}
+	n.spawn(kindSteward, func() actor.Actor { return newSteward(n, wasEmpty) })
+	n.onClose(func() { n.handOver(); n.system.Drain(n.steward) })
+	return nil
+}
+
+func (n *Node) spawn(kind string, produce func() actor.Actor) {
+	if _, err := n.system.Root.SpawnNamed(n.system.Guarded(n.system.Props(kind, produce)), kind); err != nil {
+		panic(err) // Each name is used once in a new system.
+	}
+}
+
+// runClock ticks all replicas together, so that their heartbeats share packets and wake-ups.
+func (n *Node) runClock(stop <-chan struct{}) {
+	ticker := time.NewTicker(actors.TickInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-stop:
+			return
+		case <-ticker.C:
+		}
+		for _, replica := range *n.replicas.Load() {
+			replica.Tick()
+		}
+		for _, pid := range []*actor.PID{n.reporter, n.nameServer} {
+			n.system.Send(pid, &messages.Tick{})
+		}
+	}
+}
+
+func (n *Node) name() string { return n.identity.Load().Node }
+
+// layout returns the newest layout that the node knows, or nil while it belongs to no cluster.
+func (n *Node) layout() *messages.Layout {
+	if layout := n.view.Load().catalog.GetLayout(); layout != nil {
+		return layout
+	}
+	return n.identity.Load().Layout
+}
+
+// Addr returns the address to give clients: the name server's or, with that off, the broker's.
+func (n *Node) Addr() string {
+	if n.nameServerAddress != "" {
+		return n.nameServerAddress
+	}
+	return n.BrokerAddr()
+}
+
+// BrokerAddr returns the broker's address, which clients learn from routes.
+func (n *Node) BrokerAddr() string { return n.ports.get(0).advertised }
+
+// PeerAddr returns where other nodes reach this one, or "local" if it stands alone.
+func (n *Node) PeerAddr() string { return n.system.Address() }
+
+// Ready is closed once every broker group has a leader and, on a node that began empty, all its replicas.
+func (n *Node) Ready() <-chan struct{} { return n.ready }
+
+// Failed delivers the reason if the node cannot go on. It must still be closed.
+func (n *Node) Failed() <-chan error { return n.failed }
+
+// Census reports on the node's actors, by kind.
+func (n *Node) Census() []mailbox.Kind { return n.system.Census() }
+
+func (n *Node) fail(err error) {
+	select {
+	case n.failed <- err:
+	default:
+	}
+}
+
+// Close hands the node's leaderships to its peers, stops serving, and syncs and closes its data.
+func (n *Node) Close() error {
+	n.closeOnce.Do(func() {
+		for _, closer := range slices.Backward(n.closers) {
+			n.closeErr = errors.Join(n.closeErr, closer())
+		}
+	})
+	return n.closeErr
+}

@@ -1,0 +1,93 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"sync"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// brokerPortStep leaves the ports just above each broker group's for other uses, as RocketMQ does.
+const brokerPortStep = 10
+
+// port is an open listener and the address by which others reach it.
+type port struct {
+	net.Listener
+	advertised string
+}
+
+func (c *Config) listen(purpose, address string) (port, error) {
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return port{}, fmt.Errorf("cannot open the %s port: %w", purpose, err)
+	}
+	return port{Listener: listener, advertised: c.advertise(listener.Addr().String())}, nil
+}
+
+func (c *Config) advertise(address string) string {
+	host, number, _ := net.SplitHostPort(address)
+	if c.AdvertiseHost != "" {
+		host = c.AdvertiseHost
+	} else if host == "" || net.ParseIP(host).IsUnspecified() {
+		host, _ = os.Hostname()
+	}
+	return net.JoinHostPort(host, number)
+}
+
+// brokerPorts are the broker groups' own ports. RocketMQ's clients tell groups apart only by address.
+type brokerPorts struct {
+	mu    sync.Mutex
+	ports map[uint32]port
+}
+
+func (p *brokerPorts) get(broker uint32) port {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.ports[broker]
+}
+
+func (p *brokerPorts) put(broker uint32, opened port) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ports == nil {
+		p.ports = map[uint32]port{}
+	}
+	p.ports[broker] = opened
+}
+
+// openBrokerPort opens a group's port once; it stays open if the replica leaves, and forwards. Routes
+// carry the address, so when the usual port is taken any other does as well.
+func (n *Node) openBrokerPort(broker uint32) error {
+	if n.ports.get(broker).Listener != nil {
+		return nil
+	}
+	host, first, _ := net.SplitHostPort(n.config.Listen)
+	number, _ := strconv.Atoi(first)
+	if number != 0 {
+		number += int(broker) * brokerPortStep
+	}
+	opened, err := n.config.listen("broker group's", net.JoinHostPort(host, strconv.Itoa(number)))
+	if err != nil {
+		n.system.Log.Warn("a broker group takes a free port instead of its own", "broker", broker, "error", err)
+		if opened, err = n.config.listen("broker group's", net.JoinHostPort(host, "0")); err != nil {
+			return err
+		}
+	}
+	n.ports.put(broker, opened)
+	n.server.Serve(opened)
+	return nil
+}
+
+// storeHost is the address that a broker group's records say they are stored at.
+func (n *Node) storeHost(broker uint32) messages.Host {
+	own := n.ports.get(broker)
+	address, err := net.ResolveTCPAddr("tcp4", own.advertised)
+	if err != nil {
+		address, _ = own.Addr().(*net.TCPAddr)
+	}
+	return messages.HostOf(address.AddrPort())
+}

@@ -1,0 +1,133 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/troupemq/troupe/actors"
+	"github.com/troupemq/troupe/actors/sequencer"
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/store"
+)
+
+const (
+	// listenFirst is how long an asynchronous master waits at start to hear that it has been replaced.
+	listenFirst = 1500 * time.Millisecond
+	// handOverTimeout leaves time to stop within five seconds.
+	handOverTimeout = 2 * time.Second
+)
+
+func (n *Node) replica(broker uint32) *actors.BrokerGroup { return (*n.replicas.Load())[broker] }
+
+func (n *Node) replicaConfig(broker uint32) actors.Config {
+	c := &n.config
+	return actors.Config{
+		Broker: broker, Node: n.name(),
+		Store: store.Options{Dir: n.dir.replicaPath(broker), FS: c.FS, SegmentSize: c.SegmentSize, Logger: c.Logger.With("broker", broker)},
+		Rules: sequencer.Settings{AutoCreate: !c.DisableAutoCreate, DefaultQueues: uint32(c.DefaultQueues), DelayLevels: c.DelayLevels},
+
+		AsyncFlush: c.AsyncFlush, FlushInterval: c.FlushInterval, MaxBodySize: c.MaxBodySize,
+		CheckpointBytes: c.Lab.CheckpointBytes, IdleTimeout: c.Lab.IdleTimeout, LeaseDuration: c.Lab.LeaseDuration, Now: c.Lab.Now,
+	}
+}
+
+// openReplicas starts those on disk. Damage stops the node only if no peer can make it good.
+func (n *Node) openReplicas() error {
+	brokers, err := n.dir.replicas()
+	if err != nil {
+		return err
+	}
+	if layout := n.layout(); layout.GetVoters() == 1 && len(brokers) > 0 {
+		// A sole voter elects itself, and would acknowledge messages that a promoted learner never gets.
+		n.await(listenFirst, func() bool { return n.view.Load().hearsAll(layout) })
+	}
+	for _, broker := range brokers {
+		if err := n.startReplica(broker); err != nil {
+			return err
+		}
+		err := n.replica(broker).Failure()
+		if _, damaged := errors.AsType[*store.DamageError](err); err != nil && (!damaged || len(n.layout().GetNodes()) <= 1) {
+			return err
+		}
+	}
+	return nil
+}
+
+// await polls, because what it waits for happens only as the node starts or stops.
+func (n *Node) await(timeout time.Duration, done func() bool) {
+	for deadline := time.Now().Add(timeout); !done() && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+func (n *Node) startReplica(broker uint32) error {
+	if err := n.openBrokerPort(broker); err != nil {
+		return err
+	}
+	config := n.replicaConfig(broker)
+	config.Rules.Host = n.storeHost(broker)
+	replica, err := actors.StartBrokerGroup(n.system, host{n}, config)
+	if err != nil {
+		return fmt.Errorf("open broker group %d: %w", broker, err)
+	}
+	next := maps.Clone(*n.replicas.Load())
+	next[broker] = replica
+	n.replicas.Store(&next)
+	host{n}.ReplicaChanged()
+	return nil
+}
+
+func (n *Node) stopReplica(broker uint32) {
+	replica, next := n.replica(broker), maps.Clone(*n.replicas.Load())
+	delete(next, broker)
+	n.replicas.Store(&next)
+	replica.Stop()
+	host{n}.ReplicaChanged()
+}
+
+func (n *Node) stopReplicas() {
+	var stopping sync.WaitGroup
+	for _, replica := range *n.replicas.Load() {
+		stopping.Go(replica.Stop)
+	}
+	stopping.Wait()
+	n.grains.Shutdown()
+}
+
+// handOver waits while the Steward gives away every leadership that another replica can take.
+func (n *Node) handOver() {
+	n.stopping.Store(true)
+	host{n}.ReplicaChanged()
+	n.await(handOverTimeout, func() bool {
+		seen := n.view.Load()
+		for broker, replica := range *n.replicas.Load() {
+			if report := replica.Report(); report.Leading && seen.successor(broker, report) != 0 || !report.Leading && report.Leader == 0 && seen.leader(broker).node.GetName() == n.name() {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// host is the node as its broker groups see it.
+type host struct{ *Node }
+
+func (h host) Route(request *messages.Request) { h.route(request) }
+
+func (h host) Dismiss(broker uint32, kinds ...string) { h.grains.dismiss(broker, kinds) }
+
+func (h host) PeerAddress(node string) string {
+	if status := h.view.Load().nodes[node]; status.GetAlive() {
+		return status.Report.PeerAddress
+	}
+	return messages.Find(h.layout().GetNodes(), node).GetPeerAddress()
+}
+
+func (h host) ReplicaChanged() { h.system.Send(h.reporter, &messages.ReplicaChanged{}) }
+
+func (h host) CatalogApplied(catalog *messages.Catalog) {
+	h.system.Send(h.nameServer, &messages.CatalogApplied{Catalog: catalog})
+}

@@ -1,0 +1,171 @@
+package cluster
+
+import (
+	"slices"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/actors"
+	"github.com/troupemq/troupe/messages"
+)
+
+// gateway is the node as its clients' connections see it.
+type gateway struct{ *Node }
+
+func (g gateway) Route(request *messages.Request) {
+	if request.GetInternal() != nil {
+		g.system.Refuse(request, messages.Fail(messages.Code_CODE_FORBIDDEN, "only the broker itself may make that request"))
+		return
+	}
+	g.route(request)
+}
+
+func (g gateway) ReadSpans(broker uint32, spans []*messages.Span, use func([][]byte) error) error {
+	replica := g.replica(broker).Current()
+	if replica == nil {
+		return messages.Fail(messages.Code_CODE_UNAVAILABLE, "this node's replica of broker group %d has stopped", broker)
+	}
+	return replica.ReadSpans(spans, use)
+}
+
+// relay receives the requests that other nodes forward.
+type relay struct{ *Node }
+
+func (r relay) Receive(ctx actor.Context) {
+	if request, ok := ctx.Message().(*messages.Request); ok {
+		r.route(request)
+	}
+}
+
+// need is which replica can serve a request.
+type need int
+
+const (
+	needLeader need = iota
+	// needFresh is served by the leader or, while there is none, by any replica.
+	needFresh
+	// needReplica is also served by a follower that is keeping up.
+	needReplica
+)
+
+// destination is where a request goes within its broker group: to a grain, the Applier or the Replica.
+type destination struct {
+	need  need
+	grain grainID
+	query bool
+}
+
+func toQueue(need need, topic string, queue uint32) destination {
+	return destination{need: need, grain: grainID{kind: actors.KindMessageQueue, name: topic, queue: queue}}
+}
+
+func toGroup(name string) destination {
+	return destination{grain: grainID{kind: actors.KindConsumerGroup, name: name}}
+}
+
+// route sends a request on its way. It never blocks.
+func (n *Node) route(request *messages.Request) {
+	var to destination
+	switch body := request.Body.(type) {
+	case *messages.Request_Send:
+		to = toQueue(needLeader, body.Send.Topic, body.Send.Queue)
+	case *messages.Request_Pull:
+		to = toQueue(needReplica, body.Pull.Topic, body.Pull.Queue)
+	case *messages.Request_SendBack:
+		to = toQueue(needLeader, body.SendBack.Topic, body.SendBack.Queue)
+	case *messages.Request_FindOffset:
+		to = toQueue(needFresh, body.FindOffset.Topic, body.FindOffset.Queue)
+	case *messages.Request_Heartbeat:
+		to = toGroup(body.Heartbeat.Group)
+	case *messages.Request_WatchGroup:
+		to = toGroup(body.WatchGroup.Group)
+	case *messages.Request_Acquire:
+		to = toGroup(body.Acquire.Group)
+	case *messages.Request_Leave:
+		to = toGroup(body.Leave.Group)
+	case *messages.Request_Commit, *messages.Request_Internal:
+	case *messages.Request_CancelDelay:
+		to.query = true
+	case *messages.Request_ListTopics:
+		to = destination{need: needFresh, query: true}
+	case *messages.Request_CreateTopic, *messages.Request_UpdateTopic, *messages.Request_DeleteTopic:
+		request.Broker = 0
+	case *messages.Request_GetRoute:
+		n.system.Send(n.nameServer, request)
+		return
+	case *messages.Request_Cluster:
+		if request.Broker = 0; n.routeToNode(request, body.Cluster) {
+			return
+		}
+	default:
+		n.system.Refuse(request, messages.Unsupported(request))
+		return
+	}
+	if !n.serveHere(request, to) {
+		n.forward(request)
+	}
+}
+
+func (n *Node) serveHere(request *messages.Request, to destination) bool {
+	replica := n.replica(request.Broker).Current()
+	switch {
+	case replica == nil || !replica.Leading() && !n.followerServes(replica, request, to.need):
+		return false
+	case to.grain.kind != "":
+		to.grain.broker = request.Broker
+		return n.grains.deliver(to.grain, request)
+	case to.query:
+		replica.Query(request)
+	default:
+		replica.Propose(request)
+	}
+	return true
+}
+
+func (n *Node) followerServes(replica *actors.Incarnation, request *messages.Request, need need) bool {
+	own := replica.Report()
+	// A sole voter is about to lead, and knows of more than it has applied so far.
+	if member := own.Membership.Member(own.Id); need == needLeader || member == nil || member.Voter && own.Membership.Voters() == 1 {
+		return false
+	}
+	leader := n.view.Load().leader(request.Broker)
+	return leader.node == nil || need == needReplica && slices.Contains(leader.replica.InStep, own.Id)
+}
+
+// forward passes a request to its broker group's leader, or to the Lobby to wait for one.
+func (n *Node) forward(request *messages.Request) {
+	if leader := n.remoteLeader(request.Broker); leader != nil && !request.Forwarded {
+		request.Forwarded = true
+		n.system.Send(leader, request)
+	} else if request.Forwarded {
+		n.system.Refuse(request, messages.Fail(messages.Code_CODE_NO_LEADER, "node %q no longer leads broker group %d", n.name(), request.Broker))
+	} else {
+		n.system.Send(n.lobby, request)
+	}
+}
+
+func (n *Node) remoteLeader(broker uint32) *actor.PID {
+	if leader := n.view.Load().leader(broker).node; leader != nil && leader.Name != n.name() {
+		return actor.NewPID(leader.PeerAddress, kindRouter)
+	}
+	return nil
+}
+
+// routeToNode takes the cluster requests that no broker group's log decides.
+func (n *Node) routeToNode(request *messages.Request, body *messages.ClusterRequest) bool {
+	promote := body.GetPromote()
+	switch target := n.view.Load().nodes[promote.GetNode()]; {
+	case body.GetStatus() != nil:
+		n.system.Send(n.nameServer, request)
+	case promote == nil:
+		return false
+	case promote.Node == n.name():
+		n.system.Send(n.steward, request)
+	case target.GetAlive() && !request.Forwarded:
+		request.Forwarded = true
+		n.system.Send(actor.NewPID(target.Report.PeerAddress, kindRouter), request)
+	default:
+		n.system.Refuse(request, messages.Fail(messages.Code_CODE_NOT_FOUND, "no live node is called %q", promote.Node))
+	}
+	return true
+}

@@ -1,0 +1,175 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/actors"
+	"github.com/troupemq/troupe/actors/layout"
+	"github.com/troupemq/troupe/messages"
+)
+
+// repeatAfter spaces the tries of a step that has shown no effect. A failed transfer of leadership pauses
+// sends, so it waits longer.
+const (
+	repeatAfter         = time.Second
+	repeatTransferAfter = 5 * time.Second
+)
+
+// steward makes the node's replicas, and the broker groups that it leads, match the layout. It compares
+// the two afresh each time, so it needs no memory and nothing that it asks for needs an answer.
+type steward struct {
+	*Node
+	wasEmpty bool
+	// lastView is the one last acted on; turns that find no newer have nothing to do.
+	lastView *view
+	asked    map[errand]attempt
+	troubles map[uint32]string
+}
+
+// errand names one line of a Steward's requests, of which only the latest matters.
+type errand struct {
+	broker  uint32
+	purpose string
+}
+
+type attempt struct {
+	request *messages.Internal
+	at      time.Time
+}
+
+func newSteward(node *Node, wasEmpty bool) *steward {
+	return &steward{Node: node, wasEmpty: wasEmpty, asked: map[errand]attempt{}, troubles: map[uint32]string{}}
+}
+
+func (s *steward) Receive(ctx actor.Context) {
+	switch message := ctx.Message().(type) {
+	case *messages.Request:
+		if err := s.promote(message.GetCluster().GetPromote()); err != nil {
+			s.system.Refuse(message, messages.AsFailure(err, messages.Code_CODE_CONFLICT))
+		} else {
+			s.system.Reply(message, &messages.Reply{Body: &messages.Reply_Cluster{Cluster: &messages.ClusterStatus{Layout: s.layout()}}})
+		}
+	case *messages.Turn, *actor.Started:
+		if seen := s.view.Load(); seen != s.lastView {
+			s.lastView = seen
+			s.work(seen)
+		}
+	}
+}
+
+func (s *steward) work(seen *view) {
+	wanted := seen.catalog.GetLayout()
+	if wanted == nil {
+		if err := s.found(seen); err != nil {
+			s.fail(fmt.Errorf("found the cluster: %w", err))
+		}
+		return
+	}
+	if !s.remember(wanted) {
+		return
+	}
+	for number := range wanted.Brokers {
+		broker := uint32(number)
+		s.note(broker, s.keepReplica(broker, seen))
+		if replica := s.replica(broker).Current(); replica.Leading() {
+			s.lead(broker, replica, seen)
+		}
+	}
+	if s.replica(0).Current().Leading() {
+		s.enrol(wanted, seen)
+	}
+	if known := messages.Find(wanted.Nodes, s.name()); known.GetDirectory() == s.identity.Load().Id && seen.serving(s.wasEmpty) {
+		s.readyOnce.Do(func() { close(s.ready) })
+	}
+}
+
+// remember saves the layout, by which the node finds its peers after a restart. It reports whether the
+// node still belongs to it.
+func (s *steward) remember(wanted *messages.Layout) bool {
+	identity := s.identity.Load()
+	if slices.Contains(wanted.Removed, identity.Id) {
+		s.fail(fmt.Errorf("node %q has been removed from the cluster; to join again, start it with an empty data directory", identity.Node))
+		return false
+	}
+	if !identity.Layout.EqualVT(wanted) {
+		next := &messages.Identity{Id: identity.Id, Node: identity.Node, Layout: wanted}
+		if err := s.dir.save(next); err != nil {
+			s.note(0, err)
+			return identity.Layout != nil // A replica without a layout beside it would pass for a founder's.
+		}
+		s.identity.Store(next)
+	}
+	return true
+}
+
+// note logs a broker group's trouble once, and gives up on one that the node can never get past.
+func (s *steward) note(broker uint32, err error) {
+	if err == nil || s.troubles[broker] == err.Error() {
+		return
+	}
+	s.troubles[broker] = err.Error()
+	if len(s.layout().GetNodes()) <= 1 {
+		s.fail(err)
+	} else {
+		s.system.Log.Error("cannot look after a replica", "broker", broker, "error", err)
+	}
+}
+
+// ask sends a request unless it repeats a recent one.
+func (s *steward) ask(about errand, to uint32, request *messages.Internal) {
+	wait := repeatAfter
+	if request.GetTransfer() != 0 {
+		wait = repeatTransferAfter
+	}
+	if last := s.asked[about]; time.Since(last.at) < wait && last.request.EqualVT(request) {
+		return
+	}
+	s.asked[about] = attempt{request, time.Now()}
+	s.route(messages.NewInternal(to, request))
+}
+
+func (s *steward) lead(broker uint32, replica *actors.Incarnation, seen *view) {
+	own := replica.Report()
+	if !own.Serving {
+		return
+	}
+	if replica.CatalogVersion() < seen.catalog.Version {
+		s.ask(errand{broker, "adopt"}, broker, &messages.Internal{Kind: &messages.Internal_Adopt{Adopt: seen.catalog}})
+	}
+	wanted := seen.wanted(broker)
+	var step *messages.Internal
+	switch {
+	case wanted.Founder != 0 || wanted.Epoch < own.Epoch:
+		led := &messages.Led{Broker: broker, Node: s.name(), Epoch: own.Epoch}
+		s.ask(errand{broker, "led"}, 0, &messages.Internal{Kind: &messages.Internal_Led{Led: led}})
+	case s.stopping.Load() || own.Damaged:
+		if successor := seen.successor(broker, own); successor != 0 {
+			step = &messages.Internal{Kind: &messages.Internal_Transfer{Transfer: successor}}
+		}
+	default:
+		step = layout.Step(wanted, own, seen.peers(broker))
+	}
+	if step != nil {
+		s.ask(errand{broker, "step"}, broker, step)
+	} else {
+		delete(s.asked, errand{broker, "step"})
+	}
+}
+
+// enrol puts into the layout the nodes that are new, or have a new address or data directory.
+func (s *steward) enrol(wanted *messages.Layout, seen *view) {
+	for name, status := range seen.nodes {
+		node, known := nodeLayout(status.Report), messages.Find(wanted.Nodes, name)
+		if status.Alive && !slices.Contains(wanted.Removed, node.Directory) && (known.GetDirectory() != node.Directory || known.PeerAddress != node.PeerAddress) {
+			s.ask(errand{0, "enrol " + name}, 0, &messages.Internal{Kind: &messages.Internal_Enrol{Enrol: node}})
+		}
+	}
+}
+
+func nodeLayout(report *messages.NodeReport) *messages.NodeLayout {
+	return &messages.NodeLayout{Name: report.Name, PeerAddress: report.PeerAddress, Directory: report.Directory, Drained: report.NameServerOnly}
+}

@@ -1,0 +1,138 @@
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/troupemq/troupe/actors/layout"
+	"github.com/troupemq/troupe/messages"
+)
+
+// steadyAfterMs keeps leadership away from a node that keeps crashing as it starts.
+const steadyAfterMs = 3000
+
+// view is the cluster as this node's name server last saw it. It never changes once made.
+type view struct {
+	catalog *messages.Catalog
+	nodes   map[string]*messages.NodeStatus
+	brokers map[uint32]*brokerView
+}
+
+// brokerView has a broker group's live replicas of its highest epoch.
+type brokerView struct {
+	replicas []located
+	leader   located
+}
+
+// located is a replica and its node; both are nil for none.
+type located struct {
+	node    *messages.NodeReport
+	replica *messages.ReplicaReport
+}
+
+func newView(catalog *messages.Catalog, nodes map[string]*messages.NodeStatus) *view {
+	v := &view{catalog: catalog, nodes: nodes, brokers: map[uint32]*brokerView{}}
+	for _, name := range slices.Sorted(maps.Keys(nodes)) {
+		for _, replica := range nodes[name].Report.Replicas {
+			if nodes[name].Alive {
+				broker := cmp.Or(v.brokers[replica.Broker], &brokerView{})
+				broker.replicas = append(broker.replicas, located{nodes[name].Report, replica})
+				v.brokers[replica.Broker] = broker
+			}
+		}
+	}
+	for _, broker := range v.brokers {
+		// The highest epoch and term wins: a leader that has not heard of it is deposed.
+		latest := slices.MaxFunc(broker.replicas, func(a, b located) int {
+			return cmp.Or(cmp.Compare(a.replica.Epoch, b.replica.Epoch), cmp.Compare(a.replica.Term, b.replica.Term))
+		}).replica
+		broker.replicas = slices.DeleteFunc(broker.replicas, func(at located) bool { return at.replica.Epoch < latest.Epoch })
+		for _, at := range broker.replicas {
+			if at.replica.Leading && at.replica.Term == latest.Term {
+				broker.leader = at
+			}
+		}
+	}
+	return v
+}
+
+func (v *view) broker(number uint32) *brokerView { return cmp.Or(v.brokers[number], &brokerView{}) }
+
+func (v *view) leader(broker uint32) located { return v.broker(broker).leader }
+
+// epoch returns the highest that a broker group is known to have reached.
+func (v *view) epoch(broker uint32) uint64 {
+	epoch := v.wanted(broker).GetEpoch()
+	if replicas := v.broker(broker).replicas; len(replicas) > 0 {
+		epoch = max(epoch, replicas[0].replica.Epoch)
+	}
+	return epoch
+}
+
+func (v *view) wanted(broker uint32) *messages.BrokerLayout {
+	if brokers := v.catalog.GetLayout().GetBrokers(); int(broker) < len(brokers) {
+		return brokers[broker]
+	}
+	return nil
+}
+
+func (v *view) replicaOn(node string, broker uint32) *messages.ReplicaReport {
+	for _, at := range v.broker(broker).replicas {
+		if at.node.Name == node {
+			return at.replica
+		}
+	}
+	return nil
+}
+
+func (v *view) peers(broker uint32) map[string]layout.Peer {
+	peers := map[string]layout.Peer{}
+	for _, at := range v.broker(broker).replicas {
+		steady := !at.node.Stopping && at.node.UptimeMs >= steadyAfterMs && !at.replica.Damaged
+		peers[at.node.Name] = layout.Peer{Replica: at.replica.Id, Able: !at.node.Stopping && !at.replica.Damaged, Steady: steady}
+	}
+	return peers
+}
+
+func (v *view) successor(broker uint32, leader *messages.ReplicaReport) uint64 {
+	return layout.Successor(v.wanted(broker), leader, v.peers(broker))
+}
+
+func (v *view) hearsAll(wanted *messages.Layout) bool {
+	return !slices.ContainsFunc(wanted.Nodes, func(node *messages.NodeLayout) bool { return !v.nodes[node.Name].GetAlive() })
+}
+
+// serving reports whether every broker group has a leader that is past its recovery and, if complete
+// is asked for, every replica that a live node should have.
+func (v *view) serving(complete bool) bool {
+	brokers := v.catalog.GetLayout().GetBrokers()
+	for number, wanted := range brokers {
+		leader := v.leader(uint32(number)).replica
+		if !leader.GetServing() || wanted.Founder != 0 {
+			return false
+		}
+		if complete && slices.ContainsFunc(messages.MissingReplicas(wanted, leader.Membership), func(node string) bool { return v.nodes[node].GetAlive() }) {
+			return false
+		}
+	}
+	return len(brokers) > 0
+}
+
+func (v *view) routes() []*messages.BrokerRoute {
+	var routes []*messages.BrokerRoute
+	for number, wanted := range v.catalog.GetLayout().GetBrokers() {
+		broker := v.broker(uint32(number))
+		route := &messages.BrokerRoute{
+			Name: wanted.Name, Leader: broker.leader.node.GetClientAddress(), LeaderPort: broker.leader.replica.GetClientAddress(),
+		}
+		for _, at := range broker.replicas {
+			if at != broker.leader && at.replica.Failure == "" && at.replica.Membership.Member(at.replica.Id) != nil {
+				route.Followers = append(route.Followers, at.node.ClientAddress)
+				route.FollowerPorts = append(route.FollowerPorts, at.replica.ClientAddress)
+			}
+		}
+		routes = append(routes, route)
+	}
+	return routes
+}
