@@ -253,9 +253,10 @@ func (r *replica) tick() {
 
 // publish renews the report that the node sends to the name servers.
 func (r *replica) publish() {
+	lastTerm, _ := r.store.Term(r.store.LastIndex())
 	r.report.Store(&messages.ReplicaReport{
 		Broker: r.config.Broker, Id: r.identity.Id, Epoch: r.epoch(), Term: r.term, Leader: r.leader, Leading: r.leadership != nil,
-		LastIndex: r.lastIndex, AppliedIndex: r.appliedIndex, EndPosition: r.store.End(),
+		LastIndex: r.lastIndex, LastTerm: lastTerm, AppliedIndex: r.appliedIndex, EndPosition: r.store.End(),
 		AppliedMs: r.appliedMs.Load(), CatalogVersion: r.catalogVersion.Load(),
 		Membership: r.membership, InStep: r.peers.inStep, Damaged: r.damage.Load() != nil,
 		Serving: r.leadership != nil && r.leadership.serving,

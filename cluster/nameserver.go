@@ -149,7 +149,7 @@ func (s *nameServer) route(topic string) (*messages.Route, error) {
 
 func (s *nameServer) status(request *messages.Request, now time.Time) {
 	nodes := s.directory.view(now).nodes
-	status := &messages.ClusterStatus{Layout: s.node.layout(), SeenBy: s.node.name()}
+	status := &messages.ClusterStatus{Layout: s.node.layout(), SeenBy: s.node.name(), CatalogVersion: s.directory.catalog.GetVersion()}
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
 		status.Nodes = append(status.Nodes, nodes[name])
 	}

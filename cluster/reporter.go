@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"maps"
+	"os"
 	"slices"
 	"time"
 
@@ -97,7 +98,7 @@ func (n *Node) report() *messages.NodeReport {
 		Name: identity.Node, Directory: identity.Id, ClusterId: n.layout().GetClusterId(),
 		PeerAddress: n.PeerAddr(), NameServerAddress: n.nameServerAddress, ClientAddress: n.BrokerAddr(),
 		CatalogVersion: n.view.Load().catalog.GetVersion(), UptimeMs: time.Since(n.started).Milliseconds(),
-		Stopping: n.stopping.Load(), NameServerOnly: n.config.NameServerOnly,
+		Stopping: n.stopping.Load(), NameServerOnly: n.config.NameServerOnly, Pid: uint32(os.Getpid()),
 	}
 	for _, broker := range slices.Sorted(maps.Keys(replicas)) {
 		replica := replicas[broker].Report().CloneVT()

@@ -35,9 +35,10 @@ type NodeReport struct {
 	CatalogVersion    uint64           `protobuf:"varint,7,opt,name=catalog_version,json=catalogVersion,proto3" json:"catalog_version,omitempty"`
 	Replicas          []*ReplicaReport `protobuf:"bytes,8,rep,name=replicas,proto3" json:"replicas,omitempty"`
 	// The node is shutting down and should be given no leadership.
-	Stopping       bool  `protobuf:"varint,9,opt,name=stopping,proto3" json:"stopping,omitempty"`
-	NameServerOnly bool  `protobuf:"varint,10,opt,name=name_server_only,json=nameServerOnly,proto3" json:"name_server_only,omitempty"`
-	UptimeMs       int64 `protobuf:"varint,11,opt,name=uptime_ms,json=uptimeMs,proto3" json:"uptime_ms,omitempty"`
+	Stopping       bool   `protobuf:"varint,9,opt,name=stopping,proto3" json:"stopping,omitempty"`
+	NameServerOnly bool   `protobuf:"varint,10,opt,name=name_server_only,json=nameServerOnly,proto3" json:"name_server_only,omitempty"`
+	UptimeMs       int64  `protobuf:"varint,11,opt,name=uptime_ms,json=uptimeMs,proto3" json:"uptime_ms,omitempty"`
+	Pid            uint32 `protobuf:"varint,12,opt,name=pid,proto3" json:"pid,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -149,6 +150,13 @@ func (x *NodeReport) GetUptimeMs() int64 {
 	return 0
 }
 
+func (x *NodeReport) GetPid() uint32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
 type ReplicaReport struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Broker       uint32                 `protobuf:"varint,1,opt,name=broker,proto3" json:"broker,omitempty"`
@@ -174,7 +182,9 @@ type ReplicaReport struct {
 	FreeBytes     uint64 `protobuf:"varint,17,opt,name=free_bytes,json=freeBytes,proto3" json:"free_bytes,omitempty"`
 	TotalBytes    uint64 `protobuf:"varint,18,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
 	// The leader has applied everything from before its term.
-	Serving       bool `protobuf:"varint,19,opt,name=serving,proto3" json:"serving,omitempty"`
+	Serving bool `protobuf:"varint,19,opt,name=serving,proto3" json:"serving,omitempty"`
+	// The term of the last entry in its store.
+	LastTerm      uint64 `protobuf:"varint,20,opt,name=last_term,json=lastTerm,proto3" json:"last_term,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -340,6 +350,13 @@ func (x *ReplicaReport) GetServing() bool {
 		return x.Serving
 	}
 	return false
+}
+
+func (x *ReplicaReport) GetLastTerm() uint64 {
+	if x != nil {
+		return x.LastTerm
+	}
+	return 0
 }
 
 // ClusterRequest inspects or changes the cluster. The reply is a ClusterStatus.
@@ -847,9 +864,11 @@ type ClusterStatus struct {
 	Layout *Layout                `protobuf:"bytes,1,opt,name=layout,proto3" json:"layout,omitempty"`
 	Nodes  []*NodeStatus          `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// The node that answered.
-	SeenBy        string `protobuf:"bytes,3,opt,name=seen_by,json=seenBy,proto3" json:"seen_by,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SeenBy string `protobuf:"bytes,3,opt,name=seen_by,json=seenBy,proto3" json:"seen_by,omitempty"`
+	// The version of the catalog that the layout is from.
+	CatalogVersion uint64 `protobuf:"varint,4,opt,name=catalog_version,json=catalogVersion,proto3" json:"catalog_version,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ClusterStatus) Reset() {
@@ -901,6 +920,13 @@ func (x *ClusterStatus) GetSeenBy() string {
 		return x.SeenBy
 	}
 	return ""
+}
+
+func (x *ClusterStatus) GetCatalogVersion() uint64 {
+	if x != nil {
+		return x.CatalogVersion
+	}
+	return 0
 }
 
 type NodeStatus struct {
@@ -968,7 +994,7 @@ var File_troupemq_troupe_cluster_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtroupemq/troupe/cluster.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\"\x96\x03\n" +
+	"\x1dtroupemq/troupe/cluster.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\"\xa8\x03\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
@@ -983,7 +1009,8 @@ const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"\bstopping\x18\t \x01(\bR\bstopping\x12(\n" +
 	"\x10name_server_only\x18\n" +
 	" \x01(\bR\x0enameServerOnly\x12\x1b\n" +
-	"\tuptime_ms\x18\v \x01(\x03R\buptimeMs\"\xc4\x04\n" +
+	"\tuptime_ms\x18\v \x01(\x03R\buptimeMs\x12\x10\n" +
+	"\x03pid\x18\f \x01(\rR\x03pid\"\xe1\x04\n" +
 	"\rReplicaReport\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\rR\x06broker\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x14\n" +
@@ -1010,7 +1037,8 @@ const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"free_bytes\x18\x11 \x01(\x04R\tfreeBytes\x12\x1f\n" +
 	"\vtotal_bytes\x18\x12 \x01(\x04R\n" +
 	"totalBytes\x12\x18\n" +
-	"\aserving\x18\x13 \x01(\bR\aserving\"\xf0\x02\n" +
+	"\aserving\x18\x13 \x01(\bR\aserving\x12\x1b\n" +
+	"\tlast_term\x18\x14 \x01(\x04R\blastTerm\"\xf0\x02\n" +
 	"\x0eClusterRequest\x12+\n" +
 	"\x06status\x18\x01 \x01(\v2\x11.troupe.GetStatusH\x00R\x06status\x12)\n" +
 	"\x05drain\x18\x02 \x01(\v2\x11.troupe.DrainNodeH\x00R\x05drain\x12,\n" +
@@ -1040,11 +1068,12 @@ const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"\blearners\x18\x02 \x01(\rR\blearners\"5\n" +
 	"\aPromote\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\rR\x06broker\x12\x12\n" +
-	"\x04node\x18\x02 \x01(\tR\x04node\"z\n" +
+	"\x04node\x18\x02 \x01(\tR\x04node\"\xa3\x01\n" +
 	"\rClusterStatus\x12&\n" +
 	"\x06layout\x18\x01 \x01(\v2\x0e.troupe.LayoutR\x06layout\x12(\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x12.troupe.NodeStatusR\x05nodes\x12\x17\n" +
-	"\aseen_by\x18\x03 \x01(\tR\x06seenBy\"k\n" +
+	"\aseen_by\x18\x03 \x01(\tR\x06seenBy\x12'\n" +
+	"\x0fcatalog_version\x18\x04 \x01(\x04R\x0ecatalogVersion\"k\n" +
 	"\n" +
 	"NodeStatus\x12*\n" +
 	"\x06report\x18\x01 \x01(\v2\x12.troupe.NodeReportR\x06report\x12\x14\n" +

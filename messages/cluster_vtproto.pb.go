@@ -35,6 +35,7 @@ func (m *NodeReport) CloneVT() *NodeReport {
 	r.Stopping = m.Stopping
 	r.NameServerOnly = m.NameServerOnly
 	r.UptimeMs = m.UptimeMs
+	r.Pid = m.Pid
 	if rhs := m.Replicas; rhs != nil {
 		tmpContainer := make([]*ReplicaReport, len(rhs))
 		for k, v := range rhs {
@@ -76,6 +77,7 @@ func (m *ReplicaReport) CloneVT() *ReplicaReport {
 	r.FreeBytes = m.FreeBytes
 	r.TotalBytes = m.TotalBytes
 	r.Serving = m.Serving
+	r.LastTerm = m.LastTerm
 	if rhs := m.InStep; rhs != nil {
 		tmpContainer := make([]uint64, len(rhs))
 		copy(tmpContainer, rhs)
@@ -303,6 +305,7 @@ func (m *ClusterStatus) CloneVT() *ClusterStatus {
 	r := new(ClusterStatus)
 	r.Layout = m.Layout.CloneVT()
 	r.SeenBy = m.SeenBy
+	r.CatalogVersion = m.CatalogVersion
 	if rhs := m.Nodes; rhs != nil {
 		tmpContainer := make([]*NodeStatus, len(rhs))
 		for k, v := range rhs {
@@ -393,6 +396,9 @@ func (this *NodeReport) EqualVT(that *NodeReport) bool {
 	if this.UptimeMs != that.UptimeMs {
 		return false
 	}
+	if this.Pid != that.Pid {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -470,6 +476,9 @@ func (this *ReplicaReport) EqualVT(that *ReplicaReport) bool {
 		return false
 	}
 	if this.Serving != that.Serving {
+		return false
+	}
+	if this.LastTerm != that.LastTerm {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -856,6 +865,9 @@ func (this *ClusterStatus) EqualVT(that *ClusterStatus) bool {
 	if this.SeenBy != that.SeenBy {
 		return false
 	}
+	if this.CatalogVersion != that.CatalogVersion {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -920,6 +932,11 @@ func (m *NodeReport) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Pid != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Pid))
+		i--
+		dAtA[i] = 0x60
 	}
 	if m.UptimeMs != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.UptimeMs))
@@ -1035,6 +1052,13 @@ func (m *ReplicaReport) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.LastTerm != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.LastTerm))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xa0
 	}
 	if m.Serving {
 		i--
@@ -1701,6 +1725,11 @@ func (m *ClusterStatus) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.CatalogVersion != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.CatalogVersion))
+		i--
+		dAtA[i] = 0x20
+	}
 	if len(m.SeenBy) > 0 {
 		i -= len(m.SeenBy)
 		copy(dAtA[i:], m.SeenBy)
@@ -1837,6 +1866,9 @@ func (m *NodeReport) SizeVT() (n int) {
 	if m.UptimeMs != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.UptimeMs))
 	}
+	if m.Pid != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Pid))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -1906,6 +1938,9 @@ func (m *ReplicaReport) SizeVT() (n int) {
 	}
 	if m.Serving {
 		n += 3
+	}
+	if m.LastTerm != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.LastTerm))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -2146,6 +2181,9 @@ func (m *ClusterStatus) SizeVT() (n int) {
 	l = len(m.SeenBy)
 	if l > 0 {
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if m.CatalogVersion != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.CatalogVersion))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -2456,6 +2494,25 @@ func (m *NodeReport) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.UptimeMs |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 12:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Pid", wireType)
+			}
+			m.Pid = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Pid |= uint32(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
@@ -2933,6 +2990,25 @@ func (m *ReplicaReport) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Serving = bool(v != 0)
+		case 20:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field LastTerm", wireType)
+			}
+			m.LastTerm = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.LastTerm |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -4037,6 +4113,25 @@ func (m *ClusterStatus) UnmarshalVT(dAtA []byte) error {
 			}
 			m.SeenBy = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
+		case 4:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field CatalogVersion", wireType)
+			}
+			m.CatalogVersion = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.CatalogVersion |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

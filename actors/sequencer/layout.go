@@ -22,7 +22,7 @@ func (s *Sequencer) changeLayout(request *messages.ClusterRequest) (*messages.Re
 		}
 		return messages.Fail(messages.Code_CODE_UNSUPPORTED, "this broker does not support the cluster request (%T)", request.Kind)
 	})
-	status := &messages.ClusterStatus{Layout: s.state.Catalog.Layout}
+	status := &messages.ClusterStatus{Layout: s.state.Catalog.Layout, CatalogVersion: s.state.Catalog.Version}
 	return &messages.Reply{Body: &messages.Reply_Cluster{Cluster: status}}, err
 }
 

@@ -1,0 +1,221 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/troupemq/troupe/client/internal/link"
+	"github.com/troupemq/troupe/messages"
+)
+
+// Cluster is the nodes and broker groups as one name server last heard of them. Nodes report twice a
+// second, so under load a replica that is in step still shows some lag.
+type Cluster struct {
+	Name string
+	// SeenBy is the node that answered.
+	SeenBy string
+	// Voters and Learners are how many of each a broker group gets, given enough nodes.
+	Voters, Learners int
+	Nodes            []Node
+	// Groups is empty until the cluster has been founded.
+	Groups []BrokerGroup
+
+	version uint64
+}
+
+// Node is one broker process. The details of a dead one are its last, if SeenBy heard any.
+type Node struct {
+	Name                                          string
+	NameServerAddress, BrokerAddress, PeerAddress string
+	PID                                           int
+	Alive, Stopping                               bool
+	// Joined is false for a node that is heard, but that the cluster has yet to take in.
+	Joined bool
+	// Drained nodes are given no replicas.
+	Drained         bool
+	Uptime, Silence time.Duration
+	// Replicas counts those that the node holds, and Leads those of them that lead.
+	Replicas, Leads int
+	// FreeBytes and TotalBytes describe the data directory's disk. They are zero on a node without replicas.
+	FreeBytes, TotalBytes uint64
+}
+
+// BrokerGroup is one replicated log.
+type BrokerGroup struct {
+	Number int
+	Name   string
+	// Leader is empty while there is none. The group hands over to PreferredLeader when it can.
+	Leader, PreferredLeader string
+	// Serving says that the leader takes sends.
+	Serving bool
+	// Epoch rises with each forced promotion, and Term with each election.
+	Epoch, Term uint64
+	Replicas    []Replica
+}
+
+// Role is a replica's part in its broker group.
+type Role string
+
+// The roles. A send is acknowledged once a majority of the voters have it; learners only follow.
+const (
+	NoRole  Role = "none"
+	Voter   Role = "voter"
+	Learner Role = "learner"
+)
+
+// Replica is a node's copy of a broker group, or the place for one.
+type Replica struct {
+	Node string
+	// Role differs from WantedRole while a change is under way.
+	Role, WantedRole Role
+	// Alive says that the node is up and holds this replica, and InStep that it keeps up with the leader.
+	Alive, InStep bool
+	// Lag is measured from the leader or, without one, from the most advanced replica heard of.
+	Lag Lag
+	// Failure is why the replica is not running.
+	Failure string
+	Damaged bool
+
+	// report is the latest about this replica in the group's current epoch, or nil.
+	report *messages.ReplicaReport
+}
+
+// Lag is how much of a log a replica lacks. An entry holds a batch of messages or other changes.
+type Lag struct {
+	Entries, Bytes uint64
+	// Time is how much older the replica's last applied entry is.
+	Time time.Duration
+}
+
+// Cluster describes the cluster. It needs no leader, only a node that answers.
+func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
+	asked, err := c.askCluster(ctx, link.AnyNode, &messages.ClusterRequest{Kind: &messages.ClusterRequest_Status{Status: &messages.GetStatus{}}})
+	return describeCluster(asked.GetCluster()), err
+}
+
+func (c *Client) askCluster(ctx context.Context, target link.Target, request *messages.ClusterRequest) (link.Asked, error) {
+	return c.ask(ctx, target, &messages.Request{Body: &messages.Request_Cluster{Cluster: request}})
+}
+
+// Node finds a node by name. An unknown one is ErrNotFound.
+func (c Cluster) Node(name string) (Node, error) {
+	var names []string
+	for _, node := range c.Nodes {
+		if node.Name == name {
+			return node, nil
+		}
+		names = append(names, node.Name)
+	}
+	return Node{}, messages.Fail(messages.Code_CODE_NOT_FOUND, "the cluster has no node %q; it has %q", name, names)
+}
+
+// Group finds a broker group by name. An unknown one is ErrNotFound.
+func (c Cluster) Group(name string) (BrokerGroup, error) {
+	var names []string
+	for _, group := range c.Groups {
+		if group.Name == name {
+			return group, nil
+		}
+		names = append(names, group.Name)
+	}
+	return BrokerGroup{}, messages.Fail(messages.Code_CODE_NOT_FOUND, "the cluster has no broker group %q; it has %q", name, names)
+}
+
+// Pending says, a sentence each, what keeps the cluster from being as wanted: every group serving, and
+// every replica in its role and in step. Dead nodes that are meant to stay are left out, as is which voter leads.
+func (c Cluster) Pending() (pending []string) {
+	if len(c.Groups) == 0 {
+		return []string{"the cluster has yet to be founded"}
+	}
+	alive := map[string]bool{}
+	for _, node := range c.Nodes {
+		if alive[node.Name] = node.Alive; node.Alive && !node.Joined {
+			pending = append(pending, node.Name+" is joining")
+		}
+	}
+	for _, group := range c.Groups {
+		if !group.Serving {
+			pending = append(pending, group.Name+" has no leader")
+			continue
+		}
+		for _, replica := range group.Replicas {
+			if task := replica.task(alive[replica.Node]); task != "" {
+				pending = append(pending, fmt.Sprintf("%s on %s %s", group.Name, replica.Node, task))
+			}
+		}
+	}
+	return pending
+}
+
+func (r Replica) task(nodeAlive bool) string {
+	switch {
+	case r.WantedRole == NoRole && r.Role != NoRole:
+		return "has yet to leave the group"
+	case !nodeAlive:
+		return ""
+	case r.WantedRole == NoRole:
+		return "has yet to be deleted"
+	case r.Failure != "":
+		return "has failed: " + r.Failure
+	case r.Role == NoRole || !r.Alive:
+		return "has yet to join the group"
+	case !r.InStep:
+		return fmt.Sprintf("is catching up, with %d bytes to go", r.Lag.Bytes)
+	case r.Role != r.WantedRole:
+		return "has yet to become a " + string(r.WantedRole)
+	}
+	return ""
+}
+
+func describeCluster(status *messages.ClusterStatus) Cluster {
+	layout := status.GetLayout()
+	cluster := Cluster{
+		Name: layout.GetClusterName(), SeenBy: status.GetSeenBy(), Voters: int(layout.GetVoters()), Learners: int(layout.GetLearners()),
+		version: status.GetCatalogVersion(),
+	}
+	copies := map[uint32][]reportedCopy{}
+	for _, heard := range status.GetNodes() {
+		for _, report := range heard.GetReport().GetReplicas() {
+			copies[report.Broker] = append(copies[report.Broker], reportedCopy{heard.Report.Name, heard.Alive, report})
+		}
+	}
+	leads := map[string]int{}
+	for number, wanted := range layout.GetBrokers() {
+		group := describeBrokerGroup(number, wanted, copies[uint32(number)])
+		cluster.Groups = append(cluster.Groups, group)
+		leads[group.Leader]++
+	}
+	for _, heard := range status.GetNodes() {
+		report := heard.GetReport()
+		if !slices.Contains(layout.GetRemoved(), report.GetDirectory()) {
+			cluster.Nodes = append(cluster.Nodes, describeNode(heard, messages.Find(layout.GetNodes(), report.GetName()), leads[report.GetName()]))
+		}
+	}
+	for _, known := range layout.GetNodes() {
+		if !slices.ContainsFunc(cluster.Nodes, func(node Node) bool { return node.Name == known.Name }) {
+			cluster.Nodes = append(cluster.Nodes, Node{Name: known.Name, PeerAddress: known.PeerAddress, Joined: true, Drained: known.Drained})
+		}
+	}
+	slices.SortFunc(cluster.Nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
+	return cluster
+}
+
+func describeNode(heard *messages.NodeStatus, known *messages.NodeLayout, leads int) Node {
+	report := heard.GetReport()
+	node := Node{
+		Name: report.GetName(), NameServerAddress: report.GetNameServerAddress(), BrokerAddress: report.GetClientAddress(),
+		PeerAddress: report.GetPeerAddress(), PID: int(report.GetPid()), Alive: heard.Alive, Stopping: report.GetStopping(),
+		Joined: known.GetDirectory() == report.GetDirectory(), Drained: known.GetDrained(),
+		Uptime: time.Duration(report.GetUptimeMs()) * time.Millisecond, Silence: time.Duration(heard.SilentMs) * time.Millisecond,
+		Replicas: len(report.GetReplicas()), Leads: leads,
+	}
+	for _, replica := range report.GetReplicas() {
+		if replica.TotalBytes > 0 {
+			node.FreeBytes, node.TotalBytes = replica.FreeBytes, replica.TotalBytes
+		}
+	}
+	return node
+}
