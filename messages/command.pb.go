@@ -88,6 +88,7 @@ type Command struct {
 	//	*Command_Unhold
 	//	*Command_Trims
 	//	*Command_Resume
+	//	*Command_Checked
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -211,6 +212,15 @@ func (x *Command) GetResume() *Resume {
 	return nil
 }
 
+func (x *Command) GetChecked() *Checked {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Checked); ok {
+			return x.Checked
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -252,6 +262,10 @@ type Command_Resume struct {
 	Resume *Resume `protobuf:"bytes,9,opt,name=resume,proto3,oneof"`
 }
 
+type Command_Checked struct {
+	Checked *Checked `protobuf:"bytes,10,opt,name=checked,proto3,oneof"`
+}
+
 func (*Command_Catalog) isCommand_Kind() {}
 
 func (*Command_OpenGroupTopic) isCommand_Kind() {}
@@ -269,6 +283,8 @@ func (*Command_Unhold) isCommand_Kind() {}
 func (*Command_Trims) isCommand_Kind() {}
 
 func (*Command_Resume) isCommand_Kind() {}
+
+func (*Command_Checked) isCommand_Kind() {}
 
 // Resume is a leader's first command under async flush, or after it. It is synced. If the entries
 // before it were not, some may be gone, and a new era begins.
@@ -720,9 +736,11 @@ func (x *CursorChange) GetFence() uint64 {
 
 // Unhold ends the wait of held records. Copies of those that are released are among the entry's records.
 type Unhold struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	TopicId       uint64                 `protobuf:"varint,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
-	Tickets       []uint64               `protobuf:"varint,2,rep,packed,name=tickets,proto3" json:"tickets,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	TopicId uint64                 `protobuf:"varint,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
+	Tickets []uint64               `protobuf:"varint,2,rep,packed,name=tickets,proto3" json:"tickets,omitempty"`
+	// The half messages were rolled back.
+	RolledBack    bool `protobuf:"varint,3,opt,name=rolled_back,json=rolledBack,proto3" json:"rolled_back,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -769,6 +787,13 @@ func (x *Unhold) GetTickets() []uint64 {
 		return x.Tickets
 	}
 	return nil
+}
+
+func (x *Unhold) GetRolledBack() bool {
+	if x != nil {
+		return x.RolledBack
+	}
+	return false
 }
 
 // Trims raises the first retained offset of queues.
@@ -876,6 +901,51 @@ func (x *Trim) GetMinOffset() uint64 {
 	return 0
 }
 
+// Checked counts one more check of each of these half messages.
+type Checked struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tickets       []uint64               `protobuf:"varint,1,rep,packed,name=tickets,proto3" json:"tickets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Checked) Reset() {
+	*x = Checked{}
+	mi := &file_troupemq_troupe_command_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Checked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Checked) ProtoMessage() {}
+
+func (x *Checked) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_command_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Checked.ProtoReflect.Descriptor instead.
+func (*Checked) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Checked) GetTickets() []uint64 {
+	if x != nil {
+		return x.Tickets
+	}
+	return nil
+}
+
 var File_troupemq_troupe_command_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_command_proto_rawDesc = "" +
@@ -883,7 +953,7 @@ const file_troupemq_troupe_command_proto_rawDesc = "" +
 	"\x1dtroupemq/troupe/command.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/queue.proto\"k\n" +
 	"\bCommands\x12+\n" +
 	"\bcommands\x18\x01 \x03(\v2\x0f.troupe.CommandR\bcommands\x122\n" +
-	"\tproducers\x18\x02 \x03(\v2\x14.troupe.ProducerMarkR\tproducers\"\xd2\x03\n" +
+	"\tproducers\x18\x02 \x03(\v2\x14.troupe.ProducerMarkR\tproducers\"\xff\x03\n" +
 	"\aCommand\x121\n" +
 	"\acatalog\x18\x01 \x01(\v2\x15.troupe.CatalogChangeH\x00R\acatalog\x12*\n" +
 	"\x10open_group_topic\x18\x02 \x01(\tH\x00R\x0eopenGroupTopic\x124\n" +
@@ -894,7 +964,9 @@ const file_troupemq_troupe_command_proto_rawDesc = "" +
 	"\x0echange_cursors\x18\x06 \x01(\v2\x15.troupe.ChangeCursorsH\x00R\rchangeCursors\x12(\n" +
 	"\x06unhold\x18\a \x01(\v2\x0e.troupe.UnholdH\x00R\x06unhold\x12%\n" +
 	"\x05trims\x18\b \x01(\v2\r.troupe.TrimsH\x00R\x05trims\x12(\n" +
-	"\x06resume\x18\t \x01(\v2\x0e.troupe.ResumeH\x00R\x06resumeB\x06\n" +
+	"\x06resume\x18\t \x01(\v2\x0e.troupe.ResumeH\x00R\x06resume\x12+\n" +
+	"\achecked\x18\n" +
+	" \x01(\v2\x0f.troupe.CheckedH\x00R\acheckedB\x06\n" +
 	"\x04kind\"$\n" +
 	"\x06Resume\x12\x1a\n" +
 	"\bunsynced\x18\x01 \x01(\bR\bunsynced\"\xb2\x01\n" +
@@ -926,17 +998,21 @@ const file_troupemq_troupe_command_proto_rawDesc = "" +
 	"\areplace\x18\x04 \x01(\bR\areplace\x12\x19\n" +
 	"\x05owner\x18\x05 \x01(\tH\x00R\x05owner\x88\x01\x01\x12\x14\n" +
 	"\x05fence\x18\x06 \x01(\x04R\x05fenceB\b\n" +
-	"\x06_owner\"=\n" +
+	"\x06_owner\"^\n" +
 	"\x06Unhold\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12\x18\n" +
-	"\atickets\x18\x02 \x03(\x04R\atickets\"+\n" +
+	"\atickets\x18\x02 \x03(\x04R\atickets\x12\x1f\n" +
+	"\vrolled_back\x18\x03 \x01(\bR\n" +
+	"rolledBack\"+\n" +
 	"\x05Trims\x12\"\n" +
 	"\x05trims\x18\x01 \x03(\v2\f.troupe.TrimR\x05trims\"V\n" +
 	"\x04Trim\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\rR\x05queue\x12\x1d\n" +
 	"\n" +
-	"min_offset\x18\x03 \x01(\x04R\tminOffsetB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
+	"min_offset\x18\x03 \x01(\x04R\tminOffset\"#\n" +
+	"\aChecked\x12\x18\n" +
+	"\atickets\x18\x01 \x03(\x04R\aticketsB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
 	file_troupemq_troupe_command_proto_rawDescOnce sync.Once
@@ -950,7 +1026,7 @@ func file_troupemq_troupe_command_proto_rawDescGZIP() []byte {
 	return file_troupemq_troupe_command_proto_rawDescData
 }
 
-var file_troupemq_troupe_command_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_troupemq_troupe_command_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_troupemq_troupe_command_proto_goTypes = []any{
 	(*Commands)(nil),      // 0: troupe.Commands
 	(*Command)(nil),       // 1: troupe.Command
@@ -964,16 +1040,17 @@ var file_troupemq_troupe_command_proto_goTypes = []any{
 	(*Unhold)(nil),        // 9: troupe.Unhold
 	(*Trims)(nil),         // 10: troupe.Trims
 	(*Trim)(nil),          // 11: troupe.Trim
-	(*CatalogChange)(nil), // 12: troupe.CatalogChange
-	(*Sent)(nil),          // 13: troupe.Sent
-	(*Receipt)(nil),       // 14: troupe.Receipt
-	(*Member)(nil),        // 15: troupe.Member
-	(*Progress)(nil),      // 16: troupe.Progress
+	(*Checked)(nil),       // 12: troupe.Checked
+	(*CatalogChange)(nil), // 13: troupe.CatalogChange
+	(*Sent)(nil),          // 14: troupe.Sent
+	(*Receipt)(nil),       // 15: troupe.Receipt
+	(*Member)(nil),        // 16: troupe.Member
+	(*Progress)(nil),      // 17: troupe.Progress
 }
 var file_troupemq_troupe_command_proto_depIdxs = []int32{
 	1,  // 0: troupe.Commands.commands:type_name -> troupe.Command
 	3,  // 1: troupe.Commands.producers:type_name -> troupe.ProducerMark
-	12, // 2: troupe.Command.catalog:type_name -> troupe.CatalogChange
+	13, // 2: troupe.Command.catalog:type_name -> troupe.CatalogChange
 	4,  // 3: troupe.Command.remember_key:type_name -> troupe.KeyMark
 	5,  // 4: troupe.Command.put_member:type_name -> troupe.PutMember
 	6,  // 5: troupe.Command.remove_member:type_name -> troupe.RemoveMember
@@ -981,17 +1058,18 @@ var file_troupemq_troupe_command_proto_depIdxs = []int32{
 	9,  // 7: troupe.Command.unhold:type_name -> troupe.Unhold
 	10, // 8: troupe.Command.trims:type_name -> troupe.Trims
 	2,  // 9: troupe.Command.resume:type_name -> troupe.Resume
-	13, // 10: troupe.ProducerMark.sent:type_name -> troupe.Sent
-	14, // 11: troupe.KeyMark.receipt:type_name -> troupe.Receipt
-	15, // 12: troupe.PutMember.member:type_name -> troupe.Member
-	8,  // 13: troupe.ChangeCursors.changes:type_name -> troupe.CursorChange
-	16, // 14: troupe.CursorChange.progress:type_name -> troupe.Progress
-	11, // 15: troupe.Trims.trims:type_name -> troupe.Trim
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	12, // 10: troupe.Command.checked:type_name -> troupe.Checked
+	14, // 11: troupe.ProducerMark.sent:type_name -> troupe.Sent
+	15, // 12: troupe.KeyMark.receipt:type_name -> troupe.Receipt
+	16, // 13: troupe.PutMember.member:type_name -> troupe.Member
+	8,  // 14: troupe.ChangeCursors.changes:type_name -> troupe.CursorChange
+	17, // 15: troupe.CursorChange.progress:type_name -> troupe.Progress
+	11, // 16: troupe.Trims.trims:type_name -> troupe.Trim
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_command_proto_init() }
@@ -1012,6 +1090,7 @@ func file_troupemq_troupe_command_proto_init() {
 		(*Command_Unhold)(nil),
 		(*Command_Trims)(nil),
 		(*Command_Resume)(nil),
+		(*Command_Checked)(nil),
 	}
 	file_troupemq_troupe_command_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
@@ -1020,7 +1099,7 @@ func file_troupemq_troupe_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_command_proto_rawDesc), len(file_troupemq_troupe_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

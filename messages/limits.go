@@ -52,6 +52,8 @@ const (
 const (
 	// LeaseDuration is how long the broker keeps a silent member's leases.
 	LeaseDuration = 8 * time.Second
+	// ReplyWait is how long a reply waits for its requester to poll.
+	ReplyWait = 2 * time.Second
 	// SequenceWindow is how long the broker recognises a repeated send.
 	SequenceWindow = 5 * time.Minute
 	// IdempotencyWindow is how long the broker recognises an idempotency key, within MaxIdempotencyKeys.
@@ -60,6 +62,7 @@ const (
 
 // Wait returns how long the request may park.
 func (r *Request) Wait() time.Duration {
-	ms := max(r.GetPull().GetWaitMs(), r.GetWatchGroup().GetWaitMs(), r.GetGetRoute().GetWaitMs())
+	ms := max(r.GetPull().GetWaitMs(), r.GetWatchGroup().GetWaitMs(), r.GetGetRoute().GetWaitMs(),
+		r.GetPollChecks().GetWaitMs(), r.GetPollReplies().GetWaitMs())
 	return min(time.Duration(ms)*time.Millisecond, MaxWait)
 }

@@ -24,6 +24,16 @@ const (
 	PropertyDeliverMs     = "TIMER_DELIVER_MS"
 	PropertyOriginalTopic = "RETRY_TOPIC"
 
+	PropertyHalf          = "TRAN_MSG" // "true" on a half message.
+	PropertyProducerGroup = "PGROUP"
+	PropertyCheckAfter    = "CHECK_IMMUNITY_TIME_IN_SECONDS"
+
+	PropertyReplyTo     = "REPLY_TO_CLIENT"
+	PropertyCorrelation = "CORRELATION_ID"
+	PropertyReplyTTL    = "TTL" // Milliseconds for which the requester waits.
+	PropertyCluster     = "CLUSTER"
+	PropertyMessageType = "MSG_TYPE" // "reply" on a reply.
+
 	PropertyIdempotencyKey = "IDEMPOTENCY_KEY"
 	PropertyOriginalQueue  = "ORIGIN_QUEUE"
 	PropertyOriginalOffset = "ORIGIN_OFFSET"

@@ -56,6 +56,11 @@ type Request struct {
 	//	*Request_Admin
 	//	*Request_Cluster
 	//	*Request_Internal
+	//	*Request_EndTransaction
+	//	*Request_PollChecks
+	//	*Request_ListTransactions
+	//	*Request_SendReply
+	//	*Request_PollReplies
 	Body          isRequest_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -304,6 +309,51 @@ func (x *Request) GetInternal() *Internal {
 	return nil
 }
 
+func (x *Request) GetEndTransaction() *EndTransaction {
+	if x != nil {
+		if x, ok := x.Body.(*Request_EndTransaction); ok {
+			return x.EndTransaction
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetPollChecks() *PollChecks {
+	if x != nil {
+		if x, ok := x.Body.(*Request_PollChecks); ok {
+			return x.PollChecks
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetListTransactions() *ListTransactions {
+	if x != nil {
+		if x, ok := x.Body.(*Request_ListTransactions); ok {
+			return x.ListTransactions
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetSendReply() *SendReply {
+	if x != nil {
+		if x, ok := x.Body.(*Request_SendReply); ok {
+			return x.SendReply
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetPollReplies() *PollReplies {
+	if x != nil {
+		if x, ok := x.Body.(*Request_PollReplies); ok {
+			return x.PollReplies
+		}
+	}
+	return nil
+}
+
 type isRequest_Body interface {
 	isRequest_Body()
 }
@@ -384,6 +434,26 @@ type Request_Internal struct {
 	Internal *Internal `protobuf:"bytes,24,opt,name=internal,proto3,oneof"`
 }
 
+type Request_EndTransaction struct {
+	EndTransaction *EndTransaction `protobuf:"bytes,25,opt,name=end_transaction,json=endTransaction,proto3,oneof"`
+}
+
+type Request_PollChecks struct {
+	PollChecks *PollChecks `protobuf:"bytes,26,opt,name=poll_checks,json=pollChecks,proto3,oneof"`
+}
+
+type Request_ListTransactions struct {
+	ListTransactions *ListTransactions `protobuf:"bytes,27,opt,name=list_transactions,json=listTransactions,proto3,oneof"`
+}
+
+type Request_SendReply struct {
+	SendReply *SendReply `protobuf:"bytes,28,opt,name=send_reply,json=sendReply,proto3,oneof"`
+}
+
+type Request_PollReplies struct {
+	PollReplies *PollReplies `protobuf:"bytes,29,opt,name=poll_replies,json=pollReplies,proto3,oneof"`
+}
+
 func (*Request_Ping) isRequest_Body() {}
 
 func (*Request_Send) isRequest_Body() {}
@@ -421,6 +491,16 @@ func (*Request_Admin) isRequest_Body() {}
 func (*Request_Cluster) isRequest_Body() {}
 
 func (*Request_Internal) isRequest_Body() {}
+
+func (*Request_EndTransaction) isRequest_Body() {}
+
+func (*Request_PollChecks) isRequest_Body() {}
+
+func (*Request_ListTransactions) isRequest_Body() {}
+
+func (*Request_SendReply) isRequest_Body() {}
+
+func (*Request_PollReplies) isRequest_Body() {}
 
 // Ping is answered by the connection itself.
 type Ping struct {
@@ -537,6 +617,9 @@ type Reply struct {
 	//	*Reply_Topics
 	//	*Reply_Admin
 	//	*Reply_Cluster
+	//	*Reply_TransactionEnded
+	//	*Reply_Checks
+	//	*Reply_Transactions
 	Body          isReply_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -713,6 +796,33 @@ func (x *Reply) GetCluster() *ClusterStatus {
 	return nil
 }
 
+func (x *Reply) GetTransactionEnded() *TransactionEnded {
+	if x != nil {
+		if x, ok := x.Body.(*Reply_TransactionEnded); ok {
+			return x.TransactionEnded
+		}
+	}
+	return nil
+}
+
+func (x *Reply) GetChecks() *Checks {
+	if x != nil {
+		if x, ok := x.Body.(*Reply_Checks); ok {
+			return x.Checks
+		}
+	}
+	return nil
+}
+
+func (x *Reply) GetTransactions() *TransactionList {
+	if x != nil {
+		if x, ok := x.Body.(*Reply_Transactions); ok {
+			return x.Transactions
+		}
+	}
+	return nil
+}
+
 type isReply_Body interface {
 	isReply_Body()
 }
@@ -761,6 +871,18 @@ type Reply_Cluster struct {
 	Cluster *ClusterStatus `protobuf:"bytes,16,opt,name=cluster,proto3,oneof"`
 }
 
+type Reply_TransactionEnded struct {
+	TransactionEnded *TransactionEnded `protobuf:"bytes,17,opt,name=transaction_ended,json=transactionEnded,proto3,oneof"`
+}
+
+type Reply_Checks struct {
+	Checks *Checks `protobuf:"bytes,18,opt,name=checks,proto3,oneof"`
+}
+
+type Reply_Transactions struct {
+	Transactions *TransactionList `protobuf:"bytes,19,opt,name=transactions,proto3,oneof"`
+}
+
 func (*Reply_Sent) isReply_Body() {}
 
 func (*Reply_Pulled) isReply_Body() {}
@@ -782,6 +904,12 @@ func (*Reply_Topics) isReply_Body() {}
 func (*Reply_Admin) isReply_Body() {}
 
 func (*Reply_Cluster) isReply_Body() {}
+
+func (*Reply_TransactionEnded) isReply_Body() {}
+
+func (*Reply_Checks) isReply_Body() {}
+
+func (*Reply_Transactions) isReply_Body() {}
 
 // Requests is everything that one read from a socket brought.
 type Requests struct {
@@ -877,7 +1005,8 @@ var File_troupemq_troupe_request_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtroupemq/troupe/request.proto\x12\x06troupe\x1a\vactor.proto\x1a\x1btroupemq/troupe/admin.proto\x1a\x1dtroupemq/troupe/cluster.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1etroupemq/troupe/internal.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/topic.proto\"\xb7\b\n" +
+	"\x1dtroupemq/troupe/request.proto\x12\x06troupe\x1a\vactor.proto\x1a\x1btroupemq/troupe/admin.proto\x1a\x1dtroupemq/troupe/cluster.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1etroupemq/troupe/internal.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/reply.proto\x1a\x1btroupemq/troupe/topic.proto\x1a!troupemq/troupe/transaction.proto\"\xe8\n" +
+	"\n" +
 	"\aRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
 	"\x06broker\x18\x02 \x01(\rR\x06broker\x12\x18\n" +
@@ -906,13 +1035,20 @@ const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"listTopics\x12,\n" +
 	"\x05admin\x18\x16 \x01(\v2\x14.troupe.AdminRequestH\x00R\x05admin\x122\n" +
 	"\acluster\x18\x17 \x01(\v2\x16.troupe.ClusterRequestH\x00R\acluster\x12.\n" +
-	"\binternal\x18\x18 \x01(\v2\x10.troupe.InternalH\x00R\binternalB\x06\n" +
+	"\binternal\x18\x18 \x01(\v2\x10.troupe.InternalH\x00R\binternal\x12A\n" +
+	"\x0fend_transaction\x18\x19 \x01(\v2\x16.troupe.EndTransactionH\x00R\x0eendTransaction\x125\n" +
+	"\vpoll_checks\x18\x1a \x01(\v2\x12.troupe.PollChecksH\x00R\n" +
+	"pollChecks\x12G\n" +
+	"\x11list_transactions\x18\x1b \x01(\v2\x18.troupe.ListTransactionsH\x00R\x10listTransactions\x122\n" +
+	"\n" +
+	"send_reply\x18\x1c \x01(\v2\x11.troupe.SendReplyH\x00R\tsendReply\x128\n" +
+	"\fpoll_replies\x18\x1d \x01(\v2\x13.troupe.PollRepliesH\x00R\vpollRepliesB\x06\n" +
 	"\x04body\"\x06\n" +
 	"\x04Ping\"I\n" +
 	"\x06Origin\x12%\n" +
 	"\breply_to\x18\x01 \x01(\v2\n" +
 	".actor.PIDR\areplyTo\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress\"\x86\x05\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\"\xb8\x06\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12)\n" +
 	"\afailure\x18\x02 \x01(\v2\x0f.troupe.FailureR\afailure\x12\x18\n" +
@@ -930,7 +1066,10 @@ const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"\x05topic\x18\r \x01(\v2\r.troupe.TopicH\x00R\x05topic\x12+\n" +
 	"\x06topics\x18\x0e \x01(\v2\x11.troupe.TopicListH\x00R\x06topics\x12*\n" +
 	"\x05admin\x18\x0f \x01(\v2\x12.troupe.AdminReplyH\x00R\x05admin\x121\n" +
-	"\acluster\x18\x10 \x01(\v2\x15.troupe.ClusterStatusH\x00R\aclusterB\x06\n" +
+	"\acluster\x18\x10 \x01(\v2\x15.troupe.ClusterStatusH\x00R\acluster\x12G\n" +
+	"\x11transaction_ended\x18\x11 \x01(\v2\x18.troupe.TransactionEndedH\x00R\x10transactionEnded\x12(\n" +
+	"\x06checks\x18\x12 \x01(\v2\x0e.troupe.ChecksH\x00R\x06checks\x12=\n" +
+	"\ftransactions\x18\x13 \x01(\v2\x17.troupe.TransactionListH\x00R\ftransactionsB\x06\n" +
 	"\x04body\"7\n" +
 	"\bRequests\x12+\n" +
 	"\brequests\x18\x01 \x03(\v2\x0f.troupe.RequestR\brequests\"2\n" +
@@ -951,44 +1090,52 @@ func file_troupemq_troupe_request_proto_rawDescGZIP() []byte {
 
 var file_troupemq_troupe_request_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_troupemq_troupe_request_proto_goTypes = []any{
-	(*Request)(nil),        // 0: troupe.Request
-	(*Ping)(nil),           // 1: troupe.Ping
-	(*Origin)(nil),         // 2: troupe.Origin
-	(*Reply)(nil),          // 3: troupe.Reply
-	(*Requests)(nil),       // 4: troupe.Requests
-	(*Replies)(nil),        // 5: troupe.Replies
-	(*Send)(nil),           // 6: troupe.Send
-	(*Pull)(nil),           // 7: troupe.Pull
-	(*Commit)(nil),         // 8: troupe.Commit
-	(*Heartbeat)(nil),      // 9: troupe.Heartbeat
-	(*WatchGroup)(nil),     // 10: troupe.WatchGroup
-	(*Acquire)(nil),        // 11: troupe.Acquire
-	(*Leave)(nil),          // 12: troupe.Leave
-	(*SendBack)(nil),       // 13: troupe.SendBack
-	(*GetRoute)(nil),       // 14: troupe.GetRoute
-	(*FindOffset)(nil),     // 15: troupe.FindOffset
-	(*CancelDelay)(nil),    // 16: troupe.CancelDelay
-	(*CreateTopic)(nil),    // 17: troupe.CreateTopic
-	(*UpdateTopic)(nil),    // 18: troupe.UpdateTopic
-	(*DeleteTopic)(nil),    // 19: troupe.DeleteTopic
-	(*ListTopics)(nil),     // 20: troupe.ListTopics
-	(*AdminRequest)(nil),   // 21: troupe.AdminRequest
-	(*ClusterRequest)(nil), // 22: troupe.ClusterRequest
-	(*Internal)(nil),       // 23: troupe.Internal
-	(*actor.PID)(nil),      // 24: actor.PID
-	(*Failure)(nil),        // 25: troupe.Failure
-	(*Span)(nil),           // 26: troupe.Span
-	(*Sent)(nil),           // 27: troupe.Sent
-	(*Pulled)(nil),         // 28: troupe.Pulled
-	(*Leases)(nil),         // 29: troupe.Leases
-	(*GroupView)(nil),      // 30: troupe.GroupView
-	(*SentBack)(nil),       // 31: troupe.SentBack
-	(*Route)(nil),          // 32: troupe.Route
-	(*FoundOffset)(nil),    // 33: troupe.FoundOffset
-	(*Topic)(nil),          // 34: troupe.Topic
-	(*TopicList)(nil),      // 35: troupe.TopicList
-	(*AdminReply)(nil),     // 36: troupe.AdminReply
-	(*ClusterStatus)(nil),  // 37: troupe.ClusterStatus
+	(*Request)(nil),          // 0: troupe.Request
+	(*Ping)(nil),             // 1: troupe.Ping
+	(*Origin)(nil),           // 2: troupe.Origin
+	(*Reply)(nil),            // 3: troupe.Reply
+	(*Requests)(nil),         // 4: troupe.Requests
+	(*Replies)(nil),          // 5: troupe.Replies
+	(*Send)(nil),             // 6: troupe.Send
+	(*Pull)(nil),             // 7: troupe.Pull
+	(*Commit)(nil),           // 8: troupe.Commit
+	(*Heartbeat)(nil),        // 9: troupe.Heartbeat
+	(*WatchGroup)(nil),       // 10: troupe.WatchGroup
+	(*Acquire)(nil),          // 11: troupe.Acquire
+	(*Leave)(nil),            // 12: troupe.Leave
+	(*SendBack)(nil),         // 13: troupe.SendBack
+	(*GetRoute)(nil),         // 14: troupe.GetRoute
+	(*FindOffset)(nil),       // 15: troupe.FindOffset
+	(*CancelDelay)(nil),      // 16: troupe.CancelDelay
+	(*CreateTopic)(nil),      // 17: troupe.CreateTopic
+	(*UpdateTopic)(nil),      // 18: troupe.UpdateTopic
+	(*DeleteTopic)(nil),      // 19: troupe.DeleteTopic
+	(*ListTopics)(nil),       // 20: troupe.ListTopics
+	(*AdminRequest)(nil),     // 21: troupe.AdminRequest
+	(*ClusterRequest)(nil),   // 22: troupe.ClusterRequest
+	(*Internal)(nil),         // 23: troupe.Internal
+	(*EndTransaction)(nil),   // 24: troupe.EndTransaction
+	(*PollChecks)(nil),       // 25: troupe.PollChecks
+	(*ListTransactions)(nil), // 26: troupe.ListTransactions
+	(*SendReply)(nil),        // 27: troupe.SendReply
+	(*PollReplies)(nil),      // 28: troupe.PollReplies
+	(*actor.PID)(nil),        // 29: actor.PID
+	(*Failure)(nil),          // 30: troupe.Failure
+	(*Span)(nil),             // 31: troupe.Span
+	(*Sent)(nil),             // 32: troupe.Sent
+	(*Pulled)(nil),           // 33: troupe.Pulled
+	(*Leases)(nil),           // 34: troupe.Leases
+	(*GroupView)(nil),        // 35: troupe.GroupView
+	(*SentBack)(nil),         // 36: troupe.SentBack
+	(*Route)(nil),            // 37: troupe.Route
+	(*FoundOffset)(nil),      // 38: troupe.FoundOffset
+	(*Topic)(nil),            // 39: troupe.Topic
+	(*TopicList)(nil),        // 40: troupe.TopicList
+	(*AdminReply)(nil),       // 41: troupe.AdminReply
+	(*ClusterStatus)(nil),    // 42: troupe.ClusterStatus
+	(*TransactionEnded)(nil), // 43: troupe.TransactionEnded
+	(*Checks)(nil),           // 44: troupe.Checks
+	(*TransactionList)(nil),  // 45: troupe.TransactionList
 }
 var file_troupemq_troupe_request_proto_depIdxs = []int32{
 	2,  // 0: troupe.Request.origin:type_name -> troupe.Origin
@@ -1011,27 +1158,35 @@ var file_troupemq_troupe_request_proto_depIdxs = []int32{
 	21, // 17: troupe.Request.admin:type_name -> troupe.AdminRequest
 	22, // 18: troupe.Request.cluster:type_name -> troupe.ClusterRequest
 	23, // 19: troupe.Request.internal:type_name -> troupe.Internal
-	24, // 20: troupe.Origin.reply_to:type_name -> actor.PID
-	25, // 21: troupe.Reply.failure:type_name -> troupe.Failure
-	26, // 22: troupe.Reply.spans:type_name -> troupe.Span
-	27, // 23: troupe.Reply.sent:type_name -> troupe.Sent
-	28, // 24: troupe.Reply.pulled:type_name -> troupe.Pulled
-	29, // 25: troupe.Reply.leases:type_name -> troupe.Leases
-	30, // 26: troupe.Reply.view:type_name -> troupe.GroupView
-	31, // 27: troupe.Reply.sent_back:type_name -> troupe.SentBack
-	32, // 28: troupe.Reply.route:type_name -> troupe.Route
-	33, // 29: troupe.Reply.found_offset:type_name -> troupe.FoundOffset
-	34, // 30: troupe.Reply.topic:type_name -> troupe.Topic
-	35, // 31: troupe.Reply.topics:type_name -> troupe.TopicList
-	36, // 32: troupe.Reply.admin:type_name -> troupe.AdminReply
-	37, // 33: troupe.Reply.cluster:type_name -> troupe.ClusterStatus
-	0,  // 34: troupe.Requests.requests:type_name -> troupe.Request
-	3,  // 35: troupe.Replies.replies:type_name -> troupe.Reply
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	24, // 20: troupe.Request.end_transaction:type_name -> troupe.EndTransaction
+	25, // 21: troupe.Request.poll_checks:type_name -> troupe.PollChecks
+	26, // 22: troupe.Request.list_transactions:type_name -> troupe.ListTransactions
+	27, // 23: troupe.Request.send_reply:type_name -> troupe.SendReply
+	28, // 24: troupe.Request.poll_replies:type_name -> troupe.PollReplies
+	29, // 25: troupe.Origin.reply_to:type_name -> actor.PID
+	30, // 26: troupe.Reply.failure:type_name -> troupe.Failure
+	31, // 27: troupe.Reply.spans:type_name -> troupe.Span
+	32, // 28: troupe.Reply.sent:type_name -> troupe.Sent
+	33, // 29: troupe.Reply.pulled:type_name -> troupe.Pulled
+	34, // 30: troupe.Reply.leases:type_name -> troupe.Leases
+	35, // 31: troupe.Reply.view:type_name -> troupe.GroupView
+	36, // 32: troupe.Reply.sent_back:type_name -> troupe.SentBack
+	37, // 33: troupe.Reply.route:type_name -> troupe.Route
+	38, // 34: troupe.Reply.found_offset:type_name -> troupe.FoundOffset
+	39, // 35: troupe.Reply.topic:type_name -> troupe.Topic
+	40, // 36: troupe.Reply.topics:type_name -> troupe.TopicList
+	41, // 37: troupe.Reply.admin:type_name -> troupe.AdminReply
+	42, // 38: troupe.Reply.cluster:type_name -> troupe.ClusterStatus
+	43, // 39: troupe.Reply.transaction_ended:type_name -> troupe.TransactionEnded
+	44, // 40: troupe.Reply.checks:type_name -> troupe.Checks
+	45, // 41: troupe.Reply.transactions:type_name -> troupe.TransactionList
+	0,  // 42: troupe.Requests.requests:type_name -> troupe.Request
+	3,  // 43: troupe.Replies.replies:type_name -> troupe.Reply
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_request_proto_init() }
@@ -1045,7 +1200,9 @@ func file_troupemq_troupe_request_proto_init() {
 	file_troupemq_troupe_group_proto_init()
 	file_troupemq_troupe_internal_proto_init()
 	file_troupemq_troupe_queue_proto_init()
+	file_troupemq_troupe_reply_proto_init()
 	file_troupemq_troupe_topic_proto_init()
+	file_troupemq_troupe_transaction_proto_init()
 	file_troupemq_troupe_request_proto_msgTypes[0].OneofWrappers = []any{
 		(*Request_Ping)(nil),
 		(*Request_Send)(nil),
@@ -1066,6 +1223,11 @@ func file_troupemq_troupe_request_proto_init() {
 		(*Request_Admin)(nil),
 		(*Request_Cluster)(nil),
 		(*Request_Internal)(nil),
+		(*Request_EndTransaction)(nil),
+		(*Request_PollChecks)(nil),
+		(*Request_ListTransactions)(nil),
+		(*Request_SendReply)(nil),
+		(*Request_PollReplies)(nil),
 	}
 	file_troupemq_troupe_request_proto_msgTypes[3].OneofWrappers = []any{
 		(*Reply_Sent)(nil),
@@ -1079,6 +1241,9 @@ func file_troupemq_troupe_request_proto_init() {
 		(*Reply_Topics)(nil),
 		(*Reply_Admin)(nil),
 		(*Reply_Cluster)(nil),
+		(*Reply_TransactionEnded)(nil),
+		(*Reply_Checks)(nil),
+		(*Reply_Transactions)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

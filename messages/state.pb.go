@@ -435,7 +435,11 @@ type HeldImage struct {
 	TopicId    uint64                 `protobuf:"varint,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
 	NextTicket uint64                 `protobuf:"varint,2,opt,name=next_ticket,json=nextTicket,proto3" json:"next_ticket,omitempty"`
 	// A 64-bit Roaring bitmap in its portable format.
-	Pending       []byte `protobuf:"bytes,3,opt,name=pending,proto3" json:"pending,omitempty"`
+	Pending []byte `protobuf:"bytes,3,opt,name=pending,proto3" json:"pending,omitempty"`
+	// Another such bitmap: the retained half messages that were rolled back.
+	RolledBack []byte `protobuf:"bytes,4,opt,name=rolled_back,json=rolledBack,proto3" json:"rolled_back,omitempty"`
+	// The pending half messages that have been checked, by ticket.
+	Checks        []*CheckImage `protobuf:"bytes,5,rep,name=checks,proto3" json:"checks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -491,6 +495,80 @@ func (x *HeldImage) GetPending() []byte {
 	return nil
 }
 
+func (x *HeldImage) GetRolledBack() []byte {
+	if x != nil {
+		return x.RolledBack
+	}
+	return nil
+}
+
+func (x *HeldImage) GetChecks() []*CheckImage {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+type CheckImage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ticket        uint64                 `protobuf:"varint,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	Count         uint32                 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	LastMs        int64                  `protobuf:"varint,3,opt,name=last_ms,json=lastMs,proto3" json:"last_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckImage) Reset() {
+	*x = CheckImage{}
+	mi := &file_troupemq_troupe_state_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckImage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckImage) ProtoMessage() {}
+
+func (x *CheckImage) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_state_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckImage.ProtoReflect.Descriptor instead.
+func (*CheckImage) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_state_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *CheckImage) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
+	}
+	return 0
+}
+
+func (x *CheckImage) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *CheckImage) GetLastMs() int64 {
+	if x != nil {
+		return x.LastMs
+	}
+	return 0
+}
+
 // Identity marks a data directory, or a replica's folder within it.
 type Identity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -507,7 +585,7 @@ type Identity struct {
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_troupemq_troupe_state_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -519,7 +597,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_state_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -532,7 +610,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_state_proto_rawDescGZIP(), []int{6}
+	return file_troupemq_troupe_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Identity) GetId() uint64 {
@@ -609,12 +687,20 @@ const file_troupemq_troupe_state_proto_rawDesc = "" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12(\n" +
 	"\amembers\x18\x03 \x03(\v2\x0e.troupe.MemberR\amembers\x12\x16\n" +
 	"\x06topics\x18\x04 \x03(\tR\x06topics\x12.\n" +
-	"\acursors\x18\x05 \x03(\v2\x14.troupe.CursorChangeR\acursors\"a\n" +
+	"\acursors\x18\x05 \x03(\v2\x14.troupe.CursorChangeR\acursors\"\xae\x01\n" +
 	"\tHeldImage\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12\x1f\n" +
 	"\vnext_ticket\x18\x02 \x01(\x04R\n" +
 	"nextTicket\x12\x18\n" +
-	"\apending\x18\x03 \x01(\fR\apending\"l\n" +
+	"\apending\x18\x03 \x01(\fR\apending\x12\x1f\n" +
+	"\vrolled_back\x18\x04 \x01(\fR\n" +
+	"rolledBack\x12*\n" +
+	"\x06checks\x18\x05 \x03(\v2\x12.troupe.CheckImageR\x06checks\"S\n" +
+	"\n" +
+	"CheckImage\x12\x16\n" +
+	"\x06ticket\x18\x01 \x01(\x04R\x06ticket\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\rR\x05count\x12\x17\n" +
+	"\alast_ms\x18\x03 \x01(\x03R\x06lastMs\"l\n" +
 	"\bIdentity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x12\n" +
@@ -633,7 +719,7 @@ func file_troupemq_troupe_state_proto_rawDescGZIP() []byte {
 	return file_troupemq_troupe_state_proto_rawDescData
 }
 
-var file_troupemq_troupe_state_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_troupemq_troupe_state_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_troupemq_troupe_state_proto_goTypes = []any{
 	(*StateImage)(nil),   // 0: troupe.StateImage
 	(*TopicImage)(nil),   // 1: troupe.TopicImage
@@ -641,35 +727,37 @@ var file_troupemq_troupe_state_proto_goTypes = []any{
 	(*Fork)(nil),         // 3: troupe.Fork
 	(*GroupImage)(nil),   // 4: troupe.GroupImage
 	(*HeldImage)(nil),    // 5: troupe.HeldImage
-	(*Identity)(nil),     // 6: troupe.Identity
-	(*Membership)(nil),   // 7: troupe.Membership
-	(*Catalog)(nil),      // 8: troupe.Catalog
-	(*ProducerMark)(nil), // 9: troupe.ProducerMark
-	(*KeyMark)(nil),      // 10: troupe.KeyMark
-	(*Topic)(nil),        // 11: troupe.Topic
-	(*Member)(nil),       // 12: troupe.Member
-	(*CursorChange)(nil), // 13: troupe.CursorChange
-	(*Layout)(nil),       // 14: troupe.Layout
+	(*CheckImage)(nil),   // 6: troupe.CheckImage
+	(*Identity)(nil),     // 7: troupe.Identity
+	(*Membership)(nil),   // 8: troupe.Membership
+	(*Catalog)(nil),      // 9: troupe.Catalog
+	(*ProducerMark)(nil), // 10: troupe.ProducerMark
+	(*KeyMark)(nil),      // 11: troupe.KeyMark
+	(*Topic)(nil),        // 12: troupe.Topic
+	(*Member)(nil),       // 13: troupe.Member
+	(*CursorChange)(nil), // 14: troupe.CursorChange
+	(*Layout)(nil),       // 15: troupe.Layout
 }
 var file_troupemq_troupe_state_proto_depIdxs = []int32{
-	7,  // 0: troupe.StateImage.membership:type_name -> troupe.Membership
-	8,  // 1: troupe.StateImage.catalog:type_name -> troupe.Catalog
+	8,  // 0: troupe.StateImage.membership:type_name -> troupe.Membership
+	9,  // 1: troupe.StateImage.catalog:type_name -> troupe.Catalog
 	1,  // 2: troupe.StateImage.topics:type_name -> troupe.TopicImage
 	4,  // 3: troupe.StateImage.groups:type_name -> troupe.GroupImage
 	5,  // 4: troupe.StateImage.held:type_name -> troupe.HeldImage
-	9,  // 5: troupe.StateImage.producers:type_name -> troupe.ProducerMark
-	10, // 6: troupe.StateImage.keys:type_name -> troupe.KeyMark
-	11, // 7: troupe.TopicImage.settings:type_name -> troupe.Topic
+	10, // 5: troupe.StateImage.producers:type_name -> troupe.ProducerMark
+	11, // 6: troupe.StateImage.keys:type_name -> troupe.KeyMark
+	12, // 7: troupe.TopicImage.settings:type_name -> troupe.Topic
 	2,  // 8: troupe.TopicImage.queues:type_name -> troupe.QueueImage
 	3,  // 9: troupe.QueueImage.forks:type_name -> troupe.Fork
-	12, // 10: troupe.GroupImage.members:type_name -> troupe.Member
-	13, // 11: troupe.GroupImage.cursors:type_name -> troupe.CursorChange
-	14, // 12: troupe.Identity.layout:type_name -> troupe.Layout
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	13, // 10: troupe.GroupImage.members:type_name -> troupe.Member
+	14, // 11: troupe.GroupImage.cursors:type_name -> troupe.CursorChange
+	6,  // 12: troupe.HeldImage.checks:type_name -> troupe.CheckImage
+	15, // 13: troupe.Identity.layout:type_name -> troupe.Layout
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_state_proto_init() }
@@ -687,7 +775,7 @@ func file_troupemq_troupe_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_state_proto_rawDesc), len(file_troupemq_troupe_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
