@@ -13,7 +13,7 @@ const (
 	directWriteSize = 64 << 10
 	// A sync into space that was only allocated must also commit the file system's journal. Zeros written
 	// ahead avoid that, but double the bytes written, so they pay only while each sync covers few.
-	zeroStep, smallSync = 256 << 10, 32 << 10
+	zeroStep, smallSync = 1 << 20, 96 << 10
 )
 
 var zeros [zeroStep]byte

@@ -138,7 +138,7 @@ func (r *rig) tryCheckpoint() error {
 
 func (r *rig) checkpoint() { r.Helper(); r.must(r.tryCheckpoint()) }
 
-// read checks all of a queue's retained messages.
+// readQueue checks all of a queue's retained messages.
 func (r *rig) readQueue(key QueueKey) error {
 	offset, end := r.Bounds(key)
 	for offset < end {
@@ -202,11 +202,12 @@ func (r *rig) allEntries() []Entry {
 	return entries
 }
 
-func (r *rig) damageIn(err error, path string) *DamageError {
+// damageIn expects damage in a file, and returns its position.
+func (r *rig) damageIn(err error, path string) uint64 {
 	r.Helper()
 	damage, ok := errors.AsType[*DamageError](err)
 	if !ok || damage.File != path {
 		r.Fatalf("got %v, want damage in %s", err, path)
 	}
-	return damage
+	return damage.Position
 }

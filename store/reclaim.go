@@ -83,7 +83,7 @@ func (r *reclaimer) measure() error {
 				r.sizes[g] += int64(bytes-b.Bytes) + int64(b.Count)*rowSize
 				continue
 			}
-			err := r.eachLive(q, b, func(_ uint64, slot Slot) { r.sizes[l.holder(slot.Position)] += int64(slot.Size) + rowSize })
+			err := r.eachLive(q, b, func(slot Slot) { r.sizes[l.holder(slot.Position)] += int64(slot.Size) + rowSize })
 			if err != nil {
 				return err
 			}
@@ -100,7 +100,7 @@ func (r *reclaimer) blockEnd(q *messages.StoredQueue, i int) (position, bytes ui
 	return r.checkpoint.End, q.Bytes
 }
 
-func (r *reclaimer) eachLive(q *messages.StoredQueue, b *messages.StoredBlock, use func(offset uint64, slot Slot)) error {
+func (r *reclaimer) eachLive(q *messages.StoredQueue, b *messages.StoredBlock, use func(slot Slot)) error {
 	buffer := blockBuffers.Get().(*blockBuffer)
 	defer blockBuffers.Put(buffer)
 	key := QueueKey{q.TopicId, q.Queue}
@@ -108,7 +108,7 @@ func (r *reclaimer) eachLive(q *messages.StoredQueue, b *messages.StoredBlock, u
 	for offset := b.FirstOffset; len(slots) > 0; offset, slots = offset+1, slots[slotSize:] {
 		if offset >= q.Min && (key.TopicID >= messages.FirstTopicID || r.live == nil || r.live(key, offset)) {
 			if slot := decodeSlot(slots); slot.Size > 0 {
-				use(offset, slot)
+				use(slot)
 			}
 		}
 	}
@@ -154,12 +154,12 @@ func (r *reclaimer) rewrite(g *segment) error {
 	stored := &messages.StoredSegment{Base: l.segments[first].base, End: g.end.Load(), Sparse: r.store.takeNumber()}
 	var sparse *segment
 	err := r.store.view(func(v *view) error {
-		rows, err := r.liveRows(stored, func(_ QueueKey, _ uint64, slot Slot) bool {
-			_, err := v.bytes(slot.Position, slot.Size)
+		rows, err := r.liveRows(stored, func(slot Slot) bool {
+			_, err := v.bytes(slot.Position, slot.Size) // An earlier rewrite may have dropped it.
 			return !errors.Is(err, ErrTrimmed)
 		})
 		if err == nil {
-			err = v.writeSparse(r.store.folder, stored, rows)
+			err = r.store.writeSparse(r.store.folder, stored, rows)
 		}
 		if err == nil {
 			sparse, err = r.store.openSparse(stored)
@@ -173,15 +173,15 @@ func (r *reclaimer) rewrite(g *segment) error {
 }
 
 // liveRows lists the live records in a range that keep accepts, in order of position.
-func (r *reclaimer) liveRows(in *messages.StoredSegment, keep func(QueueKey, uint64, Slot) bool) (rows []row, err error) {
+func (r *reclaimer) liveRows(in *messages.StoredSegment, keep func(Slot) bool) (rows []row, err error) {
 	for _, q := range r.checkpoint.Queues {
 		key := QueueKey{q.TopicId, q.Queue}
 		for i, b := range q.Blocks {
 			if limit, _ := r.blockEnd(q, i); limit <= in.Base || b.Position >= in.End {
 				continue
 			}
-			err := r.eachLive(q, b, func(offset uint64, slot Slot) {
-				if in.Base <= slot.Position && slot.Position < in.End && keep(key, offset, slot) {
+			err := r.eachLive(q, b, func(slot Slot) {
+				if in.Base <= slot.Position && slot.Position < in.End && keep(slot) {
 					rows = append(rows, row{key: key, position: slot.Position, size: slot.Size, crc: slot.CRC})
 				}
 			})

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,9 +28,9 @@ func (s *Store) recover() error {
 	if err != nil {
 		return err
 	}
-	// The last process may have died between a rename and the sync that makes it last.
-	if len(names) > 0 {
-		if err := s.sync(); err != nil {
+	// The last process may have died between a vote or a rename and the sync that makes it last.
+	if s.vote.file != nil {
+		if err := errors.Join(s.vote.file.Sync(), s.sync()); err != nil {
 			return err
 		}
 	}

@@ -74,8 +74,8 @@ func TestDamageBeforeTheSyncedPositionIsNamed(t *testing.T) {
 		if whole >= 2 { // No later entry says that these were synced.
 			r.must(err)
 			r.expect(orders, 0, whole)
-		} else if damage := r.damageIn(err, path); damage.Position != entries[whole].Position {
-			t.Fatalf("a flip at %d gave %v", position, damage)
+		} else if at := r.damageIn(err, path); at != entries[whole].Position {
+			t.Fatalf("a flip at %d was blamed on %d", position, at)
 		}
 	}
 }
@@ -97,8 +97,8 @@ func TestRecordedPositionProtectsTheLastEntry(t *testing.T) {
 		r.reset(files)
 		harm()
 		before := r.contents(path)
-		if damage := r.damageIn(r.start(), path); damage.Position != last.Position || !bytes.Equal(before, r.contents(path)) {
-			t.Errorf("got %v, or the file was changed", damage)
+		if at := r.damageIn(r.start(), path); at != last.Position || !bytes.Equal(before, r.contents(path)) {
+			t.Errorf("blamed position %d, or changed the file", at)
 		}
 	}
 }

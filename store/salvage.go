@@ -133,11 +133,11 @@ func (v *salvager) rewrite(r *reclaimer, stored *messages.StoredSegment) error {
 	s := v.store
 	stored.Sparse = s.takeNumber()
 	v.keep(sparseKind.file(stored.Sparse))
-	rows, err := r.liveRows(stored, func(_ QueueKey, _ uint64, slot Slot) bool { return s.verify(slot) == nil })
+	rows, err := r.liveRows(stored, func(slot Slot) bool { return s.verify(slot) == nil })
 	if err != nil {
 		return err
 	}
-	return s.view(func(w *view) error { return w.writeSparse(v.incoming, stored, rows) })
+	return s.writeSparse(v.incoming, stored, rows)
 }
 
 // listUnreadable notes the checkpoint's messages that the damage took.
@@ -165,19 +165,19 @@ func (v *salvager) listUnreadable() error {
 }
 
 func (v *salvager) lose(lost LostMessages) {
-	all := v.Losses.Messages
+	all := v.Messages
 	if n := len(all); n > 0 && all[n-1].Key == lost.Key && all[n-1].To == lost.From {
 		all[n-1].To = lost.To
 	} else {
-		v.Losses.Messages = append(all, lost)
+		v.Messages = append(v.Messages, lost)
 	}
 }
 
 // tidy sorts the lost messages and joins adjacent ranges.
 func (v *salvager) tidy() {
-	all := v.Losses.Messages
+	all := v.Messages
 	slices.SortFunc(all, func(a, b LostMessages) int { return cmp.Or(a.Key.compare(b.Key), cmp.Compare(a.From, b.From)) })
-	v.Losses.Messages = nil
+	v.Messages = nil
 	for _, lost := range all {
 		v.lose(lost)
 	}

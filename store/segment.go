@@ -162,9 +162,21 @@ func (g *segment) from(position uint64) ([]byte, error) {
 	return data[min(g.offset(position), end):end:end], err
 }
 
+// prefetch brings a range of positions into memory. The read that follows reports any error.
 func (g *segment) prefetch(from, to uint64) {
-	if data, err := g.mapped(); err == nil && g.sparse == 0 {
+	data, err := g.mapped()
+	switch {
+	case err != nil:
+	case g.sparse == 0:
 		data.Prefetch(g.file, g.offset(from), g.offset(min(to, g.end.Load())))
+	default:
+		first, _ := g.findRow(from)
+		if last, _ := g.findRow(to - 1); first <= last && last < g.rows {
+			a, _, firstErr := g.row(first)
+			if b, _, err := g.row(last); err == nil && firstErr == nil {
+				data.Prefetch(g.file, int64(a.at), int64(b.at)+int64(b.size))
+			}
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"slices"
 	"sort"
 
 	"github.com/troupemq/troupe/messages"
@@ -41,18 +42,21 @@ func (f folder) openSparse(stored *messages.StoredSegment) (*segment, error) {
 }
 
 // writeSparse copies the records that rows name by position, size and checksum.
-func (v *view) writeSparse(into folder, stored *messages.StoredSegment, rows []row) error {
+func (s *Store) writeSparse(into folder, stored *messages.StoredSegment, rows []row) error {
 	return into.write(sparseKind.file(stored.Sparse), func(w *bufio.Writer) error {
 		head := appendNumbers(sparseKind.preamble(), stored.Base, stored.End, uint64(len(rows)))
 		_, _ = w.Write(seal(append(head, make([]byte, 20)...)))
 		at := uint64(segmentHeaderSize)
-		for i, r := range rows {
-			record, err := v.record(Slot{Position: r.position, Size: r.size, CRC: r.crc})
-			if err != nil {
+		for some := range slices.Chunk(rows, blockSlots) {
+			slots := make([]Slot, len(some))
+			for i, r := range some {
+				slots[i] = Slot{Position: r.position, Size: r.size, CRC: r.crc}
+				some[i].at, at = at, at+uint64(r.size)
+			}
+			s.Prefetch(slots)
+			if err := s.Verified(slots, func(_ int, record messages.Record) bool { _, _ = w.Write(record); return true }); err != nil {
 				return err
 			}
-			_, _ = w.Write(record)
-			rows[i].at, at = at, at+uint64(r.size)
 		}
 		for _, r := range rows {
 			_, _ = w.Write(r.encode())
