@@ -11,8 +11,8 @@ import (
 
 // found starts a cluster if it falls to this node to. Otherwise the node waits to be sent a catalog.
 func (s *steward) found(seen *view) error {
-	if saved := s.identity.Load().Layout; saved != nil {
-		if len(saved.Nodes) == 1 && s.replica(0) == nil {
+	if s.identity.Load().Layout != nil {
+		if s.alone() && s.replica(0) == nil {
 			return s.missing(0)
 		}
 		return nil

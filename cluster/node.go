@@ -69,7 +69,7 @@ func Start(config Config) (*Node, error) {
 	n.replicas.Store(&map[uint32]*actors.BrokerGroup{})
 	n.view.Store(&view{})
 	err := n.start()
-	if err == nil && len(config.Peers) == 0 && len(n.layout().GetNodes()) <= 1 {
+	if err == nil && n.alone() {
 		select {
 		case <-n.ready:
 		case err = <-n.failed:
@@ -208,6 +208,14 @@ func (n *Node) layout() *messages.Layout {
 		return layout
 	}
 	return n.identity.Load().Layout
+}
+
+// alone reports whether no other node is known that could hold a copy of this one's data.
+func (n *Node) alone() bool {
+	if layout := n.layout(); layout != nil {
+		return len(layout.Nodes) == 1 && layout.Nodes[0].Name == n.name()
+	}
+	return len(n.config.Peers) == 0
 }
 
 // Addr returns the address to give clients: the name server's or, with that off, the broker's.

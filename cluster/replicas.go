@@ -49,7 +49,7 @@ func (n *Node) openReplicas() error {
 			return err
 		}
 		err := n.replica(broker).Failure()
-		if _, damaged := errors.AsType[*store.DamageError](err); err != nil && (!damaged || len(n.layout().GetNodes()) <= 1) {
+		if _, damaged := errors.AsType[*store.DamageError](err); err != nil && (!damaged || n.alone()) {
 			return err
 		}
 	}

@@ -112,7 +112,7 @@ func (s *steward) note(broker uint32, err error) {
 		return
 	}
 	s.troubles[broker] = err.Error()
-	if len(s.layout().GetNodes()) <= 1 {
+	if s.alone() {
 		s.fail(err)
 	} else {
 		s.system.Log.Error("cannot look after a replica", "broker", broker, "error", err)

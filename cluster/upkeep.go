@@ -13,7 +13,6 @@ import (
 // keepReplica makes, replaces or deletes this node's replica of a broker group as the layout asks.
 func (s *steward) keepReplica(broker uint32, seen *view) error {
 	wanted, leader, replica := seen.wanted(broker), seen.leader(broker).replica, s.replica(broker)
-	alone := len(seen.catalog.Layout.Nodes) == 1
 	if s.stopping.Load() {
 		return nil
 	}
@@ -23,7 +22,7 @@ func (s *steward) keepReplica(broker uint32, seen *view) error {
 			return s.createReplica(broker, actors.Found)
 		case layout.Holds(wanted, s.name()) && leader != nil:
 			return s.createReplica(broker, func(config actors.Config) error { return actors.Join(config, leader.Epoch) })
-		case alone && wanted.Founder == 0:
+		case s.alone() && wanted.Founder == 0:
 			return s.missing(broker)
 		}
 		return nil
@@ -33,7 +32,7 @@ func (s *steward) keepReplica(broker uint32, seen *view) error {
 		return s.giveUp(broker, "another replica has been promoted by force")
 	case own.Damaged && ledWithout(leader, own.Id):
 		return s.giveUp(broker, "it is damaged")
-	case own.Damaged && alone:
+	case own.Damaged && s.alone():
 		return replica.Failure()
 	case !layout.Holds(wanted, s.name()) && leader.GetServing() && leader.Membership.Member(own.Id) == nil:
 		s.system.Log.Info("deleting a replica that has moved to another node", "broker", broker)

@@ -91,19 +91,26 @@ func (s *State) ApplyBatch(index uint64, batch *messages.Batch) error {
 		return fmt.Errorf("decode the entry's commands: %w", err)
 	}
 	s.Begin(index, batch.TimeMs)
-	// No command depends on the runs of its own entry, but a run may need a topic that a command opens.
+	// A command may end the wait of a record that its own entry holds, or open the topic that a run needs.
+	s.appendRuns(batch.Runs, true)
 	for _, command := range commands.Commands {
 		if err := s.Apply(command); err != nil {
 			return err
 		}
 	}
-	for _, run := range batch.Runs {
-		s.Append(run)
-	}
+	s.appendRuns(batch.Runs, false)
 	for _, mark := range commands.Producers {
 		s.Mark(mark)
 	}
 	return nil
+}
+
+func (s *State) appendRuns(runs []*messages.Run, held bool) {
+	for _, run := range runs {
+		if (run.TopicId < messages.FirstTopicID) == held {
+			s.Append(run)
+		}
+	}
 }
 
 // Apply applies one command of the current entry. It fails only on a command from a newer release.
