@@ -43,6 +43,10 @@ func (s *nameServer) Receive(ctx actor.Context) {
 		}
 	case *messages.NodeReport:
 		s.hear(message, now)
+	case *messages.NodeRefused:
+		reason := "peer " + message.PeerAddress + " refuses this node: " + message.Reason
+		s.node.refused.Store(&refusal{reason, now})
+		s.complain("this node is refused", reason, now)
 	case *messages.CatalogApplied:
 		if s.directory.learn(message.Catalog, s.node.layout().GetClusterId()) {
 			s.publish(now)
@@ -71,15 +75,20 @@ func (s *nameServer) Receive(ctx actor.Context) {
 func (s *nameServer) hear(report *messages.NodeReport, now time.Time) {
 	returned, err := s.directory.hear(report, s.node.layout().GetClusterId(), now)
 	if err != nil {
-		if now.Sub(s.complained) > 10*time.Second {
-			s.complained = now
-			s.node.system.Log.Error("refusing a node", "error", err)
-		}
+		s.complain("refusing a node", err.Error(), now)
+		s.node.system.Send(actor.NewPID(report.PeerAddress, kindNameServer), &messages.NodeRefused{PeerAddress: s.node.PeerAddr(), Reason: err.Error()})
 		return
 	}
 	s.publish(now)
 	if returned {
 		s.node.system.Send(s.node.reporter, &messages.ReplicaChanged{})
+	}
+}
+
+func (s *nameServer) complain(what, why string, now time.Time) {
+	if now.Sub(s.complained) > 10*time.Second {
+		s.complained = now
+		s.node.system.Log.Error(what, "error", why)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/messages/mailbox"
 	"github.com/troupemq/troupe/remote"
+	"github.com/troupemq/troupe/remote/peer"
 	"github.com/troupemq/troupe/store"
 )
 
@@ -36,6 +37,8 @@ type Node struct {
 	server  *remote.Server
 	grains  *placement
 	ports   brokerPorts
+	// transport is nil on a node that stands alone.
+	transport *peer.Transport
 
 	nameServerAddress                           string
 	nameServer, reporter, steward, lobby, relay *actor.PID
@@ -45,6 +48,8 @@ type Node struct {
 	replicas atomic.Pointer[map[uint32]*actors.BrokerGroup]
 	view     atomic.Pointer[view]
 	stopping atomic.Bool
+	// refused is the latest that a peer has said against this node.
+	refused atomic.Pointer[refusal]
 
 	ready     chan struct{}
 	readyOnce sync.Once

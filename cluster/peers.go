@@ -38,6 +38,7 @@ func (n *Node) joinPeers(reserved port) error {
 	if err != nil {
 		return err
 	}
+	n.transport = transport
 	n.onClose(transport.Close)
 	return nil
 }

@@ -157,6 +157,59 @@ func (x *NodeReport) GetPid() uint32 {
 	return 0
 }
 
+// NodeRefused answers a heartbeat that a name server will not take, so that the sender's operator learns why.
+type NodeRefused struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PeerAddress   string                 `protobuf:"bytes,1,opt,name=peer_address,json=peerAddress,proto3" json:"peer_address,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeRefused) Reset() {
+	*x = NodeRefused{}
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeRefused) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeRefused) ProtoMessage() {}
+
+func (x *NodeRefused) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeRefused.ProtoReflect.Descriptor instead.
+func (*NodeRefused) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *NodeRefused) GetPeerAddress() string {
+	if x != nil {
+		return x.PeerAddress
+	}
+	return ""
+}
+
+func (x *NodeRefused) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type ReplicaReport struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Broker       uint32                 `protobuf:"varint,1,opt,name=broker,proto3" json:"broker,omitempty"`
@@ -191,7 +244,7 @@ type ReplicaReport struct {
 
 func (x *ReplicaReport) Reset() {
 	*x = ReplicaReport{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -203,7 +256,7 @@ func (x *ReplicaReport) String() string {
 func (*ReplicaReport) ProtoMessage() {}
 
 func (x *ReplicaReport) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -216,7 +269,7 @@ func (x *ReplicaReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaReport.ProtoReflect.Descriptor instead.
 func (*ReplicaReport) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ReplicaReport) GetBroker() uint32 {
@@ -378,7 +431,7 @@ type ClusterRequest struct {
 
 func (x *ClusterRequest) Reset() {
 	*x = ClusterRequest{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -390,7 +443,7 @@ func (x *ClusterRequest) String() string {
 func (*ClusterRequest) ProtoMessage() {}
 
 func (x *ClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -403,7 +456,7 @@ func (x *ClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterRequest.ProtoReflect.Descriptor instead.
 func (*ClusterRequest) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{2}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ClusterRequest) GetKind() isClusterRequest_Kind {
@@ -530,7 +583,7 @@ type GetStatus struct {
 
 func (x *GetStatus) Reset() {
 	*x = GetStatus{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -542,7 +595,7 @@ func (x *GetStatus) String() string {
 func (*GetStatus) ProtoMessage() {}
 
 func (x *GetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -555,7 +608,7 @@ func (x *GetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatus.ProtoReflect.Descriptor instead.
 func (*GetStatus) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{3}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{4}
 }
 
 // DrainNode moves every replica off a node, or with undo lets it hold replicas again.
@@ -569,7 +622,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -581,7 +634,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -594,7 +647,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{4}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -621,7 +674,7 @@ type RemoveNode struct {
 
 func (x *RemoveNode) Reset() {
 	*x = RemoveNode{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -633,7 +686,7 @@ func (x *RemoveNode) String() string {
 func (*RemoveNode) ProtoMessage() {}
 
 func (x *RemoveNode) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -646,7 +699,7 @@ func (x *RemoveNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNode.ProtoReflect.Descriptor instead.
 func (*RemoveNode) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{5}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RemoveNode) GetNode() string {
@@ -666,7 +719,7 @@ type AddBroker struct {
 
 func (x *AddBroker) Reset() {
 	*x = AddBroker{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -678,7 +731,7 @@ func (x *AddBroker) String() string {
 func (*AddBroker) ProtoMessage() {}
 
 func (x *AddBroker) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -691,7 +744,7 @@ func (x *AddBroker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddBroker.ProtoReflect.Descriptor instead.
 func (*AddBroker) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{6}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AddBroker) GetName() string {
@@ -711,7 +764,7 @@ type MoveLeader struct {
 
 func (x *MoveLeader) Reset() {
 	*x = MoveLeader{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -723,7 +776,7 @@ func (x *MoveLeader) String() string {
 func (*MoveLeader) ProtoMessage() {}
 
 func (x *MoveLeader) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -736,7 +789,7 @@ func (x *MoveLeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MoveLeader.ProtoReflect.Descriptor instead.
 func (*MoveLeader) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{7}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *MoveLeader) GetBroker() uint32 {
@@ -763,7 +816,7 @@ type SetReplicas struct {
 
 func (x *SetReplicas) Reset() {
 	*x = SetReplicas{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -775,7 +828,7 @@ func (x *SetReplicas) String() string {
 func (*SetReplicas) ProtoMessage() {}
 
 func (x *SetReplicas) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -788,7 +841,7 @@ func (x *SetReplicas) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetReplicas.ProtoReflect.Descriptor instead.
 func (*SetReplicas) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{8}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SetReplicas) GetVoters() uint32 {
@@ -816,7 +869,7 @@ type Promote struct {
 
 func (x *Promote) Reset() {
 	*x = Promote{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -828,7 +881,7 @@ func (x *Promote) String() string {
 func (*Promote) ProtoMessage() {}
 
 func (x *Promote) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -841,7 +894,7 @@ func (x *Promote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Promote.ProtoReflect.Descriptor instead.
 func (*Promote) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{9}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Promote) GetBroker() uint32 {
@@ -873,7 +926,7 @@ type ClusterStatus struct {
 
 func (x *ClusterStatus) Reset() {
 	*x = ClusterStatus{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -885,7 +938,7 @@ func (x *ClusterStatus) String() string {
 func (*ClusterStatus) ProtoMessage() {}
 
 func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -898,7 +951,7 @@ func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStatus.ProtoReflect.Descriptor instead.
 func (*ClusterStatus) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{10}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ClusterStatus) GetLayout() *Layout {
@@ -941,7 +994,7 @@ type NodeStatus struct {
 
 func (x *NodeStatus) Reset() {
 	*x = NodeStatus{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -953,7 +1006,7 @@ func (x *NodeStatus) String() string {
 func (*NodeStatus) ProtoMessage() {}
 
 func (x *NodeStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -966,7 +1019,7 @@ func (x *NodeStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeStatus.ProtoReflect.Descriptor instead.
 func (*NodeStatus) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{11}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *NodeStatus) GetReport() *NodeReport {
@@ -1010,7 +1063,10 @@ const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"\x10name_server_only\x18\n" +
 	" \x01(\bR\x0enameServerOnly\x12\x1b\n" +
 	"\tuptime_ms\x18\v \x01(\x03R\buptimeMs\x12\x10\n" +
-	"\x03pid\x18\f \x01(\rR\x03pid\"\xe1\x04\n" +
+	"\x03pid\x18\f \x01(\rR\x03pid\"H\n" +
+	"\vNodeRefused\x12!\n" +
+	"\fpeer_address\x18\x01 \x01(\tR\vpeerAddress\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xe1\x04\n" +
 	"\rReplicaReport\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\rR\x06broker\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x14\n" +
@@ -1092,35 +1148,36 @@ func file_troupemq_troupe_cluster_proto_rawDescGZIP() []byte {
 	return file_troupemq_troupe_cluster_proto_rawDescData
 }
 
-var file_troupemq_troupe_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_troupemq_troupe_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_troupemq_troupe_cluster_proto_goTypes = []any{
 	(*NodeReport)(nil),     // 0: troupe.NodeReport
-	(*ReplicaReport)(nil),  // 1: troupe.ReplicaReport
-	(*ClusterRequest)(nil), // 2: troupe.ClusterRequest
-	(*GetStatus)(nil),      // 3: troupe.GetStatus
-	(*DrainNode)(nil),      // 4: troupe.DrainNode
-	(*RemoveNode)(nil),     // 5: troupe.RemoveNode
-	(*AddBroker)(nil),      // 6: troupe.AddBroker
-	(*MoveLeader)(nil),     // 7: troupe.MoveLeader
-	(*SetReplicas)(nil),    // 8: troupe.SetReplicas
-	(*Promote)(nil),        // 9: troupe.Promote
-	(*ClusterStatus)(nil),  // 10: troupe.ClusterStatus
-	(*NodeStatus)(nil),     // 11: troupe.NodeStatus
-	(*Membership)(nil),     // 12: troupe.Membership
-	(*Layout)(nil),         // 13: troupe.Layout
+	(*NodeRefused)(nil),    // 1: troupe.NodeRefused
+	(*ReplicaReport)(nil),  // 2: troupe.ReplicaReport
+	(*ClusterRequest)(nil), // 3: troupe.ClusterRequest
+	(*GetStatus)(nil),      // 4: troupe.GetStatus
+	(*DrainNode)(nil),      // 5: troupe.DrainNode
+	(*RemoveNode)(nil),     // 6: troupe.RemoveNode
+	(*AddBroker)(nil),      // 7: troupe.AddBroker
+	(*MoveLeader)(nil),     // 8: troupe.MoveLeader
+	(*SetReplicas)(nil),    // 9: troupe.SetReplicas
+	(*Promote)(nil),        // 10: troupe.Promote
+	(*ClusterStatus)(nil),  // 11: troupe.ClusterStatus
+	(*NodeStatus)(nil),     // 12: troupe.NodeStatus
+	(*Membership)(nil),     // 13: troupe.Membership
+	(*Layout)(nil),         // 14: troupe.Layout
 }
 var file_troupemq_troupe_cluster_proto_depIdxs = []int32{
-	1,  // 0: troupe.NodeReport.replicas:type_name -> troupe.ReplicaReport
-	12, // 1: troupe.ReplicaReport.membership:type_name -> troupe.Membership
-	3,  // 2: troupe.ClusterRequest.status:type_name -> troupe.GetStatus
-	4,  // 3: troupe.ClusterRequest.drain:type_name -> troupe.DrainNode
-	5,  // 4: troupe.ClusterRequest.remove:type_name -> troupe.RemoveNode
-	6,  // 5: troupe.ClusterRequest.add_broker:type_name -> troupe.AddBroker
-	7,  // 6: troupe.ClusterRequest.move_leader:type_name -> troupe.MoveLeader
-	8,  // 7: troupe.ClusterRequest.set_replicas:type_name -> troupe.SetReplicas
-	9,  // 8: troupe.ClusterRequest.promote:type_name -> troupe.Promote
-	13, // 9: troupe.ClusterStatus.layout:type_name -> troupe.Layout
-	11, // 10: troupe.ClusterStatus.nodes:type_name -> troupe.NodeStatus
+	2,  // 0: troupe.NodeReport.replicas:type_name -> troupe.ReplicaReport
+	13, // 1: troupe.ReplicaReport.membership:type_name -> troupe.Membership
+	4,  // 2: troupe.ClusterRequest.status:type_name -> troupe.GetStatus
+	5,  // 3: troupe.ClusterRequest.drain:type_name -> troupe.DrainNode
+	6,  // 4: troupe.ClusterRequest.remove:type_name -> troupe.RemoveNode
+	7,  // 5: troupe.ClusterRequest.add_broker:type_name -> troupe.AddBroker
+	8,  // 6: troupe.ClusterRequest.move_leader:type_name -> troupe.MoveLeader
+	9,  // 7: troupe.ClusterRequest.set_replicas:type_name -> troupe.SetReplicas
+	10, // 8: troupe.ClusterRequest.promote:type_name -> troupe.Promote
+	14, // 9: troupe.ClusterStatus.layout:type_name -> troupe.Layout
+	12, // 10: troupe.ClusterStatus.nodes:type_name -> troupe.NodeStatus
 	0,  // 11: troupe.NodeStatus.report:type_name -> troupe.NodeReport
 	12, // [12:12] is the sub-list for method output_type
 	12, // [12:12] is the sub-list for method input_type
@@ -1135,7 +1192,7 @@ func file_troupemq_troupe_cluster_proto_init() {
 		return
 	}
 	file_troupemq_troupe_catalog_proto_init()
-	file_troupemq_troupe_cluster_proto_msgTypes[2].OneofWrappers = []any{
+	file_troupemq_troupe_cluster_proto_msgTypes[3].OneofWrappers = []any{
 		(*ClusterRequest_Status)(nil),
 		(*ClusterRequest_Drain)(nil),
 		(*ClusterRequest_Remove)(nil),
@@ -1150,7 +1207,7 @@ func file_troupemq_troupe_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_cluster_proto_rawDesc), len(file_troupemq_troupe_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

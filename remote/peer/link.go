@@ -30,8 +30,18 @@ type link struct {
 	queued [laneCount]int
 	// down says that the last dial or session failed, and nothing has been heard of the peer since.
 	down bool
+	// failure is why the last dial or session failed, until one succeeds.
+	failure error
 	// kept says that the goroutine runs, and wanted that there has been a use for the link since it last looked.
 	kept, wanted bool
+}
+
+// Failure returns why the link to a peer is down, or nil. For a node of another cluster it is ErrWrongKey.
+func (t *Transport) Failure(address string) error {
+	l := t.linkTo(address)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failure
 }
 
 // SendSystemMessage drops the message: actors are neither stopped nor watched from afar.

@@ -47,7 +47,7 @@ func (l *link) install(s *session) {
 	l.mu.Lock()
 	// A writer that has already failed leaves its parcels in the backlog, for fail to find.
 	l.backlog = slices.DeleteFunc(l.backlog, func(p *parcel) bool { return s.writers[p.lane].Write(p) })
-	l.session, l.down = s, false
+	l.session, l.down, l.failure = s, false, nil
 	select {
 	case <-l.hurry:
 	default:
@@ -63,7 +63,7 @@ func (l *link) fail(err error) {
 	var dropped []*parcel
 	l.mu.Lock()
 	backlog := l.backlog
-	l.session, l.backlog, l.down = nil, nil, true
+	l.session, l.backlog, l.down, l.failure = nil, nil, true, err
 	for _, p := range backlog {
 		if p.answers != nil {
 			l.backlog = append(l.backlog, p)

@@ -1,0 +1,78 @@
+package cluster
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// refusalLasts is how long a peer's refusal is taken to hold. It repeats with each heartbeat.
+const refusalLasts = 2 * time.Second
+
+type refusal struct {
+	reason string
+	at     time.Time
+}
+
+// Waiting says, a sentence each, what keeps the node from being Ready.
+func (n *Node) Waiting() (reasons []string) {
+	if refused := n.refused.Load(); refused != nil && time.Since(refused.at) < refusalLasts {
+		return []string{refused.reason}
+	}
+	seen, layout := n.view.Load(), n.layout()
+	reasons = n.silentPeers(seen)
+	if layout == nil {
+		return append(reasons, n.whyUnfounded(seen))
+	}
+	for number, wanted := range layout.Brokers {
+		if leader := seen.leader(uint32(number)).replica; !leader.GetServing() {
+			return append(reasons, n.whyLeaderless(uint32(number)).Error())
+		} else if missing := messages.MissingReplicas(wanted, leader.Membership); slices.Contains(missing, n.name()) {
+			return append(reasons, fmt.Sprintf("this node's replica of broker group %q is being filled", wanted.Name))
+		}
+	}
+	return append(reasons, "the broker groups are taking in their new replicas")
+}
+
+func (n *Node) silentPeers(seen *view) (reasons []string) {
+	heard := map[string]bool{n.PeerAddr(): true}
+	for _, status := range seen.nodes {
+		if status.Alive {
+			heard[status.Report.PeerAddress] = true
+		}
+	}
+	addresses := slices.Clone(n.config.Peers)
+	for _, node := range n.layout().GetNodes() {
+		if node.Name != n.name() {
+			addresses = append(addresses, host{n}.PeerAddress(node.Name))
+		}
+	}
+	slices.Sort(addresses)
+	for _, address := range slices.Compact(addresses) {
+		if heard[address] {
+			continue
+		}
+		if err := n.transport.Failure(address); err != nil {
+			reasons = append(reasons, fmt.Sprintf("peer %s cannot be reached: %v", address, err))
+		} else {
+			reasons = append(reasons, fmt.Sprintf("no heartbeat comes from peer %s, only from %v: it may be unable to reach %s, or go by another address than the one in the list of peers",
+				address, slices.Sorted(maps.Keys(heard)), n.PeerAddr()))
+		}
+	}
+	return reasons
+}
+
+func (n *Node) whyUnfounded(seen *view) string {
+	for _, status := range seen.nodes {
+		if status.Alive && status.Report.ClusterId != 0 {
+			return "this node has yet to be sent its cluster's settings"
+		}
+	}
+	if !slices.Contains(n.config.Peers, n.PeerAddr()) {
+		return fmt.Sprintf("this node needs a peer that belongs to a cluster; to found one instead, put its own address %s in the list of peers", n.PeerAddr())
+	}
+	return "this node is empty, so it needs one peer that belongs to a cluster, or all of them to found one"
+}
