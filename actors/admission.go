@@ -9,7 +9,7 @@ import (
 	"github.com/troupemq/troupe/messages"
 )
 
-// admit checks a send's records and marks the delayed ones with their due times.
+// admit checks a send's records and marks the delayed and half ones with their due times.
 func admit(request *messages.Request, topic string, config *Config) (*messages.Admitted, error) {
 	if size := len(request.Records); size == 0 {
 		return nil, messages.Fail(messages.Code_CODE_BAD_REQUEST, "the send has no message")
@@ -31,6 +31,9 @@ func admit(request *messages.Request, topic string, config *Config) (*messages.A
 		}
 		asked := readOptions(record.Properties())
 		due, err := asked.due(config)
+		if err == nil && asked.half && record.IsHalf() {
+			due, err = firstCheck(record, due != 0 || asked.keyed, config)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -57,7 +60,7 @@ func checkRecord(record messages.Record, topic string, maxBodySize int) error {
 // sendOptions is what a record's properties ask of the broker.
 type sendOptions struct {
 	level, seconds, ms, deliverMs []byte
-	keyed                         bool
+	keyed, half                   bool
 }
 
 func readOptions(properties messages.Properties) (options sendOptions) {
@@ -73,6 +76,8 @@ func readOptions(properties messages.Properties) (options sendOptions) {
 			options.deliverMs = value
 		case messages.PropertyIdempotencyKey:
 			options.keyed = true
+		case messages.PropertyHalf:
+			options.half = true
 		}
 	}
 	return options

@@ -86,6 +86,12 @@ func (a *applier) query(request *messages.Request) {
 	case *messages.Request_ListTopics:
 		list, err := a.applied.state.TopicList(body.ListTopics.Name)
 		a.answer(request, &messages.Reply{Body: &messages.Reply_Topics{Topics: list}}, err)
+	case *messages.Request_EndTransaction:
+		a.endTransaction(request, body.EndTransaction)
+	case *messages.Request_PollChecks:
+		a.pollChecks(request)
+	case *messages.Request_ListTransactions:
+		a.listTransactions(request, body.ListTransactions)
 	case *messages.Request_CancelDelay:
 		a.cancelDelay(request, body.CancelDelay)
 	default:

@@ -53,8 +53,10 @@ const (
 	KindFlusher          = "Flusher"
 	KindApplier          = "Applier"
 	KindTimers           = "Timers"
+	KindTransactions     = "Transactions"
 	KindSnapshotSender   = "SnapshotSender"
 	KindSnapshotReceiver = "SnapshotReceiver"
 	KindMessageQueue     = "MessageQueue"
 	KindConsumerGroup    = "ConsumerGroup"
+	KindInbox            = "Inbox"
 )

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"slices"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -8,6 +9,39 @@ import (
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/messages/mailbox"
 )
+
+// leaderGrains are the kinds of virtual actor that live only on a leader, and for one term.
+var leaderGrains = []string{KindConsumerGroup, KindInbox}
+
+// GrainKinds lists the kinds of virtual actor.
+func GrainKinds() []string { return append([]string{KindMessageQueue}, leaderGrains...) }
+
+// Hosts reports whether a virtual actor of this kind may live beside the replica now.
+func (i *Incarnation) Hosts(kind string) bool {
+	return i != nil && (i.Leading() || !slices.Contains(leaderGrains, kind))
+}
+
+// CheckGrain returns a failure unless a virtual actor of this kind can have the name.
+func CheckGrain(kind, name string) error {
+	switch kind {
+	case KindMessageQueue:
+		return messages.CheckTopic(name)
+	case KindInbox:
+		return messages.CheckClientID(name)
+	}
+	return messages.CheckGroup(name)
+}
+
+// NewGrain returns the virtual actor for a queue of a topic, a consumer group or a client ID.
+func NewGrain(activation Activation, kind, name string, queue uint32) actor.Actor {
+	switch kind {
+	case KindConsumerGroup:
+		return NewConsumerGroup(activation, name)
+	case KindInbox:
+		return &inbox{grain: grain{Activation: activation}, clientID: name}
+	}
+	return NewMessageQueue(activation, name, queue)
+}
 
 // Activation is one life of a virtual actor.
 type Activation struct {
@@ -30,12 +64,16 @@ type grain struct {
 	early []*messages.Request
 }
 
+// start takes a nil watch from a grain that needs no state.
 func (g *grain) start(self *actor.PID, watch *messages.Watch) {
-	g.self, g.watch, watch.Watcher = self, watch, self
+	g.self, g.watch = self, watch
 	g.alarm = alarm{system: g.system, to: self}
 	g.idleCheck = time.Now().Add(g.config.IdleTimeout)
 	g.alarm.ringBy(g.idleCheck)
-	g.system.Send(g.applier, watch)
+	if watch != nil {
+		watch.Watcher = self
+		g.system.Send(g.applier, watch)
+	}
 }
 
 // idleStep passivates a grain that has been neither used nor busy for a whole timeout.

@@ -180,8 +180,9 @@ func (l *leadership) chooseFlushPolicy(ctx actor.Context) {
 }
 
 func (l *leadership) startDuties(ctx actor.Context, applied *state.State) {
-	timers := l.system.Props(KindTimers, func() actor.Actor { return &timers{Incarnation: l.Incarnation} })
+	timers := l.system.Props(KindTimers, func() actor.Actor { return &timers{agenda: newAgenda(l.Incarnation, messages.DelayedTopicID)} })
 	ctx.SpawnPrefix(timers, KindTimers)
+	ctx.SpawnPrefix(l.system.Props(KindTransactions, func() actor.Actor { return newTransactions(l.Incarnation) }), KindTransactions)
 	// Members that died with the last leader will never wake their group, which has to expire them.
 	for name, group := range applied.Groups {
 		if len(group.Members) > 0 {

@@ -21,7 +21,7 @@ type parkedPull struct {
 }
 
 func (q *messageQueue) pull(request *messages.Request, pull *messages.Pull) {
-	selected, err := filter.Compile(pull.Filter)
+	selected, err := q.config.Rules.Compile(pull.Filter)
 	if err != nil {
 		q.system.Refuse(request, err)
 		return

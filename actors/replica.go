@@ -185,7 +185,7 @@ func (r *replica) stepDown(ctx actor.Context) {
 	if ended := r.leadership; ended != nil {
 		r.leadership = nil
 		r.leading.Store(false)
-		r.host.Dismiss(r.config.Broker, KindConsumerGroup)
+		r.host.Dismiss(r.config.Broker, leaderGrains...)
 		ended.end(ctx)
 	}
 }

@@ -77,7 +77,7 @@ func (s *supervisor) retire() {
 		return
 	}
 	s.open.leading.Store(false)
-	s.host.Dismiss(s.config.Broker, KindMessageQueue, KindConsumerGroup)
+	s.host.Dismiss(s.config.Broker, GrainKinds()...)
 }
 
 func (s *supervisor) close() {

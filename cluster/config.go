@@ -43,6 +43,13 @@ type Config struct {
 	DelayLevels       []time.Duration
 	SegmentSize       int64
 	MaxBodySize       int
+	// DisablePropertyFilter refuses SQL92 filters.
+	DisablePropertyFilter bool
+
+	// A half message without an outcome is first checked after TransactionTimeout, and then every
+	// TransactionCheckInterval. After TransactionCheckMax checks it is left for an operator.
+	TransactionTimeout, TransactionCheckInterval time.Duration
+	TransactionCheckMax                          int
 
 	// ClusterKey is the secret that the nodes of a cluster share. Without one the node stands alone and
 	// opens no peer port.
@@ -104,6 +111,8 @@ func DefaultConfig() Config {
 		BrokerGroups:     1,
 		Voters:           3,
 		Lab:              Lab{IdleTimeout: 30 * s, LeaseDuration: messages.LeaseDuration, CheckpointBytes: 256 << 20},
+
+		TransactionTimeout: 6 * s, TransactionCheckInterval: 30 * s, TransactionCheckMax: 15,
 	}
 }
 
@@ -119,6 +128,9 @@ func (c *Config) fillDefaults() {
 	fill(&c.DefaultQueues, d.DefaultQueues)
 	fill(&c.SegmentSize, d.SegmentSize)
 	fill(&c.MaxBodySize, d.MaxBodySize)
+	fill(&c.TransactionTimeout, d.TransactionTimeout)
+	fill(&c.TransactionCheckInterval, d.TransactionCheckInterval)
+	fill(&c.TransactionCheckMax, d.TransactionCheckMax)
 	fill(&c.ClusterName, d.ClusterName)
 	fill(&c.BrokerName, d.BrokerName)
 	fill(&c.BrokerGroups, d.BrokerGroups)
@@ -148,6 +160,7 @@ func (c *Config) check() error {
 	require(c.BrokerGroups > 0 && c.BrokerGroups <= messages.MaxBrokers, "a cluster has 1 to %d broker groups, not %d", messages.MaxBrokers, c.BrokerGroups)
 	require(c.ClusterKey != "" || len(c.Peers) == 0, "a node with peers needs the cluster key")
 	require(!c.NameServerOnly || len(c.Peers) > 0, "a node that is only a name server needs peers")
+	require(c.TransactionTimeout > 0 && c.TransactionCheckInterval > 0 && c.TransactionCheckMax > 0, "the timeout, check interval and check limit of transactions must be positive")
 	require(c.Listen != Off, "the broker's port cannot be off")
 	for _, level := range c.DelayLevels {
 		require(level > 0 && level <= messages.MaxDelay, "a delay level must be positive and at most %v, not %v", messages.MaxDelay, level)

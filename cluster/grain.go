@@ -37,8 +37,5 @@ func (g *grain) become(ctx actor.Context) actor.Actor {
 		Passivate:   func() { g.placement.RemovePid(identity, self) },
 	}
 	id := parseGrainID(identity)
-	if id.kind == actors.KindConsumerGroup {
-		return actors.NewConsumerGroup(life, id.name)
-	}
-	return actors.NewMessageQueue(life, id.name, id.queue)
+	return actors.NewGrain(life, id.kind, id.name, id.queue)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/troupemq/troupe/messages"
 )
 
-// grainID names a virtual actor: a queue of a topic, or a consumer group, in one broker group.
+// grainID names a virtual actor: a queue of a topic, a consumer group or a client's inbox, in one broker group.
 type grainID struct {
 	kind   string
 	broker uint32
@@ -54,7 +54,7 @@ type activation struct {
 func newPlacement(node *Node) *placement {
 	p := &placement{node: node, active: map[grainID]*activation{}}
 	var kinds []*virtual.Kind
-	for _, kind := range []string{actors.KindMessageQueue, actors.KindConsumerGroup} {
+	for _, kind := range actors.GrainKinds() {
 		props := node.system.Props(kind, func() actor.Actor { return &grain{placement: p} })
 		kinds = append(kinds, virtual.NewKind(kind, node.system.Guarded(props)))
 	}
@@ -78,7 +78,7 @@ func (p *placement) Get(identity *virtual.ClusterIdentity) *actor.PID {
 	}
 	// A replica withdraws before it dismisses its grains, so under the lock none can be missed.
 	replica := p.node.replica(id.broker).Current()
-	if replica == nil || id.kind == actors.KindConsumerGroup && !replica.Leading() {
+	if !replica.Hosts(id.kind) {
 		return nil
 	}
 	born := &activation{replica: replica}
@@ -121,11 +121,7 @@ func (p *placement) dismiss(broker uint32, kinds []string) {
 // deliver posts a request to a grain, activating it if need be. It reports false if it cannot live here.
 func (p *placement) deliver(id grainID, request *messages.Request) bool {
 	for !p.post(id, request) {
-		check := messages.CheckTopic
-		if id.kind == actors.KindConsumerGroup {
-			check = messages.CheckGroup
-		}
-		if err := check(id.name); err != nil {
+		if err := actors.CheckGrain(id.kind, id.name); err != nil {
 			p.node.system.Refuse(request, err)
 			return true
 		}

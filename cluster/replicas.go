@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"sync"
 	"time"
 
@@ -27,7 +28,10 @@ func (n *Node) replicaConfig(broker uint32) actors.Config {
 	return actors.Config{
 		Broker: broker, Node: n.name(),
 		Store: store.Options{Dir: n.dir.replicaPath(broker), FS: c.FS, SegmentSize: c.SegmentSize, Logger: c.Logger.With("broker", broker)},
-		Rules: sequencer.Settings{AutoCreate: !c.DisableAutoCreate, DefaultQueues: uint32(c.DefaultQueues), DelayLevels: c.DelayLevels},
+		Rules: sequencer.Settings{
+			AutoCreate: !c.DisableAutoCreate, DefaultQueues: uint32(c.DefaultQueues), DelayLevels: c.DelayLevels, TagFiltersOnly: c.DisablePropertyFilter,
+			Checks: sequencer.CheckPolicy{Timeout: c.TransactionTimeout, Interval: c.TransactionCheckInterval, Max: uint32(min(c.TransactionCheckMax, math.MaxInt32))},
+		},
 
 		AsyncFlush: c.AsyncFlush, FlushInterval: c.FlushInterval, MaxBodySize: c.MaxBodySize,
 		CheckpointBytes: c.Lab.CheckpointBytes, IdleTimeout: c.Lab.IdleTimeout, LeaseDuration: c.Lab.LeaseDuration, Now: c.Lab.Now,

@@ -63,6 +63,10 @@ func toGroup(name string) destination {
 	return destination{grain: grainID{kind: actors.KindConsumerGroup, name: name}}
 }
 
+func toInbox(clientID string) destination {
+	return destination{grain: grainID{kind: actors.KindInbox, name: clientID}}
+}
+
 // route sends a request on its way. It never blocks.
 func (n *Node) route(request *messages.Request) {
 	var to destination
@@ -84,7 +88,11 @@ func (n *Node) route(request *messages.Request) {
 	case *messages.Request_Leave:
 		to = toGroup(body.Leave.Group)
 	case *messages.Request_Commit, *messages.Request_Internal:
-	case *messages.Request_CancelDelay:
+	case *messages.Request_SendReply:
+		request.Broker, to = 0, toInbox(body.SendReply.ClientId)
+	case *messages.Request_PollReplies:
+		request.Broker, to = 0, toInbox(body.PollReplies.ClientId)
+	case *messages.Request_EndTransaction, *messages.Request_PollChecks, *messages.Request_ListTransactions, *messages.Request_CancelDelay:
 		to.query = true
 	case *messages.Request_ListTopics:
 		to = destination{need: needFresh, query: true}

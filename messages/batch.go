@@ -57,9 +57,9 @@ func OpenBatch(data []byte) (*Batch, []byte, error) {
 }
 
 // IndexHash returns what a queue's index keeps about a record to pass over it unread: the hash of
-// its tag or, for a delayed record, the second in which it is due.
+// its tag or, for a held record, the second in which it is due.
 func IndexHash(topicID uint64, record Record) uint32 {
-	if topicID == DelayedTopicID {
+	if topicID < FirstTopicID {
 		return uint32(min(record.DueMs()/1000, math.MaxUint32))
 	}
 	return TagHash(record.Properties().Get(PropertyTag))

@@ -36,6 +36,14 @@ func CheckTopic(name string) error { return checkName("topic", name, MaxTopicNam
 // CheckGroup returns a failure unless name can name a consumer or producer group.
 func CheckGroup(name string) error { return checkName("group", name, MaxGroupName) }
 
+// CheckClientID returns a failure unless replies can be addressed to id.
+func CheckClientID(id string) error {
+	if id == "" || len(id) > MaxMemberID {
+		return Fail(Code_CODE_BAD_NAME, "the client ID has %d bytes; it needs 1 to %d", len(id), MaxMemberID)
+	}
+	return nil
+}
+
 func checkName(kind, name string, limit int) error {
 	if name == "" {
 		return Fail(Code_CODE_BAD_NAME, "the %s name is empty", kind)

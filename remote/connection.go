@@ -98,7 +98,7 @@ func (c *connection) admit(request *messages.Request, now time.Duration) {
 	entry := pending{clientID: request.Id, deadline: now + wait + c.server.options.ReplyTimeout, bytes: requestCost(request)}
 	failure := c.inspect(request, &entry)
 	if failure == nil && wait > 0 {
-		failure = c.park(&entry)
+		failure, entry.cancellation = c.park(&entry), request.Cancellation()
 	}
 	if failure != nil || request.GetPing() != nil {
 		c.freedBytes += entry.bytes
@@ -250,8 +250,16 @@ func (c *connection) abandon() {
 	c.disconnectMembers()
 }
 
+// disconnectMembers also withdraws the parked requests that would take messages from the living.
 func (c *connection) disconnectMembers() {
-	if !c.server.closing.Load() {
-		c.members.disconnect(c.origin, c.server.broker)
+	if c.server.closing.Load() {
+		return
+	}
+	c.members.disconnect(c.origin, c.server.broker)
+	for _, entry := range c.table.entries {
+		if cancellation := entry.cancellation.CloneVT(); cancellation != nil {
+			cancellation.Origin = c.origin
+			c.server.broker.Route(cancellation)
+		}
 	}
 }

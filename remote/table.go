@@ -1,6 +1,10 @@
 package remote
 
-import "time"
+import (
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+)
 
 // pending is what a connection remembers of an unanswered request. It does not keep the request itself.
 type pending struct {
@@ -10,6 +14,8 @@ type pending struct {
 	// It holds either bytes of the requests budget or units of the parked one.
 	bytes, parked int
 	leaving       *member
+	// cancellation withdraws a parked request once its client has gone.
+	cancellation *messages.Request
 }
 
 // table holds a connection's unanswered requests under numbers of its own, so that a client's choice of

@@ -11,13 +11,18 @@ func (s *Sequencer) release(topicID uint64, records []byte) {
 			continue
 		}
 		tickets = append(tickets, record.Offset())
-		// The record goes with its topic if that was deleted, even if the name has been used again.
-		queue := record.QueueID()
-		if topic, _ := s.state.Locate(string(record.Topic()), queue); topic != nil && topic.OpenedMs <= record.StoreMs() {
-			s.store(queueTarget(topic, queue), record)
-		}
+		s.deliver(record, record)
 	}
 	s.unhold(topicID, tickets...)
+}
+
+// deliver stores a held record's copy in the queue that it was bound for. The record goes with its topic
+// if that was deleted, even if the name has been used again.
+func (s *Sequencer) deliver(held, copied messages.Record) {
+	queue := held.QueueID()
+	if topic, _ := s.state.Locate(string(held.Topic()), queue); topic != nil && topic.OpenedMs <= held.StoreMs() {
+		s.store(queueTarget(topic, queue), copied)
+	}
 }
 
 func (s *Sequencer) unhold(topicID uint64, tickets ...uint64) {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/troupemq/troupe/actors/state"
 	"github.com/troupemq/troupe/messages"
-	"github.com/troupemq/troupe/messages/filter"
 )
 
 // join logs a heartbeat's member if it is new or has changed.
@@ -18,7 +17,7 @@ func (s *Sequencer) join(heartbeat *messages.Heartbeat) error {
 	if known != nil && known.EqualVT(member) {
 		return nil
 	}
-	if err := checkMember(heartbeat.Group, member); err != nil {
+	if err := s.checkMember(heartbeat.Group, member); err != nil {
 		return err
 	}
 	if group == nil && len(s.state.Groups) >= messages.MaxGroups {
@@ -39,7 +38,7 @@ func (s *Sequencer) join(heartbeat *messages.Heartbeat) error {
 	return nil
 }
 
-func checkMember(group string, member *messages.Member) error {
+func (s *Sequencer) checkMember(group string, member *messages.Member) error {
 	switch {
 	case member.GetId() == "":
 		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "the heartbeat names no member")
@@ -52,7 +51,7 @@ func checkMember(group string, member *messages.Member) error {
 		if err := messages.CheckTopic(subscription.Topic); err != nil {
 			return err
 		}
-		if _, err := filter.Compile(subscription.Filter); err != nil {
+		if _, err := s.settings.Compile(subscription.Filter); err != nil {
 			return err
 		}
 	}

@@ -84,12 +84,16 @@ func (s *Sequencer) storeOnce(topic *state.Topic, queue uint32, record messages.
 
 const maxIDSize = 128
 
-// storeOrHold stores a record in its queue, or among the delayed ones if it has a due time.
+// storeOrHold stores a record in its queue, or holds it back if it has a due time.
 func (s *Sequencer) storeOrHold(topic *state.Topic, queue uint32, record messages.Record) *messages.Receipt {
 	if record.DueMs() == 0 {
 		return s.store(queueTarget(topic, queue), record)
 	}
-	receipt := s.store(s.heldTarget(messages.DelayedTopicID, queue), record)
+	heldID := uint64(messages.DelayedTopicID)
+	if record.IsHalf() {
+		heldID = messages.HalfTopicID
+	}
+	receipt := s.store(s.heldTarget(heldID, queue), record)
 	receipt.Queue, receipt.Held, receipt.DueMs = queue, true, record.DueMs()
 	return receipt
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupemq/troupe/actors/state"
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/filter"
 	"github.com/troupemq/troupe/store"
 )
 
@@ -16,11 +17,22 @@ type Settings struct {
 	AutoCreate    bool
 	DefaultQueues uint32
 	DelayLevels   []time.Duration
+	Checks        CheckPolicy
+	// TagFiltersOnly refuses SQL92 filters.
+	TagFiltersOnly bool
 }
 
 // Level returns the delay of a level from 1 up. Levels past the table get its last delay.
 func (s *Settings) Level(level int64) time.Duration {
 	return s.DelayLevels[min(level, int64(len(s.DelayLevels)))-1]
+}
+
+// Compile compiles a filter of a type that the broker allows.
+func (s *Settings) Compile(source *messages.Filter) (*filter.Filter, error) {
+	if s.TagFiltersOnly && source.GetType() == messages.FilterType_FILTER_TYPE_SQL92 {
+		return nil, messages.Fail(messages.Code_CODE_BAD_FILTER, "this broker takes no SQL92 filters: enablePropertyFilter is off")
+	}
+	return filter.Compile(source)
 }
 
 // Sequencer builds a leader's entries.
@@ -63,6 +75,10 @@ func (s *Sequencer) Decide(request *messages.Request) (*messages.Reply, error) {
 		return done(s.leave(body.Leave))
 	case *messages.Request_SendBack:
 		return s.sendBack(body.SendBack, request.Records)
+	case *messages.Request_EndTransaction:
+		return s.endTransaction(body.EndTransaction.Outcome, request.Records), nil
+	case *messages.Request_PollChecks:
+		return s.check(request.Records), nil
 	case *messages.Request_CancelDelay:
 		return done(s.cancelDelay(body.CancelDelay))
 	case *messages.Request_CreateTopic:

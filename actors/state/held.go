@@ -1,6 +1,10 @@
 package state
 
 import (
+	"errors"
+	"maps"
+	"slices"
+
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/troupemq/troupe/messages"
@@ -11,27 +15,69 @@ import (
 type Held struct {
 	Pending *roaring64.Bitmap
 	Next    uint64
+	// Only half messages have these. One that is neither pending nor rolled back was committed.
+	RolledBack *roaring64.Bitmap
+	Checks     map[uint64]*messages.CheckImage
 }
 
-func newHeld() *Held { return &Held{Pending: roaring64.New()} }
+func newHeld() *Held {
+	return &Held{Pending: roaring64.New(), RolledBack: roaring64.New(), Checks: map[uint64]*messages.CheckImage{}}
+}
 
 // Image encodes the queue.
 func (h *Held) Image(topicID uint64) (*messages.HeldImage, error) {
 	h.Pending.RunOptimize()
-	pending, err := h.Pending.MarshalBinary()
-	return &messages.HeldImage{TopicId: topicID, NextTicket: h.Next, Pending: pending}, err
+	h.RolledBack.RunOptimize()
+	pending, pendingErr := h.Pending.MarshalBinary()
+	rolledBack, rolledBackErr := h.RolledBack.MarshalBinary()
+	image := &messages.HeldImage{TopicId: topicID, NextTicket: h.Next, Pending: pending, RolledBack: rolledBack}
+	for _, ticket := range slices.Sorted(maps.Keys(h.Checks)) {
+		image.Checks = append(image.Checks, h.Checks[ticket])
+	}
+	return image, errors.Join(pendingErr, rolledBackErr)
 }
 
 // RestoreHeld decodes a queue.
 func RestoreHeld(image *messages.HeldImage) (*Held, error) {
-	held := &Held{Pending: roaring64.New(), Next: image.NextTicket}
-	return held, held.Pending.UnmarshalBinary(image.Pending)
+	held := newHeld()
+	held.Next = image.NextTicket
+	for _, check := range image.Checks {
+		held.Checks[check.Ticket] = check
+	}
+	return held, errors.Join(held.Pending.UnmarshalBinary(image.Pending), held.RolledBack.UnmarshalBinary(image.RolledBack))
+}
+
+// Remove ends the wait of these tickets.
+func (h *Held) Remove(tickets []uint64) {
+	for _, ticket := range tickets {
+		h.Pending.Remove(ticket)
+		delete(h.Checks, ticket)
+	}
+}
+
+// Outcome returns what became of a retained half message.
+func (h *Held) Outcome(ticket uint64) messages.Outcome {
+	switch {
+	case h.Pending.Contains(ticket):
+		return messages.Outcome_OUTCOME_UNKNOWN
+	case h.RolledBack.Contains(ticket):
+		return messages.Outcome_OUTCOME_ROLLBACK
+	}
+	return messages.Outcome_OUTCOME_COMMIT
 }
 
 func (s *State) unhold(command *messages.Unhold) {
 	held := s.Held[command.TopicId]
-	for _, ticket := range command.Tickets {
-		held.Pending.Remove(ticket)
+	held.Remove(command.Tickets)
+	if command.RolledBack {
+		held.RolledBack.AddMany(command.Tickets)
 	}
 	s.observer.HeldChanged(command.TopicId, command.Tickets)
+}
+
+func (s *State) checked(command *messages.Checked) {
+	checks := s.Held[messages.HalfTopicID].Checks
+	for _, ticket := range command.Tickets {
+		checks[ticket] = &messages.CheckImage{Ticket: ticket, Count: checks[ticket].GetCount() + 1, LastMs: s.TimeMs}
+	}
 }

@@ -130,6 +130,8 @@ func (s *State) Apply(command *messages.Command) error {
 		s.changeCursors(kind.ChangeCursors)
 	case *messages.Command_Unhold:
 		s.unhold(kind.Unhold)
+	case *messages.Command_Checked:
+		s.checked(kind.Checked)
 	case *messages.Command_Trims:
 		s.trim(kind.Trims)
 	case *messages.Command_Resume:

@@ -130,6 +130,9 @@ func (s *State) trim(trims *messages.Trims) {
 			queue.Min = max(queue.Min, trim.MinOffset)
 			s.observer.TopicChanged(topic.Settings.Name)
 		}
+		if held := s.Held[trim.TopicId]; held != nil {
+			held.RolledBack.RemoveRange(0, trim.MinOffset)
+		}
 		s.observer.Trimmed(trim)
 	}
 }

@@ -1,0 +1,81 @@
+package actors
+
+import (
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// inbox is where the replies to one client meet its polls. A reply that finds no poll waits with its
+// own request unanswered, so the repliers' credits bound what an inbox holds.
+type inbox struct {
+	grain
+	clientID       string
+	polls, replies polls
+}
+
+func (b *inbox) Receive(ctx actor.Context) {
+	switch message := ctx.Message().(type) {
+	case *messages.Request:
+		b.used = true
+		b.serve(message)
+	case *messages.Alarm:
+		b.idleStep(b.alarm.rang(), len(b.polls)+len(b.replies) > 0)
+		b.replies.expire(&b.alarm, b.undelivered)
+	case *actor.Started:
+		b.start(ctx.Self(), nil)
+	case *actor.Stopping, *actor.Restarting:
+		b.stop(ctx, append(b.polls.requests(), b.replies.requests()...))
+		return
+	default:
+		return
+	}
+	for len(b.polls) > 0 && len(b.replies) > 0 {
+		b.handOver(b.polls.takeFirst().request)
+	}
+	b.polls.expire(&b.alarm, b.succeed)
+}
+
+func (b *inbox) serve(request *messages.Request) {
+	switch poll := request.GetPollReplies(); {
+	case poll.GetCancel():
+		b.polls.cancel(request, b.succeed)
+		b.succeed(request)
+	case poll != nil:
+		b.polls.add(request, request.Wait())
+	default:
+		if err := checkReply(request.Records, b.config.MaxBodySize); err != nil {
+			b.system.Refuse(request, err)
+			return
+		}
+		b.replies.add(request, messages.ReplyWait)
+		b.alarm.ringBy(b.replies[0].deadline)
+	}
+}
+
+func checkReply(records []byte, maxBodySize int) error {
+	record, rest, err := messages.CutRecord(records)
+	if err != nil {
+		return err
+	}
+	if len(rest) > 0 {
+		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "a reply is one message, not several")
+	}
+	return checkRecord(record, string(record.Topic()), maxBodySize)
+}
+
+func (b *inbox) handOver(poll *messages.Request) {
+	var records []byte
+	for len(b.replies) > 0 && len(records) < defaultPullSize {
+		reply := b.replies.takeFirst().request
+		records = append(records, reply.Records...)
+		b.succeed(reply)
+	}
+	b.system.Reply(poll, &messages.Reply{Records: records})
+}
+
+func (b *inbox) succeed(request *messages.Request) { b.system.Reply(request, &messages.Reply{}) }
+
+func (b *inbox) undelivered(reply *messages.Request) {
+	b.system.Refuse(reply, messages.Fail(messages.Code_CODE_NOT_FOUND, "client %q is not waiting for replies", b.clientID))
+}

@@ -1,0 +1,53 @@
+package actors
+
+import (
+	"slices"
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// polls is parked requests that each take what no other will get. They are served in order of arrival.
+type polls []parkedRequest
+
+func (p *polls) add(request *messages.Request, wait time.Duration) {
+	*p = append(*p, parkedRequest{request, time.Now().Add(wait)})
+}
+
+func (p *polls) takeFirst() parkedRequest {
+	first := (*p)[0]
+	(*p)[0], *p = parkedRequest{}, (*p)[1:]
+	return first
+}
+
+// cancel ends the polls that a cancellation is for.
+func (p *polls) cancel(cancellation *messages.Request, end func(*messages.Request)) {
+	from, wanted := cancellation.GetOrigin().GetReplyTo(), cancellation.Cancellation()
+	*p = slices.DeleteFunc(*p, func(poll parkedRequest) bool {
+		cancelled := from != nil && from.Equal(poll.request.GetOrigin().GetReplyTo()) && poll.request.Cancellation().EqualVT(wanted)
+		if cancelled {
+			end(poll.request)
+		}
+		return cancelled
+	})
+}
+
+// expire ends the polls whose wait is over, and sets the alarm for the others.
+func (p *polls) expire(alarm *alarm, end func(*messages.Request)) {
+	now := time.Now()
+	*p = slices.DeleteFunc(*p, func(poll parkedRequest) bool {
+		if now.Before(poll.deadline) {
+			alarm.ringBy(poll.deadline)
+			return false
+		}
+		end(poll.request)
+		return true
+	})
+}
+
+func (p *polls) requests() (requests []*messages.Request) {
+	for _, poll := range *p {
+		requests = append(requests, poll.request)
+	}
+	return requests
+}

@@ -1,0 +1,63 @@
+package sequencer
+
+import (
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// CheckPolicy is when producers are asked about a half message that has no outcome.
+type CheckPolicy struct {
+	// Timeout is the wait before the first check, and Interval before each later one.
+	Timeout, Interval time.Duration
+	Max               uint32
+}
+
+// NextMs returns when a half message that has had these checks is next checked, or zero for never.
+func (p CheckPolicy) NextMs(half messages.Record, checks *messages.CheckImage) int64 {
+	switch {
+	case checks == nil:
+		return half.DueMs()
+	case checks.Count >= p.Max:
+		return 0
+	}
+	return checks.LastMs + p.Interval.Milliseconds()
+}
+
+// Undecided reports whether the last check has had its time to bring an outcome.
+func (p CheckPolicy) Undecided(checks *messages.CheckImage, now time.Time) bool {
+	return checks.GetCount() >= p.Max && now.UnixMilli() >= checks.LastMs+p.Interval.Milliseconds()
+}
+
+// endTransaction takes the half message that the Applier has matched with the request. The committed
+// copy and the end of the wait share an entry, so a crash neither loses nor doubles it.
+func (s *Sequencer) endTransaction(outcome messages.Outcome, half messages.Record) *messages.Reply {
+	ticket := half.Offset()
+	ended := &messages.TransactionEnded{Outcome: s.state.Held[messages.HalfTopicID].Outcome(ticket)}
+	ended.Earlier = ended.Outcome != messages.Outcome_OUTCOME_UNKNOWN
+	if !ended.Earlier && outcome != messages.Outcome_OUTCOME_UNKNOWN {
+		if ended.Outcome = outcome; outcome == messages.Outcome_OUTCOME_COMMIT {
+			s.deliver(half, half.Committed())
+		}
+		s.emit(&messages.Command{Kind: &messages.Command_Unhold{Unhold: &messages.Unhold{
+			TopicId: messages.HalfTopicID, Tickets: []uint64{ticket}, RolledBack: outcome == messages.Outcome_OUTCOME_ROLLBACK,
+		}}})
+	}
+	return &messages.Reply{Body: &messages.Reply_TransactionEnded{TransactionEnded: ended}}
+}
+
+// check counts a check of each half message that still has no outcome, and answers with those.
+func (s *Sequencer) check(halves []byte) *messages.Reply {
+	held, checked, checks := s.state.Held[messages.HalfTopicID], &messages.Checked{}, &messages.Checks{}
+	reply := &messages.Reply{Body: &messages.Reply_Checks{Checks: checks}}
+	for half := range messages.Records(halves) {
+		if ticket := half.Offset(); held.Pending.Contains(ticket) {
+			checked.Tickets, checks.Counts = append(checked.Tickets, ticket), append(checks.Counts, held.Checks[ticket].GetCount()+1)
+			reply.Records = append(reply.Records, half...)
+		}
+	}
+	if len(checked.Tickets) > 0 {
+		s.emit(&messages.Command{Kind: &messages.Command_Checked{Checked: checked}})
+	}
+	return reply
+}

@@ -1,0 +1,172 @@
+package actors
+
+import (
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/actors/schedule"
+	"github.com/troupemq/troupe/messages"
+)
+
+const maxChecksPerPoll = 32
+
+// transactions hands the half messages that are overdue to producers of their groups, while its replica
+// leads. A check is logged before a producer sees it, and costs nothing while no producer polls.
+type transactions struct {
+	agenda
+	groups map[string]*producerGroup
+	// counting has the checks that wait for the Replica, by the ID of the request made of it.
+	counting map[uint64]handedChecks
+}
+
+type producerGroup struct {
+	polls polls
+	// overdue has tickets that are out of the schedule until a poll takes them.
+	overdue []uint64
+}
+
+type handedChecks struct {
+	poll    *messages.Request
+	tickets []uint64
+}
+
+func newTransactions(incarnation *Incarnation) *transactions {
+	return &transactions{
+		agenda: newAgenda(incarnation, messages.HalfTopicID), groups: map[string]*producerGroup{}, counting: map[uint64]handedChecks{},
+	}
+}
+
+func (t *transactions) Receive(ctx actor.Context) {
+	t.receive(ctx)
+	switch message := ctx.Message().(type) {
+	case *messages.Request:
+		t.poll(message, message.GetPollChecks())
+	case *messages.Replies:
+		for _, reply := range message.Replies {
+			t.counted(reply)
+		}
+	case *messages.Reply:
+		t.counted(message)
+	case *messages.Alarm:
+		for name := range t.groups {
+			t.serve(name)
+		}
+	case *actor.Stopping, *actor.Restarting:
+		t.dismiss()
+	}
+	if t.held != nil {
+		now := t.config.Now()
+		t.lookUp(now)
+		t.collect(now)
+		t.sleep(now, true)
+	}
+}
+
+func (t *transactions) group(name string) *producerGroup {
+	if t.groups[name] == nil {
+		t.groups[name] = &producerGroup{}
+	}
+	return t.groups[name]
+}
+
+func (t *transactions) poll(request *messages.Request, poll *messages.PollChecks) {
+	if err := messages.CheckGroup(poll.ProducerGroup); err != nil {
+		t.system.Refuse(request, err)
+		return
+	}
+	if group := t.group(poll.ProducerGroup); poll.Cancel {
+		group.polls.cancel(request, t.answerEmpty)
+		t.answerEmpty(request)
+	} else {
+		group.polls.add(request, request.Wait())
+	}
+	t.serve(poll.ProducerGroup)
+}
+
+// collect moves the half messages that are due to their producer groups.
+func (t *transactions) collect(now time.Time) {
+	var woken []string
+	for range lookupsPerTurn {
+		timer, half := t.takeDue(now)
+		if half == nil {
+			break
+		}
+		switch next := t.config.Rules.Checks.NextMs(half, t.held.Checks[timer.Ticket]); {
+		case next > now.UnixMilli():
+			t.schedule.Set(schedule.Timer{DueMs: next, Ticket: timer.Ticket})
+		case next != 0:
+			name := string(half.Properties().Get(messages.PropertyProducerGroup))
+			group := t.group(name)
+			group.overdue, woken = append(group.overdue, timer.Ticket), append(woken, name)
+		}
+	}
+	for _, name := range woken {
+		t.serve(name)
+	}
+}
+
+// serve pairs a group's overdue half messages with its polls.
+func (t *transactions) serve(name string) {
+	group := t.group(name)
+	for t.held != nil && len(group.polls) > 0 && len(group.overdue) > 0 {
+		if tickets, halves := t.takeOverdue(group); len(tickets) > 0 {
+			poll, id := group.polls.takeFirst().request, t.requestIDs.Add(1)
+			t.counting[id] = handedChecks{poll: poll, tickets: tickets}
+			t.Propose(&messages.Request{
+				Id: id, Broker: poll.Broker, Origin: &messages.Origin{ReplyTo: t.self}, Forwarded: true, Records: halves, Body: poll.Body,
+			})
+		}
+	}
+	if group.polls.expire(&t.alarm, t.answerEmpty); len(group.polls)+len(group.overdue) == 0 {
+		delete(t.groups, name)
+	}
+}
+
+func (t *transactions) takeOverdue(group *producerGroup) (tickets []uint64, halves []byte) {
+	now := t.config.Now()
+	for ; len(group.overdue) > 0 && len(tickets) < maxChecksPerPoll && len(halves) < defaultPullSize; group.overdue = group.overdue[1:] {
+		if half := t.read(group.overdue[0], now); half != nil {
+			tickets, halves = append(tickets, group.overdue[0]), append(halves, half...)
+		}
+	}
+	return tickets, halves
+}
+
+// counted passes logged checks on to the poll that they were taken for.
+func (t *transactions) counted(reply *messages.Reply) {
+	handed, ok := t.counting[reply.Id]
+	if !ok {
+		return
+	}
+	delete(t.counting, reply.Id)
+	now, counts := t.config.Now(), reply.GetChecks().GetCounts()
+	for half := range messages.Records(reply.Records) {
+		if ticket := half.Offset(); t.held.Pending.Contains(ticket) {
+			t.held.Checks[ticket] = &messages.CheckImage{Ticket: ticket, Count: counts[0], LastMs: now.UnixMilli()}
+		}
+		counts = counts[1:]
+	}
+	for _, ticket := range handed.tickets { // Those that were counted then go back for the rest of their interval.
+		t.schedule.Set(schedule.Timer{DueMs: now.Add(min(retryDelay, t.config.Rules.Checks.Interval)).UnixMilli(), Ticket: ticket})
+	}
+	t.system.Reply(handed.poll, reply)
+}
+
+func (t *transactions) answerEmpty(poll *messages.Request) {
+	t.system.Reply(poll, &messages.Reply{Body: &messages.Reply_Checks{Checks: &messages.Checks{}}})
+}
+
+// dismiss ends every poll, so that its producer asks the next leader.
+func (t *transactions) dismiss() {
+	for _, handed := range t.counting {
+		t.answerEmpty(handed.poll)
+	}
+	for _, group := range t.groups {
+		for _, poll := range group.polls.requests() {
+			t.answerEmpty(poll)
+		}
+	}
+	clear(t.counting)
+	clear(t.groups)
+}
