@@ -92,6 +92,8 @@ func (a *applier) query(request *messages.Request) {
 		a.pollChecks(request)
 	case *messages.Request_ListTransactions:
 		a.listTransactions(request, body.ListTransactions)
+	case *messages.Request_Admin:
+		a.admin(request)
 	case *messages.Request_CancelDelay:
 		a.cancelDelay(request, body.CancelDelay)
 	default:

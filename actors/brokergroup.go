@@ -40,6 +40,7 @@ type Incarnation struct {
 	// The Applier sets these for the Replica's report.
 	appliedMs      atomic.Int64
 	catalogVersion atomic.Uint64
+	syncTimes      syncTimes
 	// damage is set once a read has found the log damaged.
 	damage atomic.Pointer[error]
 	// requestIDs numbers the requests that actors make of the Replica.

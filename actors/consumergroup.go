@@ -18,6 +18,7 @@ type consumerGroup struct {
 
 	state    *messages.GroupState
 	presence map[string]*presence
+	outcomes outcomes
 	watching []parkedRequest
 	// heartbeats wait for the Replica to log them or to confirm that it still leads.
 	heartbeats map[uint64]*messages.Request
@@ -90,6 +91,8 @@ func (g *consumerGroup) serve(request *messages.Request) {
 		g.answerWatchers(now)
 	case *messages.Request_Leave:
 		g.leave(request, body.Leave)
+	case *messages.Request_Admin:
+		g.showReports(request)
 	case *messages.Request_Acquire:
 		g.Propose(request)
 	default:
@@ -125,7 +128,9 @@ func (g *consumerGroup) heartbeat(request *messages.Request, heartbeat *messages
 		g.system.Refuse(request, messages.Fail(messages.Code_CODE_BAD_REQUEST, "the heartbeat names no member"))
 		return
 	}
-	renewed := g.renew(heartbeat.Member.Id, time.Now())
+	now := time.Now()
+	g.outcomes.note(g.presence[heartbeat.Member.Id], heartbeat.Report, now)
+	renewed := g.renew(heartbeat.Member.Id, now)
 	renewed.connection, renewed.report = request.GetOrigin().GetReplyTo(), heartbeat.Report
 	heartbeat.Member.Address = request.GetOrigin().GetAddress()
 	// Unique across this actor's restarts, which replies to an earlier life may outlast.

@@ -101,6 +101,7 @@ func (f *flusher) sync() error {
 	_, err := f.store.Sync()
 	f.metrics.syncTime.RecordDuration(time.Since(start))
 	f.metrics.syncs.Inc(1)
+	f.syncTimes.note(start, time.Now())
 	return err
 }
 

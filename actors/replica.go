@@ -259,6 +259,6 @@ func (r *replica) publish() {
 		LastIndex: r.lastIndex, LastTerm: lastTerm, AppliedIndex: r.appliedIndex, EndPosition: r.store.End(),
 		AppliedMs: r.appliedMs.Load(), CatalogVersion: r.catalogVersion.Load(),
 		Membership: r.membership, InStep: r.peers.inStep, Damaged: r.damage.Load() != nil,
-		Serving: r.leadership != nil && r.leadership.serving,
+		Serving: r.leadership != nil && r.leadership.serving, SyncUs: r.syncTimes.typical().Microseconds(),
 	})
 }

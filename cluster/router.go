@@ -67,6 +67,16 @@ func toInbox(clientID string) destination {
 	return destination{grain: grainID{kind: actors.KindInbox, name: clientID}}
 }
 
+func toAdmin(request *messages.Request, admin *messages.AdminRequest) destination {
+	if reports := admin.GetReports(); reports != nil {
+		return toGroup(reports.Group)
+	}
+	if admin.GetUpdateGroup() != nil {
+		request.Broker = 0
+	}
+	return destination{query: true}
+}
+
 // route sends a request on its way. It never blocks.
 func (n *Node) route(request *messages.Request) {
 	var to destination
@@ -98,6 +108,8 @@ func (n *Node) route(request *messages.Request) {
 		to = destination{need: needFresh, query: true}
 	case *messages.Request_CreateTopic, *messages.Request_UpdateTopic, *messages.Request_DeleteTopic:
 		request.Broker = 0
+	case *messages.Request_Admin:
+		to = toAdmin(request, body.Admin)
 	case *messages.Request_GetRoute:
 		n.system.Send(n.nameServer, request)
 		return

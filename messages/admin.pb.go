@@ -21,9 +21,23 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// AdminRequest carries what operators ask.
+// AdminRequest carries what operators ask of one broker group's leader. Clients merge the answers.
+// Every kind is harmless to repeat.
 type AdminRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*AdminRequest_Survey
+	//	*AdminRequest_Reports
+	//	*AdminRequest_Find
+	//	*AdminRequest_Standings
+	//	*AdminRequest_Offsets
+	//	*AdminRequest_UpdateGroup
+	//	*AdminRequest_DeleteGroup
+	//	*AdminRequest_ResetOffsets
+	//	*AdminRequest_Skip
+	//	*AdminRequest_Settle
+	Kind          isAdminRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -58,10 +72,180 @@ func (*AdminRequest) Descriptor() ([]byte, []int) {
 	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *AdminRequest) GetKind() isAdminRequest_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *AdminRequest) GetSurvey() *SurveyGroups {
+	if x != nil {
+		if x, ok := x.Kind.(*AdminRequest_Survey); ok {
+			return x.Survey
+		}
+	}
+	return nil
+}
+
+func (x *AdminRequest) GetReports() *GetReports {
+	if x != nil {
+		if x, ok := x.Kind.(*AdminRequest_Reports); ok {
+			return x.Reports
+		}
+	}
+	return nil
+}
+
+func (x *AdminRequest) GetFind() *FindMessages {
+	if x != nil {
+		if x, ok := x.Kind.(*AdminRequest_Find); ok {
+			return x.Find
+		}
+	}
+	return nil
+}
+
+func (x *AdminRequest) GetStandings() *GetStandings {
+	if x != nil {
+		if x, ok := x.Kind.(*AdminRequest_Standings); ok {
+			return x.Standings
+		}
+	}
+	return nil
+}
+
+func (x *AdminRequest) GetOffsets() *FindOffsets {
+	if x != nil {
+		if x, ok := x.Kind.(*AdminRequest_Offsets); ok {
+			return x.Offsets
+		}
+	}
+	return nil
+}
+
+func (x *AdminRequest) GetUpdateGroup() *UpdateGroup {
+	if x != nil {
+		if x, ok := x.Kind.(*AdminRequest_UpdateGroup); ok {
+			return x.UpdateGroup
+		}
+	}
+	return nil
+}
+
+func (x *AdminRequest) GetDeleteGroup() *DeleteGroup {
+	if x != nil {
+		if x, ok := x.Kind.(*AdminRequest_DeleteGroup); ok {
+			return x.DeleteGroup
+		}
+	}
+	return nil
+}
+
+func (x *AdminRequest) GetResetOffsets() *ResetOffsets {
+	if x != nil {
+		if x, ok := x.Kind.(*AdminRequest_ResetOffsets); ok {
+			return x.ResetOffsets
+		}
+	}
+	return nil
+}
+
+func (x *AdminRequest) GetSkip() *SkipMessage {
+	if x != nil {
+		if x, ok := x.Kind.(*AdminRequest_Skip); ok {
+			return x.Skip
+		}
+	}
+	return nil
+}
+
+func (x *AdminRequest) GetSettle() *SettleDeadLetters {
+	if x != nil {
+		if x, ok := x.Kind.(*AdminRequest_Settle); ok {
+			return x.Settle
+		}
+	}
+	return nil
+}
+
+type isAdminRequest_Kind interface {
+	isAdminRequest_Kind()
+}
+
+type AdminRequest_Survey struct {
+	Survey *SurveyGroups `protobuf:"bytes,1,opt,name=survey,proto3,oneof"`
+}
+
+type AdminRequest_Reports struct {
+	Reports *GetReports `protobuf:"bytes,2,opt,name=reports,proto3,oneof"`
+}
+
+type AdminRequest_Find struct {
+	Find *FindMessages `protobuf:"bytes,3,opt,name=find,proto3,oneof"`
+}
+
+type AdminRequest_Standings struct {
+	Standings *GetStandings `protobuf:"bytes,4,opt,name=standings,proto3,oneof"`
+}
+
+type AdminRequest_Offsets struct {
+	Offsets *FindOffsets `protobuf:"bytes,5,opt,name=offsets,proto3,oneof"`
+}
+
+type AdminRequest_UpdateGroup struct {
+	UpdateGroup *UpdateGroup `protobuf:"bytes,6,opt,name=update_group,json=updateGroup,proto3,oneof"`
+}
+
+type AdminRequest_DeleteGroup struct {
+	DeleteGroup *DeleteGroup `protobuf:"bytes,7,opt,name=delete_group,json=deleteGroup,proto3,oneof"`
+}
+
+type AdminRequest_ResetOffsets struct {
+	ResetOffsets *ResetOffsets `protobuf:"bytes,8,opt,name=reset_offsets,json=resetOffsets,proto3,oneof"`
+}
+
+type AdminRequest_Skip struct {
+	Skip *SkipMessage `protobuf:"bytes,9,opt,name=skip,proto3,oneof"`
+}
+
+type AdminRequest_Settle struct {
+	Settle *SettleDeadLetters `protobuf:"bytes,10,opt,name=settle,proto3,oneof"`
+}
+
+func (*AdminRequest_Survey) isAdminRequest_Kind() {}
+
+func (*AdminRequest_Reports) isAdminRequest_Kind() {}
+
+func (*AdminRequest_Find) isAdminRequest_Kind() {}
+
+func (*AdminRequest_Standings) isAdminRequest_Kind() {}
+
+func (*AdminRequest_Offsets) isAdminRequest_Kind() {}
+
+func (*AdminRequest_UpdateGroup) isAdminRequest_Kind() {}
+
+func (*AdminRequest_DeleteGroup) isAdminRequest_Kind() {}
+
+func (*AdminRequest_ResetOffsets) isAdminRequest_Kind() {}
+
+func (*AdminRequest_Skip) isAdminRequest_Kind() {}
+
+func (*AdminRequest_Settle) isAdminRequest_Kind() {}
+
+// AdminReply has the field that the request's kind names.
 type AdminReply struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Survey    *GroupSurveys          `protobuf:"bytes,1,opt,name=survey,proto3" json:"survey,omitempty"`
+	Reports   *GroupReports          `protobuf:"bytes,2,opt,name=reports,proto3" json:"reports,omitempty"`
+	Found     *FoundMessages         `protobuf:"bytes,3,opt,name=found,proto3" json:"found,omitempty"`
+	Standings []*Standing            `protobuf:"bytes,4,rep,name=standings,proto3" json:"standings,omitempty"`
+	Offsets   []*QueueOffset         `protobuf:"bytes,5,rep,name=offsets,proto3" json:"offsets,omitempty"`
+	// For UpdateGroup: the first version of the catalog that has the change.
+	CatalogVersion uint64   `protobuf:"varint,6,opt,name=catalog_version,json=catalogVersion,proto3" json:"catalog_version,omitempty"`
+	Settled        *Settled `protobuf:"bytes,7,opt,name=settled,proto3" json:"settled,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *AdminReply) Reset() {
@@ -94,14 +278,1779 @@ func (*AdminReply) Descriptor() ([]byte, []int) {
 	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{1}
 }
 
+func (x *AdminReply) GetSurvey() *GroupSurveys {
+	if x != nil {
+		return x.Survey
+	}
+	return nil
+}
+
+func (x *AdminReply) GetReports() *GroupReports {
+	if x != nil {
+		return x.Reports
+	}
+	return nil
+}
+
+func (x *AdminReply) GetFound() *FoundMessages {
+	if x != nil {
+		return x.Found
+	}
+	return nil
+}
+
+func (x *AdminReply) GetStandings() []*Standing {
+	if x != nil {
+		return x.Standings
+	}
+	return nil
+}
+
+func (x *AdminReply) GetOffsets() []*QueueOffset {
+	if x != nil {
+		return x.Offsets
+	}
+	return nil
+}
+
+func (x *AdminReply) GetCatalogVersion() uint64 {
+	if x != nil {
+		return x.CatalogVersion
+	}
+	return 0
+}
+
+func (x *AdminReply) GetSettled() *Settled {
+	if x != nil {
+		return x.Settled
+	}
+	return nil
+}
+
+// SurveyGroups asks for a page of consumer groups, by name.
+type SurveyGroups struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only this group, with the details of its queues. An unknown one gives an empty page.
+	Group string `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	// Only this one of the topics that the groups read.
+	Topic string `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
+	// The last name on the previous page.
+	After         string `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SurveyGroups) Reset() {
+	*x = SurveyGroups{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SurveyGroups) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SurveyGroups) ProtoMessage() {}
+
+func (x *SurveyGroups) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SurveyGroups.ProtoReflect.Descriptor instead.
+func (*SurveyGroups) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SurveyGroups) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *SurveyGroups) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *SurveyGroups) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+type GroupSurveys struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Groups []*GroupSurvey         `protobuf:"bytes,1,rep,name=groups,proto3" json:"groups,omitempty"`
+	More   bool                   `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	// The leader's clock, by which to tell the age of a message.
+	NowMs          int64  `protobuf:"varint,3,opt,name=now_ms,json=nowMs,proto3" json:"now_ms,omitempty"`
+	CatalogVersion uint64 `protobuf:"varint,4,opt,name=catalog_version,json=catalogVersion,proto3" json:"catalog_version,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *GroupSurveys) Reset() {
+	*x = GroupSurveys{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupSurveys) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupSurveys) ProtoMessage() {}
+
+func (x *GroupSurveys) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupSurveys.ProtoReflect.Descriptor instead.
+func (*GroupSurveys) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *GroupSurveys) GetGroups() []*GroupSurvey {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *GroupSurveys) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+func (x *GroupSurveys) GetNowMs() int64 {
+	if x != nil {
+		return x.NowMs
+	}
+	return 0
+}
+
+func (x *GroupSurveys) GetCatalogVersion() uint64 {
+	if x != nil {
+		return x.CatalogVersion
+	}
+	return 0
+}
+
+// GroupSurvey is where a consumer group stands in one broker group.
+type GroupSurvey struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Settings  *GroupSettings         `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+	Members   []*Member              `protobuf:"bytes,3,rep,name=members,proto3" json:"members,omitempty"`
+	Conflicts []string               `protobuf:"bytes,4,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
+	// By name, with the group's retry topic once it has been used.
+	Topics []*TopicLag `protobuf:"bytes,5,rep,name=topics,proto3" json:"topics,omitempty"`
+	// Failed messages that wait out their delay before they enter the retry topic.
+	WaitingRetries *Tally `protobuf:"bytes,6,opt,name=waiting_retries,json=waitingRetries,proto3" json:"waiting_retries,omitempty"`
+	// Those that are neither redriven nor purged.
+	DeadLetters   *Tally `protobuf:"bytes,7,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GroupSurvey) Reset() {
+	*x = GroupSurvey{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupSurvey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupSurvey) ProtoMessage() {}
+
+func (x *GroupSurvey) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupSurvey.ProtoReflect.Descriptor instead.
+func (*GroupSurvey) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *GroupSurvey) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *GroupSurvey) GetSettings() *GroupSettings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *GroupSurvey) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *GroupSurvey) GetConflicts() []string {
+	if x != nil {
+		return x.Conflicts
+	}
+	return nil
+}
+
+func (x *GroupSurvey) GetTopics() []*TopicLag {
+	if x != nil {
+		return x.Topics
+	}
+	return nil
+}
+
+func (x *GroupSurvey) GetWaitingRetries() *Tally {
+	if x != nil {
+		return x.WaitingRetries
+	}
+	return nil
+}
+
+func (x *GroupSurvey) GetDeadLetters() *Tally {
+	if x != nil {
+		return x.DeadLetters
+	}
+	return nil
+}
+
+// Tally counts some of a queue's messages.
+type Tally struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TopicId       uint64                 `protobuf:"varint,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
+	Count         uint64                 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	Latest        *Brief                 `protobuf:"bytes,3,opt,name=latest,proto3" json:"latest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tally) Reset() {
+	*x = Tally{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tally) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tally) ProtoMessage() {}
+
+func (x *Tally) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tally.ProtoReflect.Descriptor instead.
+func (*Tally) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Tally) GetTopicId() uint64 {
+	if x != nil {
+		return x.TopicId
+	}
+	return 0
+}
+
+func (x *Tally) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Tally) GetLatest() *Brief {
+	if x != nil {
+		return x.Latest
+	}
+	return nil
+}
+
+type TopicLag struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Topic   string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	TopicId uint64                 `protobuf:"varint,2,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
+	// The retained messages that the group has not finished.
+	Lag uint64 `protobuf:"varint,3,opt,name=lag,proto3" json:"lag,omitempty"`
+	// The queues that have such messages and no owner.
+	Unowned uint32 `protobuf:"varint,4,opt,name=unowned,proto3" json:"unowned,omitempty"`
+	Oldest  *Brief `protobuf:"bytes,5,opt,name=oldest,proto3" json:"oldest,omitempty"`
+	// Only in the survey of one group.
+	Queues        []*QueueLag `protobuf:"bytes,6,rep,name=queues,proto3" json:"queues,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TopicLag) Reset() {
+	*x = TopicLag{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TopicLag) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TopicLag) ProtoMessage() {}
+
+func (x *TopicLag) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TopicLag.ProtoReflect.Descriptor instead.
+func (*TopicLag) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *TopicLag) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *TopicLag) GetTopicId() uint64 {
+	if x != nil {
+		return x.TopicId
+	}
+	return 0
+}
+
+func (x *TopicLag) GetLag() uint64 {
+	if x != nil {
+		return x.Lag
+	}
+	return 0
+}
+
+func (x *TopicLag) GetUnowned() uint32 {
+	if x != nil {
+		return x.Unowned
+	}
+	return 0
+}
+
+func (x *TopicLag) GetOldest() *Brief {
+	if x != nil {
+		return x.Oldest
+	}
+	return nil
+}
+
+func (x *TopicLag) GetQueues() []*QueueLag {
+	if x != nil {
+		return x.Queues
+	}
+	return nil
+}
+
+type QueueLag struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Queue     uint32                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	MinOffset uint64                 `protobuf:"varint,2,opt,name=min_offset,json=minOffset,proto3" json:"min_offset,omitempty"`
+	MaxOffset uint64                 `protobuf:"varint,3,opt,name=max_offset,json=maxOffset,proto3" json:"max_offset,omitempty"`
+	// The first unfinished offset.
+	Offset        uint64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	Lag           uint64 `protobuf:"varint,5,opt,name=lag,proto3" json:"lag,omitempty"`
+	Owner         string `protobuf:"bytes,6,opt,name=owner,proto3" json:"owner,omitempty"`
+	Oldest        *Brief `protobuf:"bytes,7,opt,name=oldest,proto3" json:"oldest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueueLag) Reset() {
+	*x = QueueLag{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueueLag) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueueLag) ProtoMessage() {}
+
+func (x *QueueLag) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueueLag.ProtoReflect.Descriptor instead.
+func (*QueueLag) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *QueueLag) GetQueue() uint32 {
+	if x != nil {
+		return x.Queue
+	}
+	return 0
+}
+
+func (x *QueueLag) GetMinOffset() uint64 {
+	if x != nil {
+		return x.MinOffset
+	}
+	return 0
+}
+
+func (x *QueueLag) GetMaxOffset() uint64 {
+	if x != nil {
+		return x.MaxOffset
+	}
+	return 0
+}
+
+func (x *QueueLag) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *QueueLag) GetLag() uint64 {
+	if x != nil {
+		return x.Lag
+	}
+	return 0
+}
+
+func (x *QueueLag) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *QueueLag) GetOldest() *Brief {
+	if x != nil {
+		return x.Oldest
+	}
+	return nil
+}
+
+// Brief identifies a message. Only its place is set if it could not be read.
+type Brief struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Queue         uint32                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	Offset        uint64                 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	Id            string                 `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
+	Key           string                 `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
+	StoreMs       int64                  `protobuf:"varint,5,opt,name=store_ms,json=storeMs,proto3" json:"store_ms,omitempty"`
+	LastError     string                 `protobuf:"bytes,6,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Brief) Reset() {
+	*x = Brief{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Brief) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Brief) ProtoMessage() {}
+
+func (x *Brief) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Brief.ProtoReflect.Descriptor instead.
+func (*Brief) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Brief) GetQueue() uint32 {
+	if x != nil {
+		return x.Queue
+	}
+	return 0
+}
+
+func (x *Brief) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Brief) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Brief) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Brief) GetStoreMs() int64 {
+	if x != nil {
+		return x.StoreMs
+	}
+	return 0
+}
+
+func (x *Brief) GetLastError() string {
+	if x != nil {
+		return x.LastError
+	}
+	return ""
+}
+
+// GetReports asks for what a group's members last said of themselves.
+type GetReports struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetReports) Reset() {
+	*x = GetReports{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetReports) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetReports) ProtoMessage() {}
+
+func (x *GetReports) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetReports.ProtoReflect.Descriptor instead.
+func (*GetReports) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *GetReports) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+type GroupReports struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By member. Those that send none are absent.
+	Members map[string]*MemberReport `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Outcomes of all members' deliveries, each counted less as it ages: by half every 20 s.
+	RecentlySucceeded float64 `protobuf:"fixed64,2,opt,name=recently_succeeded,json=recentlySucceeded,proto3" json:"recently_succeeded,omitempty"`
+	RecentlyFailed    float64 `protobuf:"fixed64,3,opt,name=recently_failed,json=recentlyFailed,proto3" json:"recently_failed,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *GroupReports) Reset() {
+	*x = GroupReports{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupReports) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupReports) ProtoMessage() {}
+
+func (x *GroupReports) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupReports.ProtoReflect.Descriptor instead.
+func (*GroupReports) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *GroupReports) GetMembers() map[string]*MemberReport {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *GroupReports) GetRecentlySucceeded() float64 {
+	if x != nil {
+		return x.RecentlySucceeded
+	}
+	return 0
+}
+
+func (x *GroupReports) GetRecentlyFailed() float64 {
+	if x != nil {
+		return x.RecentlyFailed
+	}
+	return 0
+}
+
+// FindMessages asks for a page of the messages that match every field that is set, in log order.
+type FindMessages struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// With an ID or a key, a topic also matches its messages' retries and dead letters.
+	Topic      string  `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	Queue      *uint32 `protobuf:"varint,2,opt,name=queue,proto3,oneof" json:"queue,omitempty"`
+	FromOffset uint64  `protobuf:"varint,3,opt,name=from_offset,json=fromOffset,proto3" json:"from_offset,omitempty"`
+	Id         string  `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	Key        string  `protobuf:"bytes,5,opt,name=key,proto3" json:"key,omitempty"`
+	Tag        string  `protobuf:"bytes,6,opt,name=tag,proto3" json:"tag,omitempty"`
+	// Store times in [since_ms, until_ms); zero is no bound.
+	SinceMs int64 `protobuf:"varint,7,opt,name=since_ms,json=sinceMs,proto3" json:"since_ms,omitempty"`
+	UntilMs int64 `protobuf:"varint,8,opt,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
+	// A part of the last error, in any case.
+	ErrorText string `protobuf:"bytes,9,opt,name=error_text,json=errorText,proto3" json:"error_text,omitempty"`
+	// Where a retry or a dead letter was first stored.
+	OriginalTopic string `protobuf:"bytes,10,opt,name=original_topic,json=originalTopic,proto3" json:"original_topic,omitempty"`
+	// Only messages that wait for their due time.
+	Delayed bool `protobuf:"varint,11,opt,name=delayed,proto3" json:"delayed,omitempty"`
+	// Only the message that starts at this position.
+	Position *uint64 `protobuf:"varint,12,opt,name=position,proto3,oneof" json:"position,omitempty"`
+	// The previous page's next_position.
+	FromPosition uint64 `protobuf:"varint,13,opt,name=from_position,json=fromPosition,proto3" json:"from_position,omitempty"`
+	// At most MaxPullCount, which is also the default.
+	Limit          uint32 `protobuf:"varint,14,opt,name=limit,proto3" json:"limit,omitempty"`
+	WithoutRecords bool   `protobuf:"varint,15,opt,name=without_records,json=withoutRecords,proto3" json:"without_records,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *FindMessages) Reset() {
+	*x = FindMessages{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindMessages) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindMessages) ProtoMessage() {}
+
+func (x *FindMessages) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindMessages.ProtoReflect.Descriptor instead.
+func (*FindMessages) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *FindMessages) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *FindMessages) GetQueue() uint32 {
+	if x != nil && x.Queue != nil {
+		return *x.Queue
+	}
+	return 0
+}
+
+func (x *FindMessages) GetFromOffset() uint64 {
+	if x != nil {
+		return x.FromOffset
+	}
+	return 0
+}
+
+func (x *FindMessages) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *FindMessages) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *FindMessages) GetTag() string {
+	if x != nil {
+		return x.Tag
+	}
+	return ""
+}
+
+func (x *FindMessages) GetSinceMs() int64 {
+	if x != nil {
+		return x.SinceMs
+	}
+	return 0
+}
+
+func (x *FindMessages) GetUntilMs() int64 {
+	if x != nil {
+		return x.UntilMs
+	}
+	return 0
+}
+
+func (x *FindMessages) GetErrorText() string {
+	if x != nil {
+		return x.ErrorText
+	}
+	return ""
+}
+
+func (x *FindMessages) GetOriginalTopic() string {
+	if x != nil {
+		return x.OriginalTopic
+	}
+	return ""
+}
+
+func (x *FindMessages) GetDelayed() bool {
+	if x != nil {
+		return x.Delayed
+	}
+	return false
+}
+
+func (x *FindMessages) GetPosition() uint64 {
+	if x != nil && x.Position != nil {
+		return *x.Position
+	}
+	return 0
+}
+
+func (x *FindMessages) GetFromPosition() uint64 {
+	if x != nil {
+		return x.FromPosition
+	}
+	return 0
+}
+
+func (x *FindMessages) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *FindMessages) GetWithoutRecords() bool {
+	if x != nil {
+		return x.WithoutRecords
+	}
+	return false
+}
+
+type FoundMessages struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Messages []*FoundMessage        `protobuf:"bytes,1,rep,name=messages,proto3" json:"messages,omitempty"`
+	// Zero after the last page. A page can be short, or even empty, without being the last.
+	NextPosition  uint64 `protobuf:"varint,2,opt,name=next_position,json=nextPosition,proto3" json:"next_position,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FoundMessages) Reset() {
+	*x = FoundMessages{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FoundMessages) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FoundMessages) ProtoMessage() {}
+
+func (x *FoundMessages) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FoundMessages.ProtoReflect.Descriptor instead.
+func (*FoundMessages) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *FoundMessages) GetMessages() []*FoundMessage {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+func (x *FoundMessages) GetNextPosition() uint64 {
+	if x != nil {
+		return x.NextPosition
+	}
+	return 0
+}
+
+type FoundMessage struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Record []byte                 `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
+	// The queue that holds the record, which for a held one is a held queue.
+	TopicId uint64 `protobuf:"varint,2,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
+	// For a held record: the queue that it is bound for, and its ticket.
+	Queue         uint32 `protobuf:"varint,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	Offset        uint64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FoundMessage) Reset() {
+	*x = FoundMessage{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FoundMessage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FoundMessage) ProtoMessage() {}
+
+func (x *FoundMessage) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FoundMessage.ProtoReflect.Descriptor instead.
+func (*FoundMessage) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *FoundMessage) GetRecord() []byte {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
+func (x *FoundMessage) GetTopicId() uint64 {
+	if x != nil {
+		return x.TopicId
+	}
+	return 0
+}
+
+func (x *FoundMessage) GetQueue() uint32 {
+	if x != nil {
+		return x.Queue
+	}
+	return 0
+}
+
+func (x *FoundMessage) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+// GetStandings asks where each group that reads a queue stands on one of its messages.
+type GetStandings struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Topic  string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	Queue  uint32                 `protobuf:"varint,2,opt,name=queue,proto3" json:"queue,omitempty"`
+	Offset uint64                 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	// The message's encoded properties.
+	Properties    []byte `protobuf:"bytes,4,opt,name=properties,proto3" json:"properties,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetStandings) Reset() {
+	*x = GetStandings{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetStandings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetStandings) ProtoMessage() {}
+
+func (x *GetStandings) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetStandings.ProtoReflect.Descriptor instead.
+func (*GetStandings) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *GetStandings) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *GetStandings) GetQueue() uint32 {
+	if x != nil {
+		return x.Queue
+	}
+	return 0
+}
+
+func (x *GetStandings) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *GetStandings) GetProperties() []byte {
+	if x != nil {
+		return x.Properties
+	}
+	return nil
+}
+
+type Standing struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Group    string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Finished bool                   `protobuf:"varint,2,opt,name=finished,proto3" json:"finished,omitempty"`
+	// The group has members that read the topic, and the filter of none selects the message.
+	Unwanted      bool   `protobuf:"varint,3,opt,name=unwanted,proto3" json:"unwanted,omitempty"`
+	Owner         string `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Standing) Reset() {
+	*x = Standing{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Standing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Standing) ProtoMessage() {}
+
+func (x *Standing) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Standing.ProtoReflect.Descriptor instead.
+func (*Standing) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Standing) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Standing) GetFinished() bool {
+	if x != nil {
+		return x.Finished
+	}
+	return false
+}
+
+func (x *Standing) GetUnwanted() bool {
+	if x != nil {
+		return x.Unwanted
+	}
+	return false
+}
+
+func (x *Standing) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+// FindOffsets asks for the first offset stored at or after a time, in each of a topic's queues.
+type FindOffsets struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Topic         string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	TimeMs        int64                  `protobuf:"varint,2,opt,name=time_ms,json=timeMs,proto3" json:"time_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindOffsets) Reset() {
+	*x = FindOffsets{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindOffsets) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindOffsets) ProtoMessage() {}
+
+func (x *FindOffsets) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindOffsets.ProtoReflect.Descriptor instead.
+func (*FindOffsets) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *FindOffsets) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *FindOffsets) GetTimeMs() int64 {
+	if x != nil {
+		return x.TimeMs
+	}
+	return 0
+}
+
+type QueueOffset struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Queue         uint32                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	Offset        uint64                 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueueOffset) Reset() {
+	*x = QueueOffset{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueueOffset) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueueOffset) ProtoMessage() {}
+
+func (x *QueueOffset) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueueOffset.ProtoReflect.Descriptor instead.
+func (*QueueOffset) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *QueueOffset) GetQueue() uint32 {
+	if x != nil {
+		return x.Queue
+	}
+	return 0
+}
+
+func (x *QueueOffset) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+// UpdateGroup changes the settings that are set, whether or not the group has ever run. It goes to broker group 0.
+type UpdateGroup struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Paused        *bool                  `protobuf:"varint,2,opt,name=paused,proto3,oneof" json:"paused,omitempty"`
+	MaxAttempts   *uint32                `protobuf:"varint,3,opt,name=max_attempts,json=maxAttempts,proto3,oneof" json:"max_attempts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateGroup) Reset() {
+	*x = UpdateGroup{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateGroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateGroup) ProtoMessage() {}
+
+func (x *UpdateGroup) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateGroup.ProtoReflect.Descriptor instead.
+func (*UpdateGroup) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *UpdateGroup) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *UpdateGroup) GetPaused() bool {
+	if x != nil && x.Paused != nil {
+		return *x.Paused
+	}
+	return false
+}
+
+func (x *UpdateGroup) GetMaxAttempts() uint32 {
+	if x != nil && x.MaxAttempts != nil {
+		return *x.MaxAttempts
+	}
+	return 0
+}
+
+// DeleteGroup drops a group's progress, retries and dead letters, and in broker group 0 its settings.
+// It is CODE_CONFLICT while the group has members.
+type DeleteGroup struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Group string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	// Drops only the progress in this topic, to which no member may subscribe.
+	Topic         string `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteGroup) Reset() {
+	*x = DeleteGroup{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteGroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteGroup) ProtoMessage() {}
+
+func (x *DeleteGroup) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteGroup.ProtoReflect.Descriptor instead.
+func (*DeleteGroup) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *DeleteGroup) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *DeleteGroup) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+// ResetOffsets replaces a group's progress and ends the leases, so that owners start again from there.
+// An offset outside its queue becomes the nearest bound.
+type ResetOffsets struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Topic         string                 `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
+	Queues        []*QueueOffset         `protobuf:"bytes,3,rep,name=queues,proto3" json:"queues,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResetOffsets) Reset() {
+	*x = ResetOffsets{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResetOffsets) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResetOffsets) ProtoMessage() {}
+
+func (x *ResetOffsets) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResetOffsets.ProtoReflect.Descriptor instead.
+func (*ResetOffsets) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ResetOffsets) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *ResetOffsets) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *ResetOffsets) GetQueues() []*QueueOffset {
+	if x != nil {
+		return x.Queues
+	}
+	return nil
+}
+
+// SkipMessage dead-letters a message that the group has not finished, and ends the lease on its queue.
+// A finished one is CODE_CONFLICT.
+type SkipMessage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Topic         string                 `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
+	Queue         uint32                 `protobuf:"varint,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	Offset        uint64                 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SkipMessage) Reset() {
+	*x = SkipMessage{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SkipMessage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SkipMessage) ProtoMessage() {}
+
+func (x *SkipMessage) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SkipMessage.ProtoReflect.Descriptor instead.
+func (*SkipMessage) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *SkipMessage) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *SkipMessage) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *SkipMessage) GetQueue() uint32 {
+	if x != nil {
+		return x.Queue
+	}
+	return 0
+}
+
+func (x *SkipMessage) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+// SettleDeadLetters purges dead letters, or redrives them: copies them to the group's retry queue in the
+// entry that settles them. Those that are settled already are passed over.
+type SettleDeadLetters struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Group string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	// From FoundMessage, so that the offsets cannot name the letters of a later group of the same name.
+	TopicId uint64 `protobuf:"varint,2,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
+	// At most MaxPullCount.
+	Offsets       []uint64 `protobuf:"varint,3,rep,packed,name=offsets,proto3" json:"offsets,omitempty"`
+	Redrive       bool     `protobuf:"varint,4,opt,name=redrive,proto3" json:"redrive,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SettleDeadLetters) Reset() {
+	*x = SettleDeadLetters{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SettleDeadLetters) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SettleDeadLetters) ProtoMessage() {}
+
+func (x *SettleDeadLetters) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SettleDeadLetters.ProtoReflect.Descriptor instead.
+func (*SettleDeadLetters) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *SettleDeadLetters) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *SettleDeadLetters) GetTopicId() uint64 {
+	if x != nil {
+		return x.TopicId
+	}
+	return 0
+}
+
+func (x *SettleDeadLetters) GetOffsets() []uint64 {
+	if x != nil {
+		return x.Offsets
+	}
+	return nil
+}
+
+func (x *SettleDeadLetters) GetRedrive() bool {
+	if x != nil {
+		return x.Redrive
+	}
+	return false
+}
+
+type Settled struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many of the first offsets are settled now. The others did not fit in the entry.
+	Covered uint32 `protobuf:"varint,1,opt,name=covered,proto3" json:"covered,omitempty"`
+	// How many of those this request settled.
+	Changed       uint32 `protobuf:"varint,2,opt,name=changed,proto3" json:"changed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Settled) Reset() {
+	*x = Settled{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Settled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Settled) ProtoMessage() {}
+
+func (x *Settled) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Settled.ProtoReflect.Descriptor instead.
+func (*Settled) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Settled) GetCovered() uint32 {
+	if x != nil {
+		return x.Covered
+	}
+	return 0
+}
+
+func (x *Settled) GetChanged() uint32 {
+	if x != nil {
+		return x.Changed
+	}
+	return 0
+}
+
 var File_troupemq_troupe_admin_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x1btroupemq/troupe/admin.proto\x12\x06troupe\"\x0e\n" +
-	"\fAdminRequest\"\f\n" +
+	"\x1btroupemq/troupe/admin.proto\x12\x06troupe\x1a\x1btroupemq/troupe/group.proto\"\x9a\x04\n" +
+	"\fAdminRequest\x12.\n" +
+	"\x06survey\x18\x01 \x01(\v2\x14.troupe.SurveyGroupsH\x00R\x06survey\x12.\n" +
+	"\areports\x18\x02 \x01(\v2\x12.troupe.GetReportsH\x00R\areports\x12*\n" +
+	"\x04find\x18\x03 \x01(\v2\x14.troupe.FindMessagesH\x00R\x04find\x124\n" +
+	"\tstandings\x18\x04 \x01(\v2\x14.troupe.GetStandingsH\x00R\tstandings\x12/\n" +
+	"\aoffsets\x18\x05 \x01(\v2\x13.troupe.FindOffsetsH\x00R\aoffsets\x128\n" +
+	"\fupdate_group\x18\x06 \x01(\v2\x13.troupe.UpdateGroupH\x00R\vupdateGroup\x128\n" +
+	"\fdelete_group\x18\a \x01(\v2\x13.troupe.DeleteGroupH\x00R\vdeleteGroup\x12;\n" +
+	"\rreset_offsets\x18\b \x01(\v2\x14.troupe.ResetOffsetsH\x00R\fresetOffsets\x12)\n" +
+	"\x04skip\x18\t \x01(\v2\x13.troupe.SkipMessageH\x00R\x04skip\x123\n" +
+	"\x06settle\x18\n" +
+	" \x01(\v2\x19.troupe.SettleDeadLettersH\x00R\x06settleB\x06\n" +
+	"\x04kind\"\xca\x02\n" +
 	"\n" +
-	"AdminReplyB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
+	"AdminReply\x12,\n" +
+	"\x06survey\x18\x01 \x01(\v2\x14.troupe.GroupSurveysR\x06survey\x12.\n" +
+	"\areports\x18\x02 \x01(\v2\x14.troupe.GroupReportsR\areports\x12+\n" +
+	"\x05found\x18\x03 \x01(\v2\x15.troupe.FoundMessagesR\x05found\x12.\n" +
+	"\tstandings\x18\x04 \x03(\v2\x10.troupe.StandingR\tstandings\x12-\n" +
+	"\aoffsets\x18\x05 \x03(\v2\x13.troupe.QueueOffsetR\aoffsets\x12'\n" +
+	"\x0fcatalog_version\x18\x06 \x01(\x04R\x0ecatalogVersion\x12)\n" +
+	"\asettled\x18\a \x01(\v2\x0f.troupe.SettledR\asettled\"P\n" +
+	"\fSurveyGroups\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
+	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x14\n" +
+	"\x05after\x18\x03 \x01(\tR\x05after\"\x8f\x01\n" +
+	"\fGroupSurveys\x12+\n" +
+	"\x06groups\x18\x01 \x03(\v2\x13.troupe.GroupSurveyR\x06groups\x12\x12\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\x12\x15\n" +
+	"\x06now_ms\x18\x03 \x01(\x03R\x05nowMs\x12'\n" +
+	"\x0fcatalog_version\x18\x04 \x01(\x04R\x0ecatalogVersion\"\xb0\x02\n" +
+	"\vGroupSurvey\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
+	"\bsettings\x18\x02 \x01(\v2\x15.troupe.GroupSettingsR\bsettings\x12(\n" +
+	"\amembers\x18\x03 \x03(\v2\x0e.troupe.MemberR\amembers\x12\x1c\n" +
+	"\tconflicts\x18\x04 \x03(\tR\tconflicts\x12(\n" +
+	"\x06topics\x18\x05 \x03(\v2\x10.troupe.TopicLagR\x06topics\x126\n" +
+	"\x0fwaiting_retries\x18\x06 \x01(\v2\r.troupe.TallyR\x0ewaitingRetries\x120\n" +
+	"\fdead_letters\x18\a \x01(\v2\r.troupe.TallyR\vdeadLetters\"_\n" +
+	"\x05Tally\x12\x19\n" +
+	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count\x12%\n" +
+	"\x06latest\x18\x03 \x01(\v2\r.troupe.BriefR\x06latest\"\xb8\x01\n" +
+	"\bTopicLag\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x19\n" +
+	"\btopic_id\x18\x02 \x01(\x04R\atopicId\x12\x10\n" +
+	"\x03lag\x18\x03 \x01(\x04R\x03lag\x12\x18\n" +
+	"\aunowned\x18\x04 \x01(\rR\aunowned\x12%\n" +
+	"\x06oldest\x18\x05 \x01(\v2\r.troupe.BriefR\x06oldest\x12(\n" +
+	"\x06queues\x18\x06 \x03(\v2\x10.troupe.QueueLagR\x06queues\"\xc5\x01\n" +
+	"\bQueueLag\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\rR\x05queue\x12\x1d\n" +
+	"\n" +
+	"min_offset\x18\x02 \x01(\x04R\tminOffset\x12\x1d\n" +
+	"\n" +
+	"max_offset\x18\x03 \x01(\x04R\tmaxOffset\x12\x16\n" +
+	"\x06offset\x18\x04 \x01(\x04R\x06offset\x12\x10\n" +
+	"\x03lag\x18\x05 \x01(\x04R\x03lag\x12\x14\n" +
+	"\x05owner\x18\x06 \x01(\tR\x05owner\x12%\n" +
+	"\x06oldest\x18\a \x01(\v2\r.troupe.BriefR\x06oldest\"\x91\x01\n" +
+	"\x05Brief\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\rR\x05queue\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\x12\x10\n" +
+	"\x03key\x18\x04 \x01(\tR\x03key\x12\x19\n" +
+	"\bstore_ms\x18\x05 \x01(\x03R\astoreMs\x12\x1d\n" +
+	"\n" +
+	"last_error\x18\x06 \x01(\tR\tlastError\"\"\n" +
+	"\n" +
+	"GetReports\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\"\xf5\x01\n" +
+	"\fGroupReports\x12;\n" +
+	"\amembers\x18\x01 \x03(\v2!.troupe.GroupReports.MembersEntryR\amembers\x12-\n" +
+	"\x12recently_succeeded\x18\x02 \x01(\x01R\x11recentlySucceeded\x12'\n" +
+	"\x0frecently_failed\x18\x03 \x01(\x01R\x0erecentlyFailed\x1aP\n" +
+	"\fMembersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.troupe.MemberReportR\x05value:\x028\x01\"\xc6\x03\n" +
+	"\fFindMessages\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x19\n" +
+	"\x05queue\x18\x02 \x01(\rH\x00R\x05queue\x88\x01\x01\x12\x1f\n" +
+	"\vfrom_offset\x18\x03 \x01(\x04R\n" +
+	"fromOffset\x12\x0e\n" +
+	"\x02id\x18\x04 \x01(\tR\x02id\x12\x10\n" +
+	"\x03key\x18\x05 \x01(\tR\x03key\x12\x10\n" +
+	"\x03tag\x18\x06 \x01(\tR\x03tag\x12\x19\n" +
+	"\bsince_ms\x18\a \x01(\x03R\asinceMs\x12\x19\n" +
+	"\buntil_ms\x18\b \x01(\x03R\auntilMs\x12\x1d\n" +
+	"\n" +
+	"error_text\x18\t \x01(\tR\terrorText\x12%\n" +
+	"\x0eoriginal_topic\x18\n" +
+	" \x01(\tR\roriginalTopic\x12\x18\n" +
+	"\adelayed\x18\v \x01(\bR\adelayed\x12\x1f\n" +
+	"\bposition\x18\f \x01(\x04H\x01R\bposition\x88\x01\x01\x12#\n" +
+	"\rfrom_position\x18\r \x01(\x04R\ffromPosition\x12\x14\n" +
+	"\x05limit\x18\x0e \x01(\rR\x05limit\x12'\n" +
+	"\x0fwithout_records\x18\x0f \x01(\bR\x0ewithoutRecordsB\b\n" +
+	"\x06_queueB\v\n" +
+	"\t_position\"f\n" +
+	"\rFoundMessages\x120\n" +
+	"\bmessages\x18\x01 \x03(\v2\x14.troupe.FoundMessageR\bmessages\x12#\n" +
+	"\rnext_position\x18\x02 \x01(\x04R\fnextPosition\"o\n" +
+	"\fFoundMessage\x12\x16\n" +
+	"\x06record\x18\x01 \x01(\fR\x06record\x12\x19\n" +
+	"\btopic_id\x18\x02 \x01(\x04R\atopicId\x12\x14\n" +
+	"\x05queue\x18\x03 \x01(\rR\x05queue\x12\x16\n" +
+	"\x06offset\x18\x04 \x01(\x04R\x06offset\"r\n" +
+	"\fGetStandings\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
+	"\x05queue\x18\x02 \x01(\rR\x05queue\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x04R\x06offset\x12\x1e\n" +
+	"\n" +
+	"properties\x18\x04 \x01(\fR\n" +
+	"properties\"n\n" +
+	"\bStanding\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x1a\n" +
+	"\bfinished\x18\x02 \x01(\bR\bfinished\x12\x1a\n" +
+	"\bunwanted\x18\x03 \x01(\bR\bunwanted\x12\x14\n" +
+	"\x05owner\x18\x04 \x01(\tR\x05owner\"<\n" +
+	"\vFindOffsets\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x17\n" +
+	"\atime_ms\x18\x02 \x01(\x03R\x06timeMs\";\n" +
+	"\vQueueOffset\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\rR\x05queue\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\"\x84\x01\n" +
+	"\vUpdateGroup\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x1b\n" +
+	"\x06paused\x18\x02 \x01(\bH\x00R\x06paused\x88\x01\x01\x12&\n" +
+	"\fmax_attempts\x18\x03 \x01(\rH\x01R\vmaxAttempts\x88\x01\x01B\t\n" +
+	"\a_pausedB\x0f\n" +
+	"\r_max_attempts\"9\n" +
+	"\vDeleteGroup\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
+	"\x05topic\x18\x02 \x01(\tR\x05topic\"g\n" +
+	"\fResetOffsets\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
+	"\x05topic\x18\x02 \x01(\tR\x05topic\x12+\n" +
+	"\x06queues\x18\x03 \x03(\v2\x13.troupe.QueueOffsetR\x06queues\"g\n" +
+	"\vSkipMessage\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
+	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x14\n" +
+	"\x05queue\x18\x03 \x01(\rR\x05queue\x12\x16\n" +
+	"\x06offset\x18\x04 \x01(\x04R\x06offset\"x\n" +
+	"\x11SettleDeadLetters\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x19\n" +
+	"\btopic_id\x18\x02 \x01(\x04R\atopicId\x12\x18\n" +
+	"\aoffsets\x18\x03 \x03(\x04R\aoffsets\x12\x18\n" +
+	"\aredrive\x18\x04 \x01(\bR\aredrive\"=\n" +
+	"\aSettled\x12\x18\n" +
+	"\acovered\x18\x01 \x01(\rR\acovered\x12\x18\n" +
+	"\achanged\x18\x02 \x01(\rR\achangedB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
 	file_troupemq_troupe_admin_proto_rawDescOnce sync.Once
@@ -115,17 +2064,73 @@ func file_troupemq_troupe_admin_proto_rawDescGZIP() []byte {
 	return file_troupemq_troupe_admin_proto_rawDescData
 }
 
-var file_troupemq_troupe_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_troupemq_troupe_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_troupemq_troupe_admin_proto_goTypes = []any{
-	(*AdminRequest)(nil), // 0: troupe.AdminRequest
-	(*AdminReply)(nil),   // 1: troupe.AdminReply
+	(*AdminRequest)(nil),      // 0: troupe.AdminRequest
+	(*AdminReply)(nil),        // 1: troupe.AdminReply
+	(*SurveyGroups)(nil),      // 2: troupe.SurveyGroups
+	(*GroupSurveys)(nil),      // 3: troupe.GroupSurveys
+	(*GroupSurvey)(nil),       // 4: troupe.GroupSurvey
+	(*Tally)(nil),             // 5: troupe.Tally
+	(*TopicLag)(nil),          // 6: troupe.TopicLag
+	(*QueueLag)(nil),          // 7: troupe.QueueLag
+	(*Brief)(nil),             // 8: troupe.Brief
+	(*GetReports)(nil),        // 9: troupe.GetReports
+	(*GroupReports)(nil),      // 10: troupe.GroupReports
+	(*FindMessages)(nil),      // 11: troupe.FindMessages
+	(*FoundMessages)(nil),     // 12: troupe.FoundMessages
+	(*FoundMessage)(nil),      // 13: troupe.FoundMessage
+	(*GetStandings)(nil),      // 14: troupe.GetStandings
+	(*Standing)(nil),          // 15: troupe.Standing
+	(*FindOffsets)(nil),       // 16: troupe.FindOffsets
+	(*QueueOffset)(nil),       // 17: troupe.QueueOffset
+	(*UpdateGroup)(nil),       // 18: troupe.UpdateGroup
+	(*DeleteGroup)(nil),       // 19: troupe.DeleteGroup
+	(*ResetOffsets)(nil),      // 20: troupe.ResetOffsets
+	(*SkipMessage)(nil),       // 21: troupe.SkipMessage
+	(*SettleDeadLetters)(nil), // 22: troupe.SettleDeadLetters
+	(*Settled)(nil),           // 23: troupe.Settled
+	nil,                       // 24: troupe.GroupReports.MembersEntry
+	(*GroupSettings)(nil),     // 25: troupe.GroupSettings
+	(*Member)(nil),            // 26: troupe.Member
+	(*MemberReport)(nil),      // 27: troupe.MemberReport
 }
 var file_troupemq_troupe_admin_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	2,  // 0: troupe.AdminRequest.survey:type_name -> troupe.SurveyGroups
+	9,  // 1: troupe.AdminRequest.reports:type_name -> troupe.GetReports
+	11, // 2: troupe.AdminRequest.find:type_name -> troupe.FindMessages
+	14, // 3: troupe.AdminRequest.standings:type_name -> troupe.GetStandings
+	16, // 4: troupe.AdminRequest.offsets:type_name -> troupe.FindOffsets
+	18, // 5: troupe.AdminRequest.update_group:type_name -> troupe.UpdateGroup
+	19, // 6: troupe.AdminRequest.delete_group:type_name -> troupe.DeleteGroup
+	20, // 7: troupe.AdminRequest.reset_offsets:type_name -> troupe.ResetOffsets
+	21, // 8: troupe.AdminRequest.skip:type_name -> troupe.SkipMessage
+	22, // 9: troupe.AdminRequest.settle:type_name -> troupe.SettleDeadLetters
+	3,  // 10: troupe.AdminReply.survey:type_name -> troupe.GroupSurveys
+	10, // 11: troupe.AdminReply.reports:type_name -> troupe.GroupReports
+	12, // 12: troupe.AdminReply.found:type_name -> troupe.FoundMessages
+	15, // 13: troupe.AdminReply.standings:type_name -> troupe.Standing
+	17, // 14: troupe.AdminReply.offsets:type_name -> troupe.QueueOffset
+	23, // 15: troupe.AdminReply.settled:type_name -> troupe.Settled
+	4,  // 16: troupe.GroupSurveys.groups:type_name -> troupe.GroupSurvey
+	25, // 17: troupe.GroupSurvey.settings:type_name -> troupe.GroupSettings
+	26, // 18: troupe.GroupSurvey.members:type_name -> troupe.Member
+	6,  // 19: troupe.GroupSurvey.topics:type_name -> troupe.TopicLag
+	5,  // 20: troupe.GroupSurvey.waiting_retries:type_name -> troupe.Tally
+	5,  // 21: troupe.GroupSurvey.dead_letters:type_name -> troupe.Tally
+	8,  // 22: troupe.Tally.latest:type_name -> troupe.Brief
+	8,  // 23: troupe.TopicLag.oldest:type_name -> troupe.Brief
+	7,  // 24: troupe.TopicLag.queues:type_name -> troupe.QueueLag
+	8,  // 25: troupe.QueueLag.oldest:type_name -> troupe.Brief
+	24, // 26: troupe.GroupReports.members:type_name -> troupe.GroupReports.MembersEntry
+	13, // 27: troupe.FoundMessages.messages:type_name -> troupe.FoundMessage
+	17, // 28: troupe.ResetOffsets.queues:type_name -> troupe.QueueOffset
+	27, // 29: troupe.GroupReports.MembersEntry.value:type_name -> troupe.MemberReport
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_admin_proto_init() }
@@ -133,13 +2138,28 @@ func file_troupemq_troupe_admin_proto_init() {
 	if File_troupemq_troupe_admin_proto != nil {
 		return
 	}
+	file_troupemq_troupe_group_proto_init()
+	file_troupemq_troupe_admin_proto_msgTypes[0].OneofWrappers = []any{
+		(*AdminRequest_Survey)(nil),
+		(*AdminRequest_Reports)(nil),
+		(*AdminRequest_Find)(nil),
+		(*AdminRequest_Standings)(nil),
+		(*AdminRequest_Offsets)(nil),
+		(*AdminRequest_UpdateGroup)(nil),
+		(*AdminRequest_DeleteGroup)(nil),
+		(*AdminRequest_ResetOffsets)(nil),
+		(*AdminRequest_Skip)(nil),
+		(*AdminRequest_Settle)(nil),
+	}
+	file_troupemq_troupe_admin_proto_msgTypes[11].OneofWrappers = []any{}
+	file_troupemq_troupe_admin_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_admin_proto_rawDesc), len(file_troupemq_troupe_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -237,7 +237,9 @@ type ReplicaReport struct {
 	// The leader has applied everything from before its term.
 	Serving bool `protobuf:"varint,19,opt,name=serving,proto3" json:"serving,omitempty"`
 	// The term of the last entry in its store.
-	LastTerm      uint64 `protobuf:"varint,20,opt,name=last_term,json=lastTerm,proto3" json:"last_term,omitempty"`
+	LastTerm uint64 `protobuf:"varint,20,opt,name=last_term,json=lastTerm,proto3" json:"last_term,omitempty"`
+	// The median time of the latest syncs of the log; zero if the last minute had too few.
+	SyncUs        int64 `protobuf:"varint,21,opt,name=sync_us,json=syncUs,proto3" json:"sync_us,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -408,6 +410,13 @@ func (x *ReplicaReport) GetServing() bool {
 func (x *ReplicaReport) GetLastTerm() uint64 {
 	if x != nil {
 		return x.LastTerm
+	}
+	return 0
+}
+
+func (x *ReplicaReport) GetSyncUs() int64 {
+	if x != nil {
+		return x.SyncUs
 	}
 	return 0
 }
@@ -1066,7 +1075,7 @@ const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"\x03pid\x18\f \x01(\rR\x03pid\"H\n" +
 	"\vNodeRefused\x12!\n" +
 	"\fpeer_address\x18\x01 \x01(\tR\vpeerAddress\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xe1\x04\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xfa\x04\n" +
 	"\rReplicaReport\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\rR\x06broker\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x14\n" +
@@ -1094,7 +1103,8 @@ const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"\vtotal_bytes\x18\x12 \x01(\x04R\n" +
 	"totalBytes\x12\x18\n" +
 	"\aserving\x18\x13 \x01(\bR\aserving\x12\x1b\n" +
-	"\tlast_term\x18\x14 \x01(\x04R\blastTerm\"\xf0\x02\n" +
+	"\tlast_term\x18\x14 \x01(\x04R\blastTerm\x12\x17\n" +
+	"\async_us\x18\x15 \x01(\x03R\x06syncUs\"\xf0\x02\n" +
 	"\x0eClusterRequest\x12+\n" +
 	"\x06status\x18\x01 \x01(\v2\x11.troupe.GetStatusH\x00R\x06status\x12)\n" +
 	"\x05drain\x18\x02 \x01(\v2\x11.troupe.DrainNodeH\x00R\x05drain\x12,\n" +

@@ -96,6 +96,7 @@ func (m *ReplicaReport) CloneVT() *ReplicaReport {
 	r.TotalBytes = m.TotalBytes
 	r.Serving = m.Serving
 	r.LastTerm = m.LastTerm
+	r.SyncUs = m.SyncUs
 	if rhs := m.InStep; rhs != nil {
 		tmpContainer := make([]uint64, len(rhs))
 		copy(tmpContainer, rhs)
@@ -519,6 +520,9 @@ func (this *ReplicaReport) EqualVT(that *ReplicaReport) bool {
 		return false
 	}
 	if this.LastTerm != that.LastTerm {
+		return false
+	}
+	if this.SyncUs != that.SyncUs {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1139,6 +1143,13 @@ func (m *ReplicaReport) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.SyncUs != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.SyncUs))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xa8
 	}
 	if m.LastTerm != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.LastTerm))
@@ -2046,6 +2057,9 @@ func (m *ReplicaReport) SizeVT() (n int) {
 	}
 	if m.LastTerm != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.LastTerm))
+	}
+	if m.SyncUs != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.SyncUs))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3225,6 +3239,25 @@ func (m *ReplicaReport) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.LastTerm |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 21:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field SyncUs", wireType)
+			}
+			m.SyncUs = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.SyncUs |= int64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

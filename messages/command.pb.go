@@ -89,6 +89,9 @@ type Command struct {
 	//	*Command_Trims
 	//	*Command_Resume
 	//	*Command_Checked
+	//	*Command_DropGroup
+	//	*Command_Settle
+	//	*Command_AwaitRetry
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -221,6 +224,33 @@ func (x *Command) GetChecked() *Checked {
 	return nil
 }
 
+func (x *Command) GetDropGroup() *DropGroup {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_DropGroup); ok {
+			return x.DropGroup
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSettle() *TopicOffsets {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Settle); ok {
+			return x.Settle
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetAwaitRetry() *TopicOffsets {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_AwaitRetry); ok {
+			return x.AwaitRetry
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -266,6 +296,20 @@ type Command_Checked struct {
 	Checked *Checked `protobuf:"bytes,10,opt,name=checked,proto3,oneof"`
 }
 
+type Command_DropGroup struct {
+	DropGroup *DropGroup `protobuf:"bytes,11,opt,name=drop_group,json=dropGroup,proto3,oneof"`
+}
+
+type Command_Settle struct {
+	// Marks offsets of a dead-letter topic as redriven or purged.
+	Settle *TopicOffsets `protobuf:"bytes,12,opt,name=settle,proto3,oneof"`
+}
+
+type Command_AwaitRetry struct {
+	// Notes that the delayed records with these tickets are bound for this retry topic.
+	AwaitRetry *TopicOffsets `protobuf:"bytes,13,opt,name=await_retry,json=awaitRetry,proto3,oneof"`
+}
+
 func (*Command_Catalog) isCommand_Kind() {}
 
 func (*Command_OpenGroupTopic) isCommand_Kind() {}
@@ -285,6 +329,12 @@ func (*Command_Trims) isCommand_Kind() {}
 func (*Command_Resume) isCommand_Kind() {}
 
 func (*Command_Checked) isCommand_Kind() {}
+
+func (*Command_DropGroup) isCommand_Kind() {}
+
+func (*Command_Settle) isCommand_Kind() {}
+
+func (*Command_AwaitRetry) isCommand_Kind() {}
 
 // Resume is a leader's first command under async flush, or after it. It is synced. If the entries
 // before it were not, some may be gone, and a new era begins.
@@ -656,8 +706,10 @@ type CursorChange struct {
 	// The progress replaces the stored one instead.
 	Replace bool `protobuf:"varint,4,opt,name=replace,proto3" json:"replace,omitempty"`
 	// Starts a lease under this fence, or with an empty name ends it.
-	Owner         *string `protobuf:"bytes,5,opt,name=owner,proto3,oneof" json:"owner,omitempty"`
-	Fence         uint64  `protobuf:"varint,6,opt,name=fence,proto3" json:"fence,omitempty"`
+	Owner *string `protobuf:"bytes,5,opt,name=owner,proto3,oneof" json:"owner,omitempty"`
+	Fence uint64  `protobuf:"varint,6,opt,name=fence,proto3" json:"fence,omitempty"`
+	// Not zero if an operator moved the progress: the serial of the entry that did.
+	ResetSerial   uint64 `protobuf:"varint,7,opt,name=reset_serial,json=resetSerial,proto3" json:"reset_serial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -734,6 +786,119 @@ func (x *CursorChange) GetFence() uint64 {
 	return 0
 }
 
+func (x *CursorChange) GetResetSerial() uint64 {
+	if x != nil {
+		return x.ResetSerial
+	}
+	return 0
+}
+
+// DropGroup forgets a group that has no members, with its retry and dead-letter topics. With a topic,
+// it forgets only the group's progress there.
+type DropGroup struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Topic         string                 `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropGroup) Reset() {
+	*x = DropGroup{}
+	mi := &file_troupemq_troupe_command_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropGroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropGroup) ProtoMessage() {}
+
+func (x *DropGroup) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_command_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropGroup.ProtoReflect.Descriptor instead.
+func (*DropGroup) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *DropGroup) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *DropGroup) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+type TopicOffsets struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TopicId       uint64                 `protobuf:"varint,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
+	Offsets       []uint64               `protobuf:"varint,2,rep,packed,name=offsets,proto3" json:"offsets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TopicOffsets) Reset() {
+	*x = TopicOffsets{}
+	mi := &file_troupemq_troupe_command_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TopicOffsets) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TopicOffsets) ProtoMessage() {}
+
+func (x *TopicOffsets) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_command_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TopicOffsets.ProtoReflect.Descriptor instead.
+func (*TopicOffsets) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *TopicOffsets) GetTopicId() uint64 {
+	if x != nil {
+		return x.TopicId
+	}
+	return 0
+}
+
+func (x *TopicOffsets) GetOffsets() []uint64 {
+	if x != nil {
+		return x.Offsets
+	}
+	return nil
+}
+
 // Unhold ends the wait of held records. Copies of those that are released are among the entry's records.
 type Unhold struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -747,7 +912,7 @@ type Unhold struct {
 
 func (x *Unhold) Reset() {
 	*x = Unhold{}
-	mi := &file_troupemq_troupe_command_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +924,7 @@ func (x *Unhold) String() string {
 func (*Unhold) ProtoMessage() {}
 
 func (x *Unhold) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_command_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +937,7 @@ func (x *Unhold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unhold.ProtoReflect.Descriptor instead.
 func (*Unhold) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{9}
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Unhold) GetTopicId() uint64 {
@@ -806,7 +971,7 @@ type Trims struct {
 
 func (x *Trims) Reset() {
 	*x = Trims{}
-	mi := &file_troupemq_troupe_command_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +983,7 @@ func (x *Trims) String() string {
 func (*Trims) ProtoMessage() {}
 
 func (x *Trims) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_command_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +996,7 @@ func (x *Trims) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trims.ProtoReflect.Descriptor instead.
 func (*Trims) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{10}
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Trims) GetTrims() []*Trim {
@@ -852,7 +1017,7 @@ type Trim struct {
 
 func (x *Trim) Reset() {
 	*x = Trim{}
-	mi := &file_troupemq_troupe_command_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -864,7 +1029,7 @@ func (x *Trim) String() string {
 func (*Trim) ProtoMessage() {}
 
 func (x *Trim) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_command_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -877,7 +1042,7 @@ func (x *Trim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trim.ProtoReflect.Descriptor instead.
 func (*Trim) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{11}
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Trim) GetTopicId() uint64 {
@@ -911,7 +1076,7 @@ type Checked struct {
 
 func (x *Checked) Reset() {
 	*x = Checked{}
-	mi := &file_troupemq_troupe_command_proto_msgTypes[12]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +1088,7 @@ func (x *Checked) String() string {
 func (*Checked) ProtoMessage() {}
 
 func (x *Checked) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_command_proto_msgTypes[12]
+	mi := &file_troupemq_troupe_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +1101,7 @@ func (x *Checked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checked.ProtoReflect.Descriptor instead.
 func (*Checked) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{12}
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Checked) GetTickets() []uint64 {
@@ -953,7 +1118,7 @@ const file_troupemq_troupe_command_proto_rawDesc = "" +
 	"\x1dtroupemq/troupe/command.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/queue.proto\"k\n" +
 	"\bCommands\x12+\n" +
 	"\bcommands\x18\x01 \x03(\v2\x0f.troupe.CommandR\bcommands\x122\n" +
-	"\tproducers\x18\x02 \x03(\v2\x14.troupe.ProducerMarkR\tproducers\"\xff\x03\n" +
+	"\tproducers\x18\x02 \x03(\v2\x14.troupe.ProducerMarkR\tproducers\"\x9c\x05\n" +
 	"\aCommand\x121\n" +
 	"\acatalog\x18\x01 \x01(\v2\x15.troupe.CatalogChangeH\x00R\acatalog\x12*\n" +
 	"\x10open_group_topic\x18\x02 \x01(\tH\x00R\x0eopenGroupTopic\x124\n" +
@@ -966,7 +1131,12 @@ const file_troupemq_troupe_command_proto_rawDesc = "" +
 	"\x05trims\x18\b \x01(\v2\r.troupe.TrimsH\x00R\x05trims\x12(\n" +
 	"\x06resume\x18\t \x01(\v2\x0e.troupe.ResumeH\x00R\x06resume\x12+\n" +
 	"\achecked\x18\n" +
-	" \x01(\v2\x0f.troupe.CheckedH\x00R\acheckedB\x06\n" +
+	" \x01(\v2\x0f.troupe.CheckedH\x00R\achecked\x122\n" +
+	"\n" +
+	"drop_group\x18\v \x01(\v2\x11.troupe.DropGroupH\x00R\tdropGroup\x12.\n" +
+	"\x06settle\x18\f \x01(\v2\x14.troupe.TopicOffsetsH\x00R\x06settle\x127\n" +
+	"\vawait_retry\x18\r \x01(\v2\x14.troupe.TopicOffsetsH\x00R\n" +
+	"awaitRetryB\x06\n" +
 	"\x04kind\"$\n" +
 	"\x06Resume\x12\x1a\n" +
 	"\bunsynced\x18\x01 \x01(\bR\bunsynced\"\xb2\x01\n" +
@@ -990,15 +1160,22 @@ const file_troupemq_troupe_command_proto_rawDesc = "" +
 	"\rChangeCursors\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12.\n" +
 	"\achanges\x18\x02 \x03(\v2\x14.troupe.CursorChangeR\achanges\x12\x16\n" +
-	"\x06topics\x18\x03 \x03(\tR\x06topics\"\xbd\x01\n" +
+	"\x06topics\x18\x03 \x03(\tR\x06topics\"\xe0\x01\n" +
 	"\fCursorChange\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\rR\x05queue\x12,\n" +
 	"\bprogress\x18\x03 \x01(\v2\x10.troupe.ProgressR\bprogress\x12\x18\n" +
 	"\areplace\x18\x04 \x01(\bR\areplace\x12\x19\n" +
 	"\x05owner\x18\x05 \x01(\tH\x00R\x05owner\x88\x01\x01\x12\x14\n" +
-	"\x05fence\x18\x06 \x01(\x04R\x05fenceB\b\n" +
-	"\x06_owner\"^\n" +
+	"\x05fence\x18\x06 \x01(\x04R\x05fence\x12!\n" +
+	"\freset_serial\x18\a \x01(\x04R\vresetSerialB\b\n" +
+	"\x06_owner\"7\n" +
+	"\tDropGroup\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
+	"\x05topic\x18\x02 \x01(\tR\x05topic\"C\n" +
+	"\fTopicOffsets\x12\x19\n" +
+	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12\x18\n" +
+	"\aoffsets\x18\x02 \x03(\x04R\aoffsets\"^\n" +
 	"\x06Unhold\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12\x18\n" +
 	"\atickets\x18\x02 \x03(\x04R\atickets\x12\x1f\n" +
@@ -1026,7 +1203,7 @@ func file_troupemq_troupe_command_proto_rawDescGZIP() []byte {
 	return file_troupemq_troupe_command_proto_rawDescData
 }
 
-var file_troupemq_troupe_command_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_troupemq_troupe_command_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_troupemq_troupe_command_proto_goTypes = []any{
 	(*Commands)(nil),      // 0: troupe.Commands
 	(*Command)(nil),       // 1: troupe.Command
@@ -1037,39 +1214,44 @@ var file_troupemq_troupe_command_proto_goTypes = []any{
 	(*RemoveMember)(nil),  // 6: troupe.RemoveMember
 	(*ChangeCursors)(nil), // 7: troupe.ChangeCursors
 	(*CursorChange)(nil),  // 8: troupe.CursorChange
-	(*Unhold)(nil),        // 9: troupe.Unhold
-	(*Trims)(nil),         // 10: troupe.Trims
-	(*Trim)(nil),          // 11: troupe.Trim
-	(*Checked)(nil),       // 12: troupe.Checked
-	(*CatalogChange)(nil), // 13: troupe.CatalogChange
-	(*Sent)(nil),          // 14: troupe.Sent
-	(*Receipt)(nil),       // 15: troupe.Receipt
-	(*Member)(nil),        // 16: troupe.Member
-	(*Progress)(nil),      // 17: troupe.Progress
+	(*DropGroup)(nil),     // 9: troupe.DropGroup
+	(*TopicOffsets)(nil),  // 10: troupe.TopicOffsets
+	(*Unhold)(nil),        // 11: troupe.Unhold
+	(*Trims)(nil),         // 12: troupe.Trims
+	(*Trim)(nil),          // 13: troupe.Trim
+	(*Checked)(nil),       // 14: troupe.Checked
+	(*CatalogChange)(nil), // 15: troupe.CatalogChange
+	(*Sent)(nil),          // 16: troupe.Sent
+	(*Receipt)(nil),       // 17: troupe.Receipt
+	(*Member)(nil),        // 18: troupe.Member
+	(*Progress)(nil),      // 19: troupe.Progress
 }
 var file_troupemq_troupe_command_proto_depIdxs = []int32{
 	1,  // 0: troupe.Commands.commands:type_name -> troupe.Command
 	3,  // 1: troupe.Commands.producers:type_name -> troupe.ProducerMark
-	13, // 2: troupe.Command.catalog:type_name -> troupe.CatalogChange
+	15, // 2: troupe.Command.catalog:type_name -> troupe.CatalogChange
 	4,  // 3: troupe.Command.remember_key:type_name -> troupe.KeyMark
 	5,  // 4: troupe.Command.put_member:type_name -> troupe.PutMember
 	6,  // 5: troupe.Command.remove_member:type_name -> troupe.RemoveMember
 	7,  // 6: troupe.Command.change_cursors:type_name -> troupe.ChangeCursors
-	9,  // 7: troupe.Command.unhold:type_name -> troupe.Unhold
-	10, // 8: troupe.Command.trims:type_name -> troupe.Trims
+	11, // 7: troupe.Command.unhold:type_name -> troupe.Unhold
+	12, // 8: troupe.Command.trims:type_name -> troupe.Trims
 	2,  // 9: troupe.Command.resume:type_name -> troupe.Resume
-	12, // 10: troupe.Command.checked:type_name -> troupe.Checked
-	14, // 11: troupe.ProducerMark.sent:type_name -> troupe.Sent
-	15, // 12: troupe.KeyMark.receipt:type_name -> troupe.Receipt
-	16, // 13: troupe.PutMember.member:type_name -> troupe.Member
-	8,  // 14: troupe.ChangeCursors.changes:type_name -> troupe.CursorChange
-	17, // 15: troupe.CursorChange.progress:type_name -> troupe.Progress
-	11, // 16: troupe.Trims.trims:type_name -> troupe.Trim
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	14, // 10: troupe.Command.checked:type_name -> troupe.Checked
+	9,  // 11: troupe.Command.drop_group:type_name -> troupe.DropGroup
+	10, // 12: troupe.Command.settle:type_name -> troupe.TopicOffsets
+	10, // 13: troupe.Command.await_retry:type_name -> troupe.TopicOffsets
+	16, // 14: troupe.ProducerMark.sent:type_name -> troupe.Sent
+	17, // 15: troupe.KeyMark.receipt:type_name -> troupe.Receipt
+	18, // 16: troupe.PutMember.member:type_name -> troupe.Member
+	8,  // 17: troupe.ChangeCursors.changes:type_name -> troupe.CursorChange
+	19, // 18: troupe.CursorChange.progress:type_name -> troupe.Progress
+	13, // 19: troupe.Trims.trims:type_name -> troupe.Trim
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_command_proto_init() }
@@ -1091,6 +1273,9 @@ func file_troupemq_troupe_command_proto_init() {
 		(*Command_Trims)(nil),
 		(*Command_Resume)(nil),
 		(*Command_Checked)(nil),
+		(*Command_DropGroup)(nil),
+		(*Command_Settle)(nil),
+		(*Command_AwaitRetry)(nil),
 	}
 	file_troupemq_troupe_command_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
@@ -1099,7 +1284,7 @@ func file_troupemq_troupe_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_command_proto_rawDesc), len(file_troupemq_troupe_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

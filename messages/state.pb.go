@@ -35,9 +35,13 @@ type StateImage struct {
 	Producers        []*ProducerMark        `protobuf:"bytes,9,rep,name=producers,proto3" json:"producers,omitempty"`
 	ProducersSweptMs int64                  `protobuf:"varint,10,opt,name=producers_swept_ms,json=producersSweptMs,proto3" json:"producers_swept_ms,omitempty"`
 	// Oldest first.
-	Keys          []*KeyMark `protobuf:"bytes,11,rep,name=keys,proto3" json:"keys,omitempty"`
-	Serial        uint64     `protobuf:"varint,12,opt,name=serial,proto3" json:"serial,omitempty"`
-	Unsynced      bool       `protobuf:"varint,13,opt,name=unsynced,proto3" json:"unsynced,omitempty"`
+	Keys     []*KeyMark `protobuf:"bytes,11,rep,name=keys,proto3" json:"keys,omitempty"`
+	Serial   uint64     `protobuf:"varint,12,opt,name=serial,proto3" json:"serial,omitempty"`
+	Unsynced bool       `protobuf:"varint,13,opt,name=unsynced,proto3" json:"unsynced,omitempty"`
+	// The retained dead letters that have been redriven or purged.
+	Settled []*OffsetSetImage `protobuf:"bytes,14,rep,name=settled,proto3" json:"settled,omitempty"`
+	// The pending tickets of the delayed queue, for each retry topic.
+	Retrying      []*OffsetSetImage `protobuf:"bytes,15,rep,name=retrying,proto3" json:"retrying,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -161,6 +165,20 @@ func (x *StateImage) GetUnsynced() bool {
 		return x.Unsynced
 	}
 	return false
+}
+
+func (x *StateImage) GetSettled() []*OffsetSetImage {
+	if x != nil {
+		return x.Settled
+	}
+	return nil
+}
+
+func (x *StateImage) GetRetrying() []*OffsetSetImage {
+	if x != nil {
+		return x.Retrying
+	}
+	return nil
 }
 
 type TopicImage struct {
@@ -569,6 +587,59 @@ func (x *CheckImage) GetLastMs() int64 {
 	return 0
 }
 
+type OffsetSetImage struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	TopicId uint64                 `protobuf:"varint,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
+	// A 64-bit Roaring bitmap in its portable format.
+	Offsets       []byte `protobuf:"bytes,2,opt,name=offsets,proto3" json:"offsets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OffsetSetImage) Reset() {
+	*x = OffsetSetImage{}
+	mi := &file_troupemq_troupe_state_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OffsetSetImage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OffsetSetImage) ProtoMessage() {}
+
+func (x *OffsetSetImage) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_state_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OffsetSetImage.ProtoReflect.Descriptor instead.
+func (*OffsetSetImage) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_state_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *OffsetSetImage) GetTopicId() uint64 {
+	if x != nil {
+		return x.TopicId
+	}
+	return 0
+}
+
+func (x *OffsetSetImage) GetOffsets() []byte {
+	if x != nil {
+		return x.Offsets
+	}
+	return nil
+}
+
 // Identity marks a data directory, or a replica's folder within it.
 type Identity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -585,7 +656,7 @@ type Identity struct {
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_troupemq_troupe_state_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +668,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_state_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +681,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_state_proto_rawDescGZIP(), []int{7}
+	return file_troupemq_troupe_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Identity) GetId() uint64 {
@@ -645,7 +716,7 @@ var File_troupemq_troupe_state_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1btroupemq/troupe/state.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/command.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/topic.proto\"\xf8\x03\n" +
+	"\x1btroupemq/troupe/state.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/command.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/topic.proto\"\xde\x04\n" +
 	"\n" +
 	"StateImage\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x17\n" +
@@ -663,7 +734,9 @@ const file_troupemq_troupe_state_proto_rawDesc = "" +
 	" \x01(\x03R\x10producersSweptMs\x12#\n" +
 	"\x04keys\x18\v \x03(\v2\x0f.troupe.KeyMarkR\x04keys\x12\x16\n" +
 	"\x06serial\x18\f \x01(\x04R\x06serial\x12\x1a\n" +
-	"\bunsynced\x18\r \x01(\bR\bunsynced\"\x90\x01\n" +
+	"\bunsynced\x18\r \x01(\bR\bunsynced\x120\n" +
+	"\asettled\x18\x0e \x03(\v2\x16.troupe.OffsetSetImageR\asettled\x122\n" +
+	"\bretrying\x18\x0f \x03(\v2\x16.troupe.OffsetSetImageR\bretrying\"\x90\x01\n" +
 	"\n" +
 	"TopicImage\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12)\n" +
@@ -700,7 +773,10 @@ const file_troupemq_troupe_state_proto_rawDesc = "" +
 	"CheckImage\x12\x16\n" +
 	"\x06ticket\x18\x01 \x01(\x04R\x06ticket\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x17\n" +
-	"\alast_ms\x18\x03 \x01(\x03R\x06lastMs\"l\n" +
+	"\alast_ms\x18\x03 \x01(\x03R\x06lastMs\"E\n" +
+	"\x0eOffsetSetImage\x12\x19\n" +
+	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12\x18\n" +
+	"\aoffsets\x18\x02 \x01(\fR\aoffsets\"l\n" +
 	"\bIdentity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x12\n" +
@@ -719,45 +795,48 @@ func file_troupemq_troupe_state_proto_rawDescGZIP() []byte {
 	return file_troupemq_troupe_state_proto_rawDescData
 }
 
-var file_troupemq_troupe_state_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_troupemq_troupe_state_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_troupemq_troupe_state_proto_goTypes = []any{
-	(*StateImage)(nil),   // 0: troupe.StateImage
-	(*TopicImage)(nil),   // 1: troupe.TopicImage
-	(*QueueImage)(nil),   // 2: troupe.QueueImage
-	(*Fork)(nil),         // 3: troupe.Fork
-	(*GroupImage)(nil),   // 4: troupe.GroupImage
-	(*HeldImage)(nil),    // 5: troupe.HeldImage
-	(*CheckImage)(nil),   // 6: troupe.CheckImage
-	(*Identity)(nil),     // 7: troupe.Identity
-	(*Membership)(nil),   // 8: troupe.Membership
-	(*Catalog)(nil),      // 9: troupe.Catalog
-	(*ProducerMark)(nil), // 10: troupe.ProducerMark
-	(*KeyMark)(nil),      // 11: troupe.KeyMark
-	(*Topic)(nil),        // 12: troupe.Topic
-	(*Member)(nil),       // 13: troupe.Member
-	(*CursorChange)(nil), // 14: troupe.CursorChange
-	(*Layout)(nil),       // 15: troupe.Layout
+	(*StateImage)(nil),     // 0: troupe.StateImage
+	(*TopicImage)(nil),     // 1: troupe.TopicImage
+	(*QueueImage)(nil),     // 2: troupe.QueueImage
+	(*Fork)(nil),           // 3: troupe.Fork
+	(*GroupImage)(nil),     // 4: troupe.GroupImage
+	(*HeldImage)(nil),      // 5: troupe.HeldImage
+	(*CheckImage)(nil),     // 6: troupe.CheckImage
+	(*OffsetSetImage)(nil), // 7: troupe.OffsetSetImage
+	(*Identity)(nil),       // 8: troupe.Identity
+	(*Membership)(nil),     // 9: troupe.Membership
+	(*Catalog)(nil),        // 10: troupe.Catalog
+	(*ProducerMark)(nil),   // 11: troupe.ProducerMark
+	(*KeyMark)(nil),        // 12: troupe.KeyMark
+	(*Topic)(nil),          // 13: troupe.Topic
+	(*Member)(nil),         // 14: troupe.Member
+	(*CursorChange)(nil),   // 15: troupe.CursorChange
+	(*Layout)(nil),         // 16: troupe.Layout
 }
 var file_troupemq_troupe_state_proto_depIdxs = []int32{
-	8,  // 0: troupe.StateImage.membership:type_name -> troupe.Membership
-	9,  // 1: troupe.StateImage.catalog:type_name -> troupe.Catalog
+	9,  // 0: troupe.StateImage.membership:type_name -> troupe.Membership
+	10, // 1: troupe.StateImage.catalog:type_name -> troupe.Catalog
 	1,  // 2: troupe.StateImage.topics:type_name -> troupe.TopicImage
 	4,  // 3: troupe.StateImage.groups:type_name -> troupe.GroupImage
 	5,  // 4: troupe.StateImage.held:type_name -> troupe.HeldImage
-	10, // 5: troupe.StateImage.producers:type_name -> troupe.ProducerMark
-	11, // 6: troupe.StateImage.keys:type_name -> troupe.KeyMark
-	12, // 7: troupe.TopicImage.settings:type_name -> troupe.Topic
-	2,  // 8: troupe.TopicImage.queues:type_name -> troupe.QueueImage
-	3,  // 9: troupe.QueueImage.forks:type_name -> troupe.Fork
-	13, // 10: troupe.GroupImage.members:type_name -> troupe.Member
-	14, // 11: troupe.GroupImage.cursors:type_name -> troupe.CursorChange
-	6,  // 12: troupe.HeldImage.checks:type_name -> troupe.CheckImage
-	15, // 13: troupe.Identity.layout:type_name -> troupe.Layout
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	11, // 5: troupe.StateImage.producers:type_name -> troupe.ProducerMark
+	12, // 6: troupe.StateImage.keys:type_name -> troupe.KeyMark
+	7,  // 7: troupe.StateImage.settled:type_name -> troupe.OffsetSetImage
+	7,  // 8: troupe.StateImage.retrying:type_name -> troupe.OffsetSetImage
+	13, // 9: troupe.TopicImage.settings:type_name -> troupe.Topic
+	2,  // 10: troupe.TopicImage.queues:type_name -> troupe.QueueImage
+	3,  // 11: troupe.QueueImage.forks:type_name -> troupe.Fork
+	14, // 12: troupe.GroupImage.members:type_name -> troupe.Member
+	15, // 13: troupe.GroupImage.cursors:type_name -> troupe.CursorChange
+	6,  // 14: troupe.HeldImage.checks:type_name -> troupe.CheckImage
+	16, // 15: troupe.Identity.layout:type_name -> troupe.Layout
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_state_proto_init() }
@@ -775,7 +854,7 @@ func file_troupemq_troupe_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_state_proto_rawDesc), len(file_troupemq_troupe_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

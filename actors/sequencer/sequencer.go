@@ -87,6 +87,8 @@ func (s *Sequencer) Decide(request *messages.Request) (*messages.Reply, error) {
 		return topicReply(s.updateTopic(body.UpdateTopic))
 	case *messages.Request_DeleteTopic:
 		return done(s.deleteTopic(body.DeleteTopic))
+	case *messages.Request_Admin:
+		return s.admin(request)
 	case *messages.Request_Cluster:
 		return s.changeLayout(body.Cluster)
 	case *messages.Request_Internal:

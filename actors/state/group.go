@@ -30,6 +30,8 @@ type Cursor struct {
 	// Owner is the member that holds the lease, if any does.
 	Owner string
 	Fence uint64
+	// ResetSerial is the serial of the last entry in which an operator moved the progress, or zero.
+	ResetSerial uint64
 }
 
 // Cursor returns the group's place in a queue. The nil group stands at zero.
@@ -133,6 +135,7 @@ func (g *Group) change(change *messages.CursorChange) bool {
 	} else if change.Progress != nil {
 		cursor.Progress = cursor.Progress.Union(change.Progress)
 	}
+	cursor.ResetSerial = max(cursor.ResetSerial, change.ResetSerial)
 	if change.Owner == nil {
 		return false
 	}

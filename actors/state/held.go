@@ -72,6 +72,9 @@ func (s *State) unhold(command *messages.Unhold) {
 	if command.RolledBack {
 		held.RolledBack.AddMany(command.Tickets)
 	}
+	if command.TopicId == messages.DelayedTopicID {
+		s.retrying.removeEverywhere(command.Tickets)
+	}
 	s.observer.HeldChanged(command.TopicId, command.Tickets)
 }
 

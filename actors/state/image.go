@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -32,7 +33,7 @@ func (s *State) Image() (*messages.StateImage, error) {
 		}
 		image.Held = append(image.Held, held)
 	}
-	return image, nil
+	return image, s.saveOffsetSets(image)
 }
 
 func (t *Topic) image() *messages.TopicImage {
@@ -54,6 +55,7 @@ func (g *Group) image() *messages.GroupImage {
 		cursor := g.Cursors[name]
 		image.Cursors = append(image.Cursors, &messages.CursorChange{
 			Topic: name.Topic, Queue: name.Queue, Progress: cursor.Progress, Replace: true, Owner: new(cursor.Owner), Fence: cursor.Fence,
+			ResetSerial: cursor.ResetSerial,
 		})
 	}
 	return image
@@ -96,7 +98,7 @@ func Restore(broker uint32, image *messages.StateImage) (*State, error) {
 	for _, mark := range image.Keys {
 		s.keys.add(mark)
 	}
-	return s, nil
+	return s, errors.Join(s.settled.restore(image.Settled), s.retrying.restore(image.Retrying))
 }
 
 func (g *Group) restore(image *messages.GroupImage) {

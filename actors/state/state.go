@@ -30,6 +30,8 @@ type State struct {
 	producers   producers
 	keys        keys
 	observer    Observer
+	// settled has dead letters' offsets, and retrying the delayed tickets bound for retry topics.
+	settled, retrying offsetSets
 }
 
 // Observer hears of changes while they are applied.
@@ -70,6 +72,8 @@ func New(broker uint32) *State {
 		producers:   producers{latest: map[producerKey]*messages.ProducerMark{}},
 		keys:        keys{byDigest: map[Digest]*messages.KeyMark{}},
 		observer:    unobserved{},
+		settled:     offsetSets{},
+		retrying:    offsetSets{},
 	}
 }
 
@@ -132,6 +136,12 @@ func (s *State) Apply(command *messages.Command) error {
 		s.unhold(kind.Unhold)
 	case *messages.Command_Checked:
 		s.checked(kind.Checked)
+	case *messages.Command_DropGroup:
+		s.dropGroup(kind.DropGroup)
+	case *messages.Command_Settle:
+		s.settled.add(kind.Settle)
+	case *messages.Command_AwaitRetry:
+		s.retrying.add(kind.AwaitRetry)
 	case *messages.Command_Trims:
 		s.trim(kind.Trims)
 	case *messages.Command_Resume:

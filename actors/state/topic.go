@@ -116,6 +116,8 @@ func (s *State) dropTopic(name string) {
 	}
 	delete(s.Topics, name)
 	delete(s.topicsByID, topic.ID)
+	delete(s.settled, topic.ID)
+	delete(s.retrying, topic.ID)
 	for _, group := range s.Groups {
 		s.forgetTopic(group, name)
 	}
@@ -133,6 +135,7 @@ func (s *State) trim(trims *messages.Trims) {
 		if held := s.Held[trim.TopicId]; held != nil {
 			held.RolledBack.RemoveRange(0, trim.MinOffset)
 		}
+		s.settled.removeBelow(trim.TopicId, trim.MinOffset)
 		s.observer.Trimmed(trim)
 	}
 }

@@ -1,0 +1,130 @@
+package actors
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/troupemq/troupe/actors/state"
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/store"
+)
+
+// search is one page of FindMessages. The Applier makes it, and an I/O worker runs it.
+type search struct {
+	*Incarnation
+	asked *messages.FindMessages
+	page  *messages.FoundMessages
+	// liveness is for searches that the store answers, and queues for those that walk queues.
+	liveness state.Liveness
+	queues   []*walk
+
+	examined, examinedBytes, pageBytes int
+}
+
+func newSearch(incarnation *Incarnation, applied *state.State, asked *messages.FindMessages) *search {
+	s := &search{Incarnation: incarnation, asked: asked, page: &messages.FoundMessages{}}
+	topic := applied.Topics[asked.Topic]
+	_, retries := messages.RetryGroup(asked.Topic)
+	_, dead := messages.DeadLetterGroup(asked.Topic)
+	switch {
+	case asked.Id != "" || asked.Key != "" || asked.Position != nil:
+		s.liveness = applied.Liveness()
+	case asked.Topic != "" && topic == nil:
+	case asked.Delayed && retries:
+		s.walkOnly(delayedQueue, applied.WaitingRetries(topic))
+	case asked.Delayed:
+		s.walkOnly(delayedQueue, applied.Held[messages.DelayedTopicID].Pending.Clone())
+	case dead:
+		s.walkOnly(store.QueueKey{TopicID: topic.ID, Queue: applied.Broker}, applied.DeadLetters(topic))
+	default:
+		for _, queue := range queuesOf(topic) {
+			if queue.next < queue.end && (asked.Queue == nil || *asked.Queue == queue.key.Queue) {
+				s.queues = append(s.queues, &walk{stretch: queue})
+			}
+		}
+	}
+	return s
+}
+
+func (s *search) walkOnly(key store.QueueKey, offsets *roaring64.Bitmap) {
+	if !offsets.IsEmpty() {
+		s.queues = []*walk{{stretch: stretch{key, offsets.Minimum(), offsets.Maximum() + 1}, only: offsets.Iterator()}}
+	}
+}
+
+func (s *search) run() error {
+	switch asked := s.asked; {
+	case asked.Position != nil:
+		found, err := s.store.RecordAt(*asked.Position)
+		if isGone(err) {
+			return nil
+		}
+		if err == nil && s.liveness.Live(found.Key.TopicID, found.Record.Offset()) {
+			s.offer(found.Key, found.Record)
+		}
+		return err
+	case asked.Id != "" || asked.Key != "":
+		return s.lookUp()
+	}
+	return s.merge()
+}
+
+func (s *search) lookUp() error {
+	query := store.KeyQuery{Key: cmp.Or(s.asked.Id, s.asked.Key), ByID: s.asked.Id != "", From: s.asked.FromPosition, Limit: s.limit()}
+	found, next, err := s.store.FindKey(query)
+	for _, one := range found {
+		if s.liveness.Live(one.Key.TopicID, one.Record.Offset()) {
+			s.offer(one.Key, one.Record)
+		}
+	}
+	s.page.NextPosition = next
+	return err
+}
+
+func (s *search) limit() int {
+	return int(min(cmp.Or(s.asked.Limit, messages.MaxPullCount), messages.MaxPullCount))
+}
+
+// full also ends a page that has passed over many records, so that no request holds a worker for long.
+func (s *search) full() bool {
+	return len(s.page.Messages) >= s.limit() || s.pageBytes >= messages.MaxPullSize || s.examined >= maxScanned || s.examinedBytes >= 4*maxScannedBytes
+}
+
+// offer adds a copy of the record to the page if it matches.
+func (s *search) offer(key store.QueueKey, record messages.Record) {
+	s.examined, s.examinedBytes = s.examined+1, s.examinedBytes+len(record)
+	found := &messages.FoundMessage{TopicId: key.TopicID, Queue: key.Queue, Offset: record.Offset()}
+	if key.TopicID < messages.FirstTopicID {
+		found.Queue = record.QueueID()
+	}
+	if !s.matchesPlace(found) || !s.matchesContent(record) {
+		return
+	}
+	if !s.asked.WithoutRecords {
+		found.Record = bytes.Clone(record)
+	}
+	s.page.Messages, s.pageBytes = append(s.page.Messages, found), s.pageBytes+len(found.Record)
+}
+
+func (s *search) matchesPlace(found *messages.FoundMessage) bool {
+	asked := s.asked
+	return (asked.Queue == nil || *asked.Queue == found.Queue) && found.Offset >= asked.FromOffset &&
+		(!asked.Delayed || found.TopicId == messages.DelayedTopicID)
+}
+
+func (s *search) matchesContent(record messages.Record) bool {
+	asked, properties := s.asked, record.Properties()
+	equal := func(wanted string, text []byte) bool { return wanted == "" || wanted == string(text) }
+	var origin []byte
+	if messages.IsGroupTopic(string(record.Topic())) {
+		origin = properties.Get(messages.PropertyOriginalTopic)
+	}
+	return (equal(asked.Topic, record.Topic()) || asked.Id+asked.Key != "" && equal(asked.Topic, origin)) &&
+		equal(asked.OriginalTopic, origin) && equal(asked.Tag, properties.Get(messages.PropertyTag)) &&
+		record.StoreMs() >= asked.SinceMs && (asked.UntilMs == 0 || record.StoreMs() < asked.UntilMs) &&
+		(asked.Key == "" || slices.ContainsFunc(bytes.Split(properties.Get(messages.PropertyKeys), []byte(" ")), func(key []byte) bool { return string(key) == asked.Key })) &&
+		(asked.ErrorText == "" || bytes.Contains(bytes.ToLower(properties.Get(messages.PropertyLastError)), bytes.ToLower([]byte(asked.ErrorText))))
+}

@@ -1,0 +1,177 @@
+package sequencer
+
+import (
+	"cmp"
+
+	"github.com/troupemq/troupe/actors/state"
+	"github.com/troupemq/troupe/messages"
+)
+
+// admin decides an operator's change. The records are those that the Applier has read for it.
+func (s *Sequencer) admin(request *messages.Request) (*messages.Reply, error) {
+	var err error
+	reply := &messages.AdminReply{}
+	switch kind := request.GetAdmin().GetKind().(type) {
+	case *messages.AdminRequest_UpdateGroup:
+		err = s.updateGroup(kind.UpdateGroup)
+		reply.CatalogVersion = s.state.Catalog.Version
+	case *messages.AdminRequest_DeleteGroup:
+		err = s.deleteGroup(kind.DeleteGroup)
+	case *messages.AdminRequest_ResetOffsets:
+		err = s.resetOffsets(kind.ResetOffsets)
+	case *messages.AdminRequest_Skip:
+		err = s.skip(kind.Skip, request.Records)
+	case *messages.AdminRequest_Settle:
+		reply.Settled, err = s.settle(kind.Settle, request.Records)
+	default:
+		err = messages.Unsupported(request)
+	}
+	return messages.AdminAnswer(reply), err
+}
+
+func (s *Sequencer) updateGroup(update *messages.UpdateGroup) error {
+	if err := messages.CheckGroup(update.Group); err != nil {
+		return err
+	}
+	old := s.state.GroupSettings(update.Group)
+	if old == nil && len(s.state.Catalog.Groups) >= messages.MaxGroups {
+		return tooManyGroups()
+	}
+	settings := cmp.Or(old.CloneVT(), &messages.GroupSettings{Name: update.Group})
+	set(&settings.Paused, update.Paused)
+	set(&settings.MaxAttempts, update.MaxAttempts)
+	if !settings.EqualVT(old) {
+		s.changeCatalog(&messages.CatalogChange{Groups: []*messages.GroupSettings{settings}})
+	}
+	return nil
+}
+
+func tooManyGroups() error {
+	return messages.Fail(messages.Code_CODE_LIMIT, "the broker has reached its limit of %d consumer groups", messages.MaxGroups)
+}
+
+func (s *Sequencer) deleteGroup(request *messages.DeleteGroup) error {
+	if err := messages.CheckGroup(request.Group); err != nil {
+		return err
+	}
+	if group := s.state.Groups[request.Group]; group != nil {
+		for _, member := range group.SortedMembers() {
+			if request.Topic == "" || state.SubscriptionOf(member, request.Topic) != nil {
+				return messages.GroupInUse(request.Group, member.Id)
+			}
+		}
+	}
+	if request.Topic == "" && s.state.Broker == 0 && s.state.GroupSettings(request.Group) != nil {
+		s.changeCatalog(&messages.CatalogChange{DeletedGroups: []string{request.Group}})
+	}
+	s.emit(&messages.Command{Kind: &messages.Command_DropGroup{DropGroup: &messages.DropGroup{Group: request.Group, Topic: request.Topic}}})
+	return nil
+}
+
+func (s *Sequencer) resetOffsets(reset *messages.ResetOffsets) error {
+	if err := messages.CheckGroup(reset.Group); err != nil {
+		return err
+	}
+	group := s.state.Groups[reset.Group]
+	if group == nil && len(s.state.Groups) >= messages.MaxGroups {
+		return tooManyGroups()
+	}
+	for _, target := range reset.Queues {
+		if _, err := s.state.Locate(reset.Topic, target.Queue); err != nil {
+			return err
+		}
+	}
+	command := &messages.ChangeCursors{Group: reset.Group}
+	if reset.Topic != messages.RetryTopic(reset.Group) && s.state.Topics[reset.Topic] != nil {
+		command.Topics = []string{reset.Topic} // So that a first member's own starting point does not override this.
+	}
+	for _, target := range reset.Queues {
+		queue := s.state.Topics[reset.Topic].Queue(target.Queue)
+		change := s.revoke(group, reset.Topic, target.Queue)
+		change.Replace, change.Progress = true, &messages.Progress{Offset: min(max(target.Offset, queue.Min), queue.Max)}
+		command.Changes = append(command.Changes, change)
+	}
+	s.changeCursors(command)
+	return nil
+}
+
+// revoke returns the change that ends a lease because an operator has moved the progress under it.
+func (s *Sequencer) revoke(group *state.Group, topic string, queue uint32) *messages.CursorChange {
+	s.begin()
+	fence := max(s.state.Serial, group.Cursor(topic, queue).Fence+1)
+	return &messages.CursorChange{Topic: topic, Queue: queue, Owner: new(""), Fence: fence, ResetSerial: s.state.Serial}
+}
+
+func (s *Sequencer) skip(skip *messages.SkipMessage, record messages.Record) error {
+	group := s.state.Groups[skip.Group]
+	switch {
+	case group == nil || !group.Topics[skip.Topic] && skip.Topic != messages.RetryTopic(skip.Group):
+		return messages.Fail(messages.Code_CODE_NOT_FOUND, "group %q does not read topic %q", skip.Group, skip.Topic)
+	case group.Cursor(skip.Topic, skip.Queue).Progress.Has(skip.Offset):
+		return messages.Fail(messages.Code_CODE_CONFLICT, "group %q has already finished offset %d in queue %d of topic %q", skip.Group, skip.Offset, skip.Queue, skip.Topic)
+	}
+	s.copyBack(group, &messages.SendBack{
+		Group: skip.Group, Topic: skip.Topic, Queue: skip.Queue, Offset: skip.Offset, Verdict: messages.Verdict_VERDICT_DEAD, Reason: "skipped by an operator",
+	}, record)
+	change := s.revoke(group, skip.Topic, skip.Queue)
+	change.Progress = &messages.Progress{Finished: []uint64{skip.Offset, skip.Offset + 1}}
+	s.changeCursors(&messages.ChangeCursors{Group: skip.Group, Changes: []*messages.CursorChange{change}})
+	return nil
+}
+
+// settle puts the copies and the marks in one entry, so that no interruption loses or doubles a letter.
+func (s *Sequencer) settle(request *messages.SettleDeadLetters, records []byte) (*messages.Settled, error) {
+	topic := s.state.Topics[messages.DeadLetterTopic(request.Group)]
+	if topic == nil || topic.ID != request.TopicId {
+		return nil, messages.Fail(messages.Code_CODE_NOT_FOUND, "the dead letters of group %q have been deleted", request.Group)
+	}
+	settled, seen := &messages.TopicOffsets{TopicId: topic.ID}, map[uint64]bool{}
+	take := func(offset uint64) bool {
+		if seen[offset] || !s.state.IsDeadLetter(topic, offset) {
+			return false
+		}
+		seen[offset], settled.Offsets = true, append(settled.Offsets, offset)
+		return true
+	}
+	if request.Redrive {
+		for record := range messages.Records(records) {
+			if take(record.Offset()) {
+				s.redrive(request.Group, record)
+			}
+		}
+	} else {
+		for _, offset := range request.Offsets {
+			take(offset)
+		}
+	}
+	if len(settled.Offsets) > 0 {
+		s.emit(&messages.Command{Kind: &messages.Command_Settle{Settle: settled}})
+		s.trimSettled(topic)
+	}
+	return &messages.Settled{Covered: uint32(len(request.Offsets)), Changed: uint32(len(settled.Offsets))}, nil
+}
+
+func (s *Sequencer) redrive(group string, letter messages.Record) {
+	draft := letter.Draft()
+	draft.Topic, draft.Retries, draft.Properties = messages.RetryTopic(group), 0, draft.Properties.Without(messages.PropertyLastError)
+	s.store(queueTarget(s.groupTopic(draft.Topic), s.state.Broker), messages.AppendRecord(make([]byte, 0, draft.Size()), &draft))
+}
+
+// trimSettled drops the settled letters at the head of the queue, unless a group that reads it has yet to.
+func (s *Sequencer) trimSettled(topic *state.Topic) {
+	queue, first := topic.Queue(s.state.Broker), s.state.FirstDeadLetter(topic)
+	for _, group := range s.state.GroupsReading(topic.Settings.Name) {
+		first = min(first, group.Cursor(topic.Settings.Name, s.state.Broker).FirstUnfinished(queue))
+	}
+	if first > queue.Min {
+		trim := &messages.Trim{TopicId: topic.ID, Queue: s.state.Broker, MinOffset: first}
+		s.emit(&messages.Command{Kind: &messages.Command_Trims{Trims: &messages.Trims{Trims: []*messages.Trim{trim}}}})
+	}
+}
+
+// noteRetry tells the state whose retry a delayed record is, so that a group's can be counted without reading them.
+func (s *Sequencer) noteRetry(topic *state.Topic, ticket uint64) {
+	if _, isRetry := messages.RetryGroup(topic.Settings.Name); isRetry {
+		s.emit(&messages.Command{Kind: &messages.Command_AwaitRetry{AwaitRetry: &messages.TopicOffsets{TopicId: topic.ID, Offsets: []uint64{ticket}}}})
+	}
+}

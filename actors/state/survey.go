@@ -1,0 +1,150 @@
+package state
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/filter"
+)
+
+// A page of a survey ends at either limit, which keeps its owner's pause to milliseconds and the page within a frame.
+const surveyQueuesPerPage, surveyBytesPerPage = 20_000, 2 << 20
+
+// Survey answers SurveyGroups with all that needs no disk. Each Brief has only its place, and every
+// topic lists the queues that lag.
+func (s *State) Survey(asked *messages.SurveyGroups) *messages.GroupSurveys {
+	page := &messages.GroupSurveys{CatalogVersion: s.Catalog.Version}
+	queues, bytes := 0, 0
+	for _, name := range s.groupNames(asked) {
+		if page.More = queues >= surveyQueuesPerPage || bytes >= surveyBytesPerPage; page.More {
+			break
+		}
+		survey := &messages.GroupSurvey{Name: name, Settings: s.GroupSettings(name)}
+		group := s.Groups[name]
+		if group != nil {
+			survey.Members, survey.Conflicts = group.SortedMembers(), group.Conflicts()
+		}
+		for _, topic := range s.topicsRead(name, asked.Topic) {
+			survey.Topics = append(survey.Topics, topic.lagOf(group, asked.Group != ""))
+			queues += len(topic.local)
+		}
+		if topic := s.Topics[messages.RetryTopic(name)]; topic != nil {
+			survey.WaitingRetries = tally(messages.DelayedTopicID, 0, s.retrying[topic.ID])
+		}
+		if topic := s.Topics[messages.DeadLetterTopic(name)]; topic != nil {
+			survey.DeadLetters = tally(topic.ID, s.Broker, s.DeadLetters(topic))
+		}
+		page.Groups, bytes = append(page.Groups, survey), bytes+survey.SizeVT()+briefSize*(2+len(survey.Topics))
+	}
+	return page
+}
+
+// briefSize is room for a Brief that has yet to be filled in.
+const briefSize = 256
+
+// groupNames lists the groups that have run here, have settings, or have been sent dead letters.
+func (s *State) groupNames(asked *messages.SurveyGroups) []string {
+	if name := asked.Group; name != "" {
+		if s.Groups[name] == nil && s.GroupSettings(name) == nil && s.Topics[messages.DeadLetterTopic(name)] == nil {
+			return nil
+		}
+		return []string{name}
+	}
+	names := slices.Collect(maps.Keys(s.Groups))
+	for _, settings := range s.Catalog.Groups {
+		names = append(names, settings.Name)
+	}
+	for topic := range s.Topics {
+		if name, ok := messages.DeadLetterGroup(topic); ok {
+			names = append(names, name)
+		}
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return name <= asked.After })
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// topicsRead lists the existing topics that a group reads, or only one of them.
+func (s *State) topicsRead(group, only string) (topics []*Topic) {
+	names := []string{messages.RetryTopic(group)}
+	if known := s.Groups[group]; known != nil {
+		names = slices.AppendSeq(names, maps.Keys(known.Topics))
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		if topic := s.Topics[name]; topic != nil && (only == "" || name == only) {
+			topics = append(topics, topic)
+		}
+	}
+	return topics
+}
+
+func (t *Topic) lagOf(group *Group, everyQueue bool) *messages.TopicLag {
+	sum := &messages.TopicLag{Topic: t.Settings.Name, TopicId: t.ID}
+	for _, number := range t.local {
+		queue := t.Queue(number)
+		if queue.Min == queue.Max && !everyQueue {
+			continue
+		}
+		cursor := group.Cursor(sum.Topic, number)
+		lag := cursor.Progress.Unfinished(queue.Min, queue.Max)
+		if sum.Lag += lag; lag > 0 && cursor.Owner == "" {
+			sum.Unowned++
+		}
+		if lag > 0 || everyQueue {
+			sum.Queues = append(sum.Queues, &messages.QueueLag{
+				Queue: number, MinOffset: queue.Min, MaxOffset: queue.Max, Offset: cursor.FirstUnfinished(queue), Lag: lag, Owner: cursor.Owner,
+			})
+		}
+	}
+	return sum
+}
+
+// FirstUnfinished returns the lowest retained offset that the group has not finished, or the queue's end.
+func (c Cursor) FirstUnfinished(queue Queue) uint64 {
+	if offset := c.Progress.GetOffset(); offset >= queue.Min {
+		return min(offset, queue.Max)
+	}
+	return min(c.Progress.Union(&messages.Progress{Offset: queue.Min}).Offset, queue.Max)
+}
+
+func tally(topicID uint64, queue uint32, offsets *roaring64.Bitmap) *messages.Tally {
+	if offsets == nil || offsets.IsEmpty() {
+		return nil
+	}
+	return &messages.Tally{TopicId: topicID, Count: offsets.GetCardinality(), Latest: &messages.Brief{Queue: queue, Offset: offsets.Maximum()}}
+}
+
+// GroupsReading lists the groups whose progress in a topic is kept, by name.
+func (s *State) GroupsReading(topic string) (groups []*Group) {
+	retrying, _ := messages.RetryGroup(topic)
+	for name, group := range s.Groups {
+		if group.Topics[topic] || name == retrying && topic != name {
+			groups = append(groups, group)
+		}
+	}
+	slices.SortFunc(groups, func(a, b *Group) int { return strings.Compare(a.Name, b.Name) })
+	return groups
+}
+
+// Standings answers GetStandings.
+func (s *State) Standings(asked *messages.GetStandings) (standings []*messages.Standing) {
+	for _, group := range s.GroupsReading(asked.Topic) {
+		var filters []*messages.Filter
+		for _, member := range group.Members {
+			if subscription := SubscriptionOf(member, asked.Topic); subscription != nil {
+				filters = append(filters, subscription.Filter)
+			}
+		}
+		cursor := group.Cursor(asked.Topic, asked.Queue)
+		standings = append(standings, &messages.Standing{
+			Group: group.Name, Finished: cursor.Progress.Has(asked.Offset), Owner: cursor.Owner,
+			Unwanted: !filter.CompileAll(filters...).Match(asked.Properties),
+		})
+	}
+	return standings
+}

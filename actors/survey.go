@@ -1,0 +1,118 @@
+package actors
+
+import (
+	"math"
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/store"
+)
+
+const (
+	maxBriefText = 128
+	// outcomeHalfLife is stated by GroupReports.
+	outcomeHalfLife = 20 * time.Second
+)
+
+// place is an offset in a queue.
+type place struct {
+	key    store.QueueKey
+	offset uint64
+}
+
+// completeSurvey reads the messages that a survey names. It waits for the disk.
+func (i *Incarnation) completeSurvey(page *messages.GroupSurveys, everyQueue bool) {
+	positions := map[place]uint64{} // Groups that are behind often stand at the same places.
+	for _, group := range page.Groups {
+		for _, topic := range group.Topics {
+			if queue := i.furthestBehind(topic, positions); queue != nil {
+				topic.Oldest = i.brief(topic.TopicId, queue.Queue, queue.Offset)
+			}
+			if !everyQueue {
+				topic.Queues = nil
+			}
+			for _, queue := range topic.Queues {
+				if queue.Lag > 0 {
+					queue.Oldest = i.brief(topic.TopicId, queue.Queue, queue.Offset)
+				}
+			}
+		}
+		for _, tally := range []*messages.Tally{group.WaitingRetries, group.DeadLetters} {
+			if tally != nil {
+				tally.Latest = i.brief(tally.TopicId, tally.Latest.Queue, tally.Latest.Offset)
+			}
+		}
+	}
+	page.NowMs = i.config.Now().UnixMilli()
+}
+
+// furthestBehind compares positions, which rise with store times and need only the index.
+func (i *Incarnation) furthestBehind(topic *messages.TopicLag, positions map[place]uint64) (oldest *messages.QueueLag) {
+	var lowest uint64
+	for _, queue := range topic.Queues {
+		if queue.Lag == 0 {
+			continue
+		}
+		at := place{store.QueueKey{TopicID: topic.TopicId, Queue: queue.Queue}, queue.Offset}
+		position, known := positions[at]
+		if !known {
+			position = math.MaxUint64
+			if slots, _ := i.store.Slots(at.key, at.offset, make([]store.Slot, 0, 1)); len(slots) > 0 {
+				position = slots[0].Position
+			}
+			positions[at] = position
+		}
+		if oldest == nil || position < lowest {
+			oldest, lowest = queue, position
+		}
+	}
+	return oldest
+}
+
+// brief makes do with the place of a record that cannot be read, so that one does not hide every group's lag.
+// The replica reports damage by itself.
+func (i *Incarnation) brief(topicID uint64, queue uint32, offset uint64) *messages.Brief {
+	brief := &messages.Brief{Queue: queue, Offset: offset}
+	if record, err := i.recordAt(store.QueueKey{TopicID: topicID, Queue: queue}, offset); err == nil {
+		properties := record.Properties()
+		brief.StoreMs = record.StoreMs()
+		brief.Id = messages.Text(properties.Get(messages.PropertyID), maxBriefText)
+		brief.Key = messages.Text(properties.Get(messages.PropertyKeys), maxBriefText)
+		brief.LastError = messages.Text(properties.Get(messages.PropertyLastError), 4*maxBriefText)
+	}
+	return brief
+}
+
+// outcomes weighs a group's recent deliveries.
+type outcomes struct {
+	succeeded, failed float64
+	at                time.Time
+}
+
+func (o *outcomes) age(now time.Time) {
+	weight := math.Exp2(-float64(now.Sub(o.at)) / float64(outcomeHalfLife))
+	o.succeeded, o.failed, o.at = o.succeeded*weight, o.failed*weight, now
+}
+
+// note counts what a member has done since its previous report.
+func (o *outcomes) note(previous *presence, report *messages.MemberReport, now time.Time) {
+	if previous == nil || previous.report == nil || report == nil {
+		return
+	}
+	o.age(now)
+	o.succeeded += float64(report.Succeeded - min(previous.report.Succeeded, report.Succeeded))
+	o.failed += float64(report.Failed - min(previous.report.Failed, report.Failed))
+}
+
+func (g *consumerGroup) showReports(request *messages.Request) {
+	g.outcomes.age(time.Now())
+	reports := &messages.GroupReports{
+		Members: map[string]*messages.MemberReport{}, RecentlySucceeded: g.outcomes.succeeded, RecentlyFailed: g.outcomes.failed,
+	}
+	for _, member := range g.state.View.Members {
+		if present := g.presence[member.Id]; present != nil && present.report != nil {
+			reports.Members[member.Id] = present.report
+		}
+	}
+	g.system.Reply(request, messages.AdminAnswer(&messages.AdminReply{Reports: reports}))
+}
