@@ -1,0 +1,73 @@
+package config
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/troupemq/troupe/cluster"
+	"github.com/troupemq/troupe/messages"
+)
+
+// Config is all that can be set.
+type Config struct {
+	Node     cluster.Config
+	LogLevel slog.Level
+
+	// These take effect through other fields, in derive.go.
+	keyFile string
+	role    role
+	dledger bool
+}
+
+// maxReplicas only bounds the number; the node says which combinations it takes.
+const maxReplicas = 64
+
+// setting is one thing to set, under three names: its key in a file, its flag, and the variable TROUPE_FLAG.
+type setting struct {
+	key, flag string
+	value     pflag.Value
+	help      string
+}
+
+// settings returns the table, with values that read and write c.
+func (c *Config) settings() []setting {
+	n := &c.Node
+	return []setting{
+		{"storePathRootDir", "data", path(&n.DataDir), "the data directory"},
+		{"bindAddress", "bind", host(&n.Listen, &n.NameServerListen, &n.PeerListen), "the address to listen on"},
+		{"brokerIP1", "advertise", field(&n.AdvertiseHost, "HOST", parseHost, verbatim), "the address that clients are told to use"},
+		{"nameServerPort", "name-server-port", port(&n.NameServerListen), "the name server's port; 0 picks a free one"},
+		{"listenPort", "port", port(&n.Listen), "the broker's port; 0 picks a free one"},
+		{"brokerClusterName", "cluster-name", name(&n.ClusterName), "the cluster's name"},
+		{"brokerName", "broker-name", name(&n.BrokerName), "the broker's name"},
+		{"flushDiskType", "flush", choice(&n.AsyncFlush, flushModes), "acknowledge a send after it is synced to disk, or before"},
+		{"flushIntervalCommitLog", "flush-interval", duration(&n.FlushInterval, time.Millisecond), "the time between syncs under async flush"},
+		{"autoCreateTopicEnable", "auto-create", toggle(&n.DisableAutoCreate, false), "let a first send create its topic"},
+		{"defaultTopicQueueNums", "default-queues", number(&n.DefaultQueues, 1, messages.MaxQueues), "the queues of a topic created without a count"},
+		{"messageDelayLevel", "delay-levels", delays(&n.DelayLevels), "the delay of each level, separated by spaces"},
+		{"mappedFileSizeCommitLog", "segment-size", size(&n.SegmentSize, 64<<10, 64<<30), "the size of a log segment"},
+		{"maxMessageSize", "max-body-size", size(&n.MaxBodySize, 1, messages.MaxBodySize), "the largest message body"},
+		{"clusterKeyFile", "cluster-key-file", path(&c.keyFile), "the file with the secret that a cluster's nodes share, unless it is in TROUPE_CLUSTER_KEY"},
+		{"peers", "peers", addresses(&n.Peers), "the peer addresses of the cluster's nodes"},
+		{"haListenPort", "peer-port", port(&n.PeerListen), "the port for other nodes, opened only with a cluster key"},
+		{"nodeName", "node-name", name(&n.NodeName), "this node's name (default: its peer address)"},
+		{"nameServerOnly", "name-server-only", toggle(&n.NameServerOnly, true), "join as a name server that holds no replica"},
+		{"brokerGroups", "broker-groups", number(&n.BrokerGroups, 1, messages.MaxBrokers), "the broker groups of a new cluster"},
+		{"voters", "voters", number(&n.Voters, 1, maxReplicas), "the voting replicas of each of those groups"},
+		{"learners", "learners", number(&n.Learners, 0, maxReplicas), "the replicas of each that follow without voting"},
+		{"brokerRole", "broker-role", choice(&c.role, roles), "set the voters and learners as this RocketMQ role implies"},
+		{"enableDLegerCommitLog", "dledger", toggle(&c.dledger, true), "set three voters, whatever the role"},
+		{"logLevel", "log-level", choice(&c.LogLevel, logLevels), "the least severe messages to log"},
+	}
+}
+
+var (
+	flushModes = []option[bool]{{"sync", false}, {"async", true}, {"SYNC_FLUSH", false}, {"ASYNC_FLUSH", true}}
+	roles      = []option[role]{{"none", noRole}, {"ASYNC_MASTER", asyncMaster}, {"SYNC_MASTER", syncMaster}, {"SLAVE", slave}}
+	logLevels  = []option[slog.Level]{{"debug", slog.LevelDebug}, {"info", slog.LevelInfo}, {"warn", slog.LevelWarn}, {"error", slog.LevelError}}
+)
+
+// formerKeys maps spellings that older RocketMQ releases used to today's, both in lower case.
+var formerKeys = map[string]string{"mapedfilesizecommitlog": "mappedfilesizecommitlog"}
