@@ -20,7 +20,7 @@ type Driver interface {
 type Producer interface {
 	// Send starts a send, and calls done exactly once with its outcome. The body is the producer's until then.
 	Send(body []byte, done func(error))
-	// Close is called when every send is done.
+	// Close follows the last Send. It lets go of any batch that is not full; outcomes may still follow.
 	Close() error
 }
 

@@ -17,6 +17,8 @@ const patience = 20 * time.Second
 type Received struct {
 	Throughput
 	Duplicates uint64 `json:"duplicates"`
+	// Early counts the delayed messages that arrived before their time.
+	Early uint64 `json:"early,omitempty"`
 	// Latency runs from when a message was due to when it arrived. Only a reader that ran beside the
 	// sender has one.
 	Latency Latency `json:"latency,omitzero"`
@@ -26,12 +28,14 @@ type Received struct {
 type checker struct {
 	run      *Run
 	complete chan struct{}
+	delay    time.Duration
 
 	mu         sync.Mutex
 	seen       bitset.BitSet
 	distinct   uint64
 	duplicates uint64
 	damaged    uint64
+	early      uint64
 	latency    *histogram
 	// Once sending has ended, missing counts the acknowledged messages not yet seen.
 	missing uint
@@ -53,7 +57,10 @@ func (c *checker) receive(body []byte) {
 		c.seen.Set(uint(sequence))
 		c.distinct++
 		if c.latency != nil {
-			c.latency.record(c.run.now() - due)
+			late := c.run.now() - due - c.delay
+			if c.latency.record(late); late < 0 {
+				c.early++
+			}
 		}
 		if c.missing > 0 && c.run.acked.Test(uint(sequence)) {
 			if c.missing--; c.missing == 0 {
@@ -73,7 +80,7 @@ func (c *checker) await(ctx context.Context) {
 		select {
 		case <-c.complete:
 		case <-ctx.Done():
-		case <-time.After(patience):
+		case <-time.After(patience + c.delay):
 		}
 		c.mu.Lock()
 		before, missing = missing, c.missing
@@ -101,7 +108,7 @@ func (c *checker) check(ctx context.Context, read Reader, send func(context.Cont
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	received := Received{Throughput: throughput(c.distinct, c.run.now()-start), Duplicates: c.duplicates}
+	received := Received{Throughput: throughput(c.distinct, c.run.now()-start), Duplicates: c.duplicates, Early: c.early}
 	if c.latency != nil {
 		received.Latency = c.latency.summary()
 	}
@@ -126,7 +133,7 @@ func (r *Run) ReadBack(ctx context.Context, read Reader) (Received, error) {
 // what ReadBack does.
 func (r *Run) SendAndReceive(ctx context.Context, driver Driver, pace Pace) (Sent, Received, error) {
 	latency := newHistogram()
-	c := &checker{run: r, complete: make(chan struct{}), latency: &latency}
+	c := &checker{run: r, complete: make(chan struct{}), latency: &latency, delay: pace.Delay}
 	// Another run's message shows that the reader is up, so that its start is not counted as latency.
 	probe := NewRun(r.topic, MinSize)
 	listening := make(chan struct{})
@@ -147,7 +154,7 @@ func (r *Run) SendAndReceive(ctx context.Context, driver Driver, pace Pace) (Sen
 		select {
 		case <-listening:
 		case <-ctx.Done():
-		case <-time.After(patience):
+		case <-time.After(patience + c.delay):
 			return errors.New("the reader did not receive the first message")
 		}
 		sent, err = r.Send(ctx, driver, pace)

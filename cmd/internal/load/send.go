@@ -17,6 +17,8 @@ type Pace struct {
 	Duration time.Duration
 	// Count limits the messages.
 	Count uint64
+	// Delay is how long the driver has the broker hold each message. Arrival is timed from its end.
+	Delay time.Duration
 }
 
 // Throughput is a number of messages and the time that they took.
@@ -37,6 +39,14 @@ type Sent struct {
 	// Refused counts the sends that failed, and Refusal is the first one's error.
 	Refused uint64 `json:"refused"`
 	Refusal string `json:"refusal,omitempty"`
+}
+
+// Err describes the refusals, if there were any.
+func (s Sent) Err() error {
+	if s.Refused == 0 {
+		return nil
+	}
+	return fmt.Errorf("%d sends failed, the first with: %s", s.Refused, s.Refusal)
 }
 
 // slot carries one message after another, so that the generator allocates nothing per message.
@@ -68,12 +78,13 @@ func (r *Run) Send(ctx context.Context, driver Driver, pace Pace) (Sent, error) 
 	start := r.now()
 	s.lastAck = start
 	s.offer(ctx, producer, pace, start)
+	err = producer.Close()
 	for range s.slots {
 		s.settle(<-s.finished)
 	}
 	s.sent.Throughput = throughput(s.sent.Messages, r.now()-start)
 	s.sent.Latency = s.latency.summary()
-	if err = errors.Join(ctx.Err(), producer.Close()); err == nil && s.sent.Messages == 0 {
+	if err = errors.Join(ctx.Err(), err); err == nil && s.sent.Messages == 0 {
 		err = fmt.Errorf("no send was acknowledged: %s", s.sent.Refusal)
 	}
 	return s.sent, err

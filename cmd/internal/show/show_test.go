@@ -30,3 +30,13 @@ func TestTableKeepsCellsInTheirColumns(t *testing.T) {
 		t.Errorf("got %q, want %q", out.String(), want)
 	}
 }
+
+func TestJSONForATerminal(t *testing.T) {
+	var out strings.Builder
+	if err := JSON(&out, true).Encode("<é\x7f\u009b\n"); err != nil {
+		t.Fatal(err)
+	}
+	if want := `"<é\u007f\u009b\n"` + "\n"; out.String() != want {
+		t.Errorf("got %q, want %q", out.String(), want)
+	}
+}

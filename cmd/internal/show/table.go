@@ -1,7 +1,6 @@
 package show
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -31,10 +30,3 @@ func (t Table) Row(cells ...any) {
 
 // Flush writes the table.
 func (t Table) Flush() error { return t.out.Flush() }
-
-// JSON returns an encoder that writes one value a line, and leaves <, > and & readable.
-func JSON(out io.Writer) *json.Encoder {
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	return encoder
-}

@@ -25,7 +25,7 @@ func AppendSafe(out, text []byte) []byte {
 		switch {
 		case r == utf8.RuneError && size == 1:
 			out = fmt.Appendf(out, `\x%02x`, text[0])
-		case unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp):
+		case controlsTerminal(r):
 			quoted := strconv.QuoteRuneToASCII(r)
 			out = append(out, quoted[1:len(quoted)-1]...)
 		default:
@@ -34,6 +34,10 @@ func AppendSafe(out, text []byte) []byte {
 		text = text[size:]
 	}
 	return out
+}
+
+func controlsTerminal(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
 // Duration rounds d to three significant digits.

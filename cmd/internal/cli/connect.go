@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/messages"
+)
+
+const (
+	defaultServer = "127.0.0.1:9876"
+	// briefPatience suits a command that asks one question.
+	briefPatience = 3 * time.Second
+	// longPatience outlasts a restart or a failover, and still gives up within ten seconds.
+	longPatience = 7500 * time.Millisecond
+)
+
+// clientCommand gives a command the flags that connect reads, and --json.
+func clientCommand(command *cobra.Command, patience time.Duration) *cobra.Command {
+	command.Flags().String("server", cmp.Or(os.Getenv("TROUPE_SERVER"), defaultServer), "any of the cluster's nodes, as `ADDR[,ADDR]`")
+	command.Flags().Duration("timeout", patience, "how long to keep trying while the broker cannot be reached")
+	addJSONFlag(command)
+	return command
+}
+
+func timeoutOf(command *cobra.Command) time.Duration {
+	timeout, _ := command.Flags().GetDuration("timeout")
+	return timeout
+}
+
+// connect dials the server that a clientCommand's flags name.
+func connect(command *cobra.Command) (*client.Client, error) {
+	server, _ := command.Flags().GetString("server")
+	timeout := timeoutOf(command)
+	logger := slog.New(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	c, err := client.Dial(command.Context(), server, client.WithLogger(logger), client.WithTimeout(timeout),
+		client.WithSendRetries(int(timeout/time.Second)+2)) // Only the timeout should end a send.
+	if errors.Is(err, client.ErrInvalid) {
+		return nil, misuseError{err}
+	}
+	return c, err
+}
+
+// withClient is the RunE of a command that needs a connection for as long as it runs.
+func withClient(run func(*cobra.Command, *client.Client, []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		c, err := connect(command)
+		if err != nil {
+			return err
+		}
+		return errors.Join(run(command, c, args), c.Close())
+	}
+}
+
+// topicArguments is arguments for a command whose first one names a topic.
+func topicArguments(command *cobra.Command, args []string) error {
+	if err := arguments(command, args); err != nil {
+		return err
+	}
+	return messages.CheckTopic(args[0])
+}
+
+// reachable fails unless the topic's brokers answer within the client's timeout. Any answer will do.
+func reachable(ctx context.Context, c *client.Client, topic string) error {
+	if _, err := c.DescribeTopic(ctx, topic); messages.CodeOf(err).Retryable() {
+		return err
+	}
+	return nil
+}

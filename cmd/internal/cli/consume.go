@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/filter"
+)
+
+const (
+	consumeBatch = 1024
+	// statusInterval is how often a consumer with nothing to print looks at why.
+	statusInterval = 50 * time.Millisecond
+	// writeGrace is how long a signal waits for a write to stdout that nobody is reading.
+	writeGrace = time.Second
+)
+
+type consumeFlags struct {
+	group, tags string
+	count       int
+	idle        span
+}
+
+func consumeCommand() *cobra.Command {
+	var flags consumeFlags
+	command := &cobra.Command{
+		Use:   "consume TOPIC",
+		Short: "Print a topic's messages, one body a line",
+		Long: `Print a topic's messages, one body a line, waiting for the topic if it does not exist yet.
+
+With --group, exactly what was printed is committed, and processes in one group share the work.
+Without it, the topic is read from its start and the broker keeps no trace.`,
+		Args:    topicArguments,
+		PreRunE: func(command *cobra.Command, _ []string) error { return flags.check(command) },
+		RunE:    withClient(flags.run),
+	}
+	set := command.Flags()
+	set.StringVar(&flags.group, "group", "", "consume as a member of the group `NAME`")
+	set.StringVar(&flags.tags, "tags", "*", "take only the tags in `EXPR`, such as 'paid || shipped'")
+	set.IntVar(&flags.count, "count", 0, "exit after `N` messages")
+	set.Var(&flags.idle, "idle", "exit once no message has come for this long")
+	return clientCommand(command, longPatience)
+}
+
+func (f *consumeFlags) check(command *cobra.Command) error {
+	_, err := filter.Compile(&messages.Filter{Expression: f.tags})
+	if command.Flags().Changed("group") {
+		err = errors.Join(err, messages.CheckGroup(f.group))
+	}
+	if !command.Flags().Changed("count") {
+		f.count = math.MaxInt
+	} else if f.count < 1 {
+		err = errors.Join(err, fmt.Errorf("--count is %d; it must be at least 1", f.count))
+	}
+	return err
+}
+
+func (f *consumeFlags) run(command *cobra.Command, c *client.Client, args []string) error {
+	ctx, membership := command.Context(), client.NoGroup()
+	if f.group != "" {
+		membership = client.Group(f.group)
+	}
+	consumer, err := c.NewConsumer(membership, client.WithPullBatch(min(f.count, consumeBatch)))
+	if err != nil {
+		return err
+	}
+	if err := consumer.Subscribe(ctx, args[0], client.WithTags(f.tags)); err != nil {
+		return err
+	}
+	source := &source{command: command, client: c, consumer: consumer, topic: args[0], idle: time.Duration(f.idle)}
+	printer := newPrinter(os.Stdout, wantsJSON(command), consumer.Finish)
+	ended := make(chan error, 1)
+	go func() { ended <- copyMessages(ctx, source, printer, f.count) }()
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		select {
+		case err = <-ended:
+		case <-time.After(writeGrace):
+		}
+	}
+	if closeErr := consumer.Close(); closeErr != nil {
+		return errors.Join(err, fmt.Errorf("some printed messages are not committed, and will come again: %w", closeErr))
+	}
+	return err
+}
+
+func copyMessages(ctx context.Context, from *source, to *printer, count int) error {
+	for count > 0 {
+		batch, err := from.next(ctx, min(count, consumeBatch))
+		if len(batch) == 0 {
+			return err
+		}
+		if err := to.print(ctx, batch); err != nil {
+			return fmt.Errorf("print messages: %w", err)
+		}
+		count -= len(batch)
+	}
+	return nil
+}
+
+// source is a consumer that knows when to stop waiting.
+type source struct {
+	command  *cobra.Command
+	client   *client.Client
+	consumer *client.Consumer
+	topic    string
+	idle     time.Duration // Zero waits for ever.
+
+	toldMissing bool
+}
+
+// next waits for messages. It returns none when ctx ends or the idle time is up. Only time in which the
+// consumer holds its queues and has read them to their end counts as idle.
+func (s *source) next(ctx context.Context, most int) ([]*client.Delivery, error) {
+	var quiet, troubled time.Duration
+	for ctx.Err() == nil {
+		poll, cancel := context.WithTimeout(ctx, statusInterval)
+		batch, err := s.consumer.Poll(poll, most)
+		expired := poll.Err() != nil
+		cancel()
+		if err == nil || !expired {
+			return batch, err
+		}
+		status := s.consumer.Status()
+		s.explain(status, troubled)
+		switch {
+		case status.Err != nil:
+			if troubled += statusInterval; s.idle > 0 && troubled >= max(s.idle, timeoutOf(s.command)) {
+				return nil, fmt.Errorf("cannot read %s: %w", s.topic, status.Err)
+			}
+		case status.Idle:
+			if quiet, troubled = quiet+statusInterval, 0; s.idle > 0 && quiet >= s.idle {
+				// A broker that hangs looks idle, so ask it something.
+				if err := reachable(ctx, s.client, s.topic); err != nil && ctx.Err() == nil {
+					return nil, fmt.Errorf("cannot read %s: %w", s.topic, err)
+				}
+				if s.consumer.Status().Idle {
+					return nil, nil
+				}
+			}
+		}
+	}
+	return nil, nil
+}
+
+// explain says once why nothing is being printed.
+func (s *source) explain(status client.Status, troubled time.Duration) {
+	if len(status.MissingTopics) > 0 && !s.toldMissing {
+		s.toldMissing = true
+		notify(s.command, "troupe: topic %s does not exist yet; waiting for it", s.topic)
+	}
+	if status.Err != nil && troubled == time.Second {
+		notify(s.command, "troupe: still trying: %v", status.Err)
+	}
+}

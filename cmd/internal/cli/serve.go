@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"runtime/pprof"
+	"strings"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupemq/troupe/cluster"
+	"github.com/troupemq/troupe/cluster/config"
+)
+
+func serveCommand() *cobra.Command {
+	var profile string
+	stderr := &startupLog{out: os.Stderr}
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a broker and its name server",
+		Long: `Run a broker and its name server until SIGINT or SIGTERM.
+
+A flag overrides its environment variable (--flush is TROUPE_FLUSH), which overrides the --config file.`,
+		Args: arguments,
+		RunE: func(command *cobra.Command, _ []string) error {
+			loaded, err := loadConfig(command)
+			if err != nil {
+				return err
+			}
+			loaded.Node.Logger = slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: loaded.LogLevel}))
+			return withCPUProfile(profile, func() error { return serve(command, loaded.Node, stderr) })
+		},
+	}
+	command.SetErr(stderr)
+	config.AddFlags(command.Flags())
+	command.Flags().StringVar(&profile, "cpu-profile", "", "write a CPU profile of the whole run to `FILE`")
+	return command
+}
+
+func serve(command *cobra.Command, settings cluster.Config, stderr *startupLog) error {
+	node, err := cluster.Start(settings)
+	if err != nil {
+		return err
+	}
+	for ready := node.Ready(); ; ready = nil {
+		select {
+		case <-ready:
+			fmt.Fprintf(command.OutOrStdout(), "TroupeMQ is ready: name server %s, broker %s\n", node.Addr(), node.BrokerAddr())
+			stderr.ready.Store(true)
+		case err := <-node.Failed():
+			return errors.Join(err, node.Close())
+		case <-command.Context().Done():
+			return node.Close()
+		}
+	}
+}
+
+// startupLog keeps "ready" out of all that precedes the ready line, because scripts wait for it with a
+// plain search. The system's "address already in use" would otherwise pass for success.
+type startupLog struct {
+	out   io.Writer
+	ready atomic.Bool
+}
+
+var withoutReady = strings.NewReplacer(" already ", " ", "ready", `r\x65ady`)
+
+func (l *startupLog) Write(text []byte) (int, error) {
+	if l.ready.Load() {
+		return l.out.Write(text)
+	}
+	_, err := io.WriteString(l.out, withoutReady.Replace(string(text)))
+	return len(text), err
+}
+
+// withCPUProfile profiles run into the file, if one is named.
+func withCPUProfile(name string, run func() error) error {
+	if name == "" {
+		return run()
+	}
+	file, err := os.Create(name)
+	if err != nil {
+		return fmt.Errorf("CPU profile: %w", err)
+	}
+	if err = pprof.StartCPUProfile(file); err == nil {
+		err = run()
+		pprof.StopCPUProfile()
+	}
+	return errors.Join(err, file.Close())
+}
