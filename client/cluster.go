@@ -71,8 +71,9 @@ type Replica struct {
 	Node string
 	// Role differs from WantedRole while a change is under way.
 	Role, WantedRole Role
-	// Alive says that the node is up and holds this replica, and InStep that it keeps up with the leader.
-	Alive, InStep bool
+	// NodeAlive says that the node is up, Alive that it also holds this replica, and InStep that the
+	// replica keeps up with the leader.
+	NodeAlive, Alive, InStep bool
 	// Lag is measured from the leader or, without one, from the most advanced replica heard of.
 	Lag Lag
 	// Failure is why the replica is not running.
@@ -130,31 +131,34 @@ func (c Cluster) Pending() (pending []string) {
 	if len(c.Groups) == 0 {
 		return []string{"the cluster has yet to be founded"}
 	}
-	alive := map[string]bool{}
 	for _, node := range c.Nodes {
-		if alive[node.Name] = node.Alive; node.Alive && !node.Joined {
+		if node.Alive && !node.Joined {
 			pending = append(pending, node.Name+" is joining")
 		}
 	}
 	for _, group := range c.Groups {
-		if !group.Serving {
-			pending = append(pending, group.Name+" has no leader")
-			continue
-		}
-		for _, replica := range group.Replicas {
-			if task := replica.task(alive[replica.Node]); task != "" {
-				pending = append(pending, fmt.Sprintf("%s on %s %s", group.Name, replica.Node, task))
-			}
+		pending = append(pending, group.pending()...)
+	}
+	return pending
+}
+
+func (g BrokerGroup) pending() (pending []string) {
+	if !g.Serving {
+		return []string{g.Name + " has no leader"}
+	}
+	for _, replica := range g.Replicas {
+		if task := replica.task(); task != "" {
+			pending = append(pending, fmt.Sprintf("%s on %s %s", g.Name, replica.Node, task))
 		}
 	}
 	return pending
 }
 
-func (r Replica) task(nodeAlive bool) string {
+func (r Replica) task() string {
 	switch {
 	case r.WantedRole == NoRole && r.Role != NoRole:
 		return "has yet to leave the group"
-	case !nodeAlive:
+	case !r.NodeAlive:
 		return ""
 	case r.WantedRole == NoRole:
 		return "has yet to be deleted"
@@ -177,14 +181,16 @@ func describeCluster(status *messages.ClusterStatus) Cluster {
 		version: status.GetCatalogVersion(),
 	}
 	copies := map[uint32][]reportedCopy{}
+	alive := map[string]bool{}
 	for _, heard := range status.GetNodes() {
+		alive[heard.GetReport().GetName()] = heard.Alive
 		for _, report := range heard.GetReport().GetReplicas() {
 			copies[report.Broker] = append(copies[report.Broker], reportedCopy{heard.Report.Name, heard.Alive, report})
 		}
 	}
 	leads := map[string]int{}
 	for number, wanted := range layout.GetBrokers() {
-		group := describeBrokerGroup(number, wanted, copies[uint32(number)])
+		group := describeBrokerGroup(number, wanted, copies[uint32(number)], alive)
 		cluster.Groups = append(cluster.Groups, group)
 		leads[group.Leader]++
 	}

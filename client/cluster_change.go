@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,12 +17,14 @@ const changePoll = 100 * time.Millisecond
 // The zero value stands for whatever is under way.
 type ClusterChange struct {
 	version uint64
+	// group, if set, is the only broker group that the change waits for.
+	group string
 	// remains returns what the change still needs besides a cluster with nothing pending, or "".
 	remains func(Cluster) string
 }
 
-// AwaitChange returns the cluster once the change has happened and nothing is Pending. Until then it
-// calls progress, unless nil, whenever what remains changes. Only the context limits the wait.
+// AwaitChange returns the cluster once the change has happened and nothing is Pending where it reaches.
+// Until then it tells progress, unless nil, what remains after each look. Only the context limits the wait.
 func (c *Client) AwaitChange(ctx context.Context, change ClusterChange, progress func(pending []string)) (Cluster, error) {
 	var told []string
 	for {
@@ -41,7 +42,7 @@ func (c *Client) AwaitChange(ctx context.Context, change ClusterChange, progress
 		if len(pending) == 0 {
 			return cluster, nil
 		}
-		if progress != nil && !slices.Equal(pending, told) {
+		if progress != nil {
 			progress(pending)
 		}
 		told = pending
@@ -57,12 +58,25 @@ func (change ClusterChange) pending(cluster Cluster) []string {
 		return []string{cluster.SeenBy + " has yet to hear of the change"}
 	}
 	pending := cluster.Pending()
+	if group, err := cluster.Group(change.group); err == nil {
+		pending = group.pending()
+	}
 	if change.remains != nil {
 		if remains := change.remains(cluster); remains != "" {
 			pending = append(pending, remains)
 		}
 	}
 	return pending
+}
+
+// NodeJoining is the change that starting a new node sets off.
+func NodeJoining(name string) ClusterChange {
+	return ClusterChange{remains: func(cluster Cluster) string {
+		if node, _ := cluster.Node(name); !node.Alive {
+			return "no node called " + name + " is up"
+		}
+		return ""
+	}}
 }
 
 // change takes ifRepeated as success after an attempt whose answer was lost: that attempt made the change.
@@ -188,12 +202,14 @@ func (c *Client) MoveLeader(ctx context.Context, group, node string) (ClusterCha
 		return ClusterChange{}, messages.Fail(messages.Code_CODE_CONFLICT, "node %q is down, and cannot lead", node)
 	}
 	move := &messages.MoveLeader{Broker: uint32(found.Number), Node: node}
-	return c.change(ctx, &messages.ClusterRequest{Kind: &messages.ClusterRequest_MoveLeader{MoveLeader: move}}, 0, func(cluster Cluster) string {
+	change, err := c.change(ctx, &messages.ClusterRequest{Kind: &messages.ClusterRequest_MoveLeader{MoveLeader: move}}, 0, func(cluster Cluster) string {
 		if now, _ := cluster.Group(group); now.Leader != node {
 			return fmt.Sprintf("%s has yet to be led by %s", group, node)
 		}
 		return ""
 	})
+	change.group = group
+	return change, err
 }
 
 // SetReplicas sets how many voters and learners every broker group has, as far as there are nodes.

@@ -79,5 +79,5 @@ func (c *Client) Promote(ctx context.Context, plan Promotion) (ClusterChange, er
 			err = nil
 		}
 	}
-	return ClusterChange{remains: remains}, err
+	return ClusterChange{group: plan.Group, remains: remains}, err
 }

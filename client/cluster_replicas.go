@@ -20,7 +20,7 @@ func compareLogs(a, b *messages.ReplicaReport) int {
 	return cmp.Or(cmp.Compare(a.GetLastTerm(), b.GetLastTerm()), cmp.Compare(a.GetLastIndex(), b.GetLastIndex()))
 }
 
-func describeBrokerGroup(number int, wanted *messages.BrokerLayout, copies []reportedCopy) BrokerGroup {
+func describeBrokerGroup(number int, wanted *messages.BrokerLayout, copies []reportedCopy, alive map[string]bool) BrokerGroup {
 	group := BrokerGroup{Number: number, Name: wanted.Name, Epoch: wanted.Epoch}
 	if len(wanted.Voters) > 0 {
 		group.PreferredLeader = wanted.Voters[0]
@@ -49,7 +49,7 @@ func describeBrokerGroup(number int, wanted *messages.BrokerLayout, copies []rep
 			held = current[at]
 		}
 		replica := describeReplica(node, held, head)
-		replica.InStep = replica.InStep && group.Leader != ""
+		replica.NodeAlive, replica.InStep = alive[node], replica.InStep && group.Leader != ""
 		if slices.Contains(wanted.Voters, node) {
 			replica.WantedRole = Voter
 		} else if slices.Contains(wanted.Learners, node) {

@@ -7,7 +7,8 @@ import (
 	"github.com/troupemq/troupe/messages"
 )
 
-const maxVoters = 7
+// MaxVoters limits a broker group's voters, and its learners too.
+const MaxVoters = 7
 
 // First returns a new cluster's layout. Its first node has founded broker group 0.
 func First(settings *messages.Layout, nodes []*messages.NodeLayout, firstBroker string, brokers int) (*messages.Layout, error) {
@@ -108,8 +109,8 @@ func SetReplicas(layout *messages.Layout, voters, learners uint32) error {
 
 // CheckReplicas returns a failure unless a broker group can have these replicas.
 func CheckReplicas(voters, learners uint32) error {
-	if voters < 1 || voters > maxVoters || learners > maxVoters {
-		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "a broker group has 1 to %d voters and at most %[1]d learners, not %d and %d", maxVoters, voters, learners)
+	if voters < 1 || voters > MaxVoters || learners > MaxVoters {
+		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "a broker group has 1 to %d voters and at most %[1]d learners, not %d and %d", MaxVoters, voters, learners)
 	}
 	return nil
 }

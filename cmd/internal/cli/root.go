@@ -26,6 +26,7 @@ func rootCommand() *cobra.Command {
 		topicCommand(),
 		sendCommand(),
 		consumeCommand(),
+		clusterCommand(),
 		benchCommand(),
 		versionCommand(),
 	)

@@ -37,6 +37,7 @@ A flag overrides its environment variable (--flush is TROUPE_FLUSH), which overr
 	}
 	command.SetErr(stderr)
 	config.AddFlags(command.Flags())
+	addLifelineFlag(command)
 	command.Flags().StringVar(&profile, "cpu-profile", "", "write a CPU profile of the whole run to `FILE`")
 	return command
 }
@@ -46,6 +47,9 @@ func serve(command *cobra.Command, settings cluster.Config, stderr *startupLog) 
 	if err != nil {
 		return err
 	}
+	ctx, cancel := withLifeline(command)
+	defer cancel()
+	go explainWaiting(ctx, node, settings.Logger)
 	for ready := node.Ready(); ; ready = nil {
 		select {
 		case <-ready:
@@ -53,7 +57,7 @@ func serve(command *cobra.Command, settings cluster.Config, stderr *startupLog) 
 			stderr.ready.Store(true)
 		case err := <-node.Failed():
 			return errors.Join(err, node.Close())
-		case <-command.Context().Done():
+		case <-ctx.Done():
 			return node.Close()
 		}
 	}

@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupemq/troupe/remote/peer"
+)
+
+func clusterCommand() *cobra.Command {
+	return parentCommand("cluster", "Run, inspect and change a cluster",
+		clusterLocalCommand(),
+		clusterKeyCommand(),
+		clusterStatusCommand(),
+		clusterDrainCommand(),
+		clusterRemoveCommand(),
+		clusterReplaceCommand(),
+		clusterAddGroupCommand(),
+		clusterMoveLeaderCommand(),
+		clusterReplicasCommand(),
+		clusterPromoteCommand(),
+	)
+}
+
+func clusterKeyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "key [FILE]",
+		Short: "Make a cluster key",
+		Long: `Make the secret that a cluster's nodes share. It goes into FILE, which must not exist and which only
+its owner can read, or else to stdout.`,
+		Args: arguments,
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				_, err := fmt.Fprintln(command.OutOrStdout(), peer.NewKey())
+				return err
+			}
+			file, err := os.OpenFile(args[0], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintln(file, peer.NewKey())
+			return errors.Join(err, file.Sync(), file.Close())
+		},
+	}
+}

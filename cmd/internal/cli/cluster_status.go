@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/cmd/internal/show"
+)
+
+func clusterStatusCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use:   "status",
+		Short: "Show the nodes, broker groups, leaders and replication lag",
+		Args:  arguments,
+		RunE: withClient(func(command *cobra.Command, c *client.Client, _ []string) error {
+			cluster, err := c.Cluster(command.Context())
+			if err != nil {
+				return err
+			}
+			view := clusterView(cluster)
+			return report(command, view, view.rows)
+		}),
+	}, briefPatience)
+}
+
+type clusterJSON struct {
+	Name     string            `json:"name"`
+	SeenBy   string            `json:"seen_by"`
+	Voters   int               `json:"voters"`
+	Learners int               `json:"learners"`
+	Nodes    []clusterNodeJSON `json:"nodes"`
+	Groups   []brokerGroupJSON `json:"groups"`
+	Pending  []string          `json:"pending"`
+}
+
+type clusterNodeJSON struct {
+	Name       string `json:"name"`
+	State      string `json:"state"`
+	Alive      bool   `json:"alive"`
+	PID        int    `json:"pid,omitempty"`
+	NameServer string `json:"name_server"`
+	Broker     string `json:"broker"`
+	Peer       string `json:"peer"`
+	Replicas   int    `json:"replicas"`
+	Leads      int    `json:"leads"`
+	FreeBytes  uint64 `json:"free_bytes"`
+	TotalBytes uint64 `json:"total_bytes"`
+}
+
+type brokerGroupJSON struct {
+	Name     string        `json:"name"`
+	Leader   string        `json:"leader"`
+	Serving  bool          `json:"serving"`
+	Epoch    uint64        `json:"epoch"`
+	Term     uint64        `json:"term"`
+	Replicas []replicaJSON `json:"replicas"`
+}
+
+type replicaJSON struct {
+	Node       string      `json:"node"`
+	Role       client.Role `json:"role"`
+	WantedRole client.Role `json:"wanted_role"`
+	State      string      `json:"state"`
+	LagEntries uint64      `json:"lag_entries"`
+	LagBytes   uint64      `json:"lag_bytes"`
+	LagMs      int64       `json:"lag_ms"`
+	Failure    string      `json:"failure,omitempty"`
+}
+
+func clusterView(cluster client.Cluster) clusterJSON {
+	view := clusterJSON{
+		Name: cluster.Name, SeenBy: cluster.SeenBy, Voters: cluster.Voters, Learners: cluster.Learners,
+		Groups: []brokerGroupJSON{}, Pending: append([]string{}, cluster.Pending()...),
+	}
+	for _, node := range cluster.Nodes {
+		row := clusterNodeJSON{
+			Name: node.Name, State: nodeState(node), Alive: node.Alive, NameServer: node.NameServerAddress, Broker: node.BrokerAddress,
+			Peer: node.PeerAddress, Replicas: node.Replicas, Leads: node.Leads, FreeBytes: node.FreeBytes, TotalBytes: node.TotalBytes,
+		}
+		if node.Alive { // A dead node's PID may be another process's by now.
+			row.PID = node.PID
+		}
+		view.Nodes = append(view.Nodes, row)
+	}
+	for _, group := range cluster.Groups {
+		row := brokerGroupJSON{Name: group.Name, Leader: group.Leader, Serving: group.Serving, Epoch: group.Epoch, Term: group.Term}
+		for _, r := range group.Replicas {
+			row.Replicas = append(row.Replicas, replicaJSON{
+				r.Node, r.Role, r.WantedRole, replicaState(group, r), r.Lag.Entries, r.Lag.Bytes, r.Lag.Time.Milliseconds(), r.Failure,
+			})
+		}
+		view.Groups = append(view.Groups, row)
+	}
+	return view
+}
+
+func nodeState(node client.Node) string {
+	switch {
+	case !node.Alive:
+		return "down"
+	case node.Stopping:
+		return "stopping"
+	case !node.Joined:
+		return "joining"
+	case node.Drained && node.Replicas > 0:
+		return "draining"
+	case node.Drained:
+		return "drained"
+	}
+	return "up"
+}
+
+func replicaState(group client.BrokerGroup, replica client.Replica) string {
+	switch {
+	case !replica.NodeAlive:
+		return "down"
+	case replica.Damaged:
+		return "damaged"
+	case replica.Failure != "":
+		return "failed"
+	case replica.Node == group.Leader:
+		return "leading"
+	case replica.WantedRole == client.NoRole:
+		return "leaving"
+	case replica.Role == client.NoRole || !replica.Alive:
+		return "joining"
+	case group.Leader == "":
+		return "no leader"
+	case replica.InStep:
+		return "in step"
+	}
+	return "behind"
+}
+
+func (c clusterJSON) rows(table show.Table) {
+	table.Row("NODE", "STATE", "PID", "NAME SERVER", "PEER", "REPLICAS", "LEADS", "DISK FREE")
+	for _, node := range c.Nodes {
+		pid, free := "-", "-"
+		if node.PID != 0 {
+			pid = fmt.Sprint(node.PID)
+		}
+		if node.TotalBytes > 0 {
+			free = fmt.Sprintf("%d%%", 100*node.FreeBytes/node.TotalBytes)
+		}
+		table.Row(node.Name, node.State, pid, cmp.Or(node.NameServer, "-"), node.Peer, node.Replicas, node.Leads, free)
+	}
+	table.Row()
+	table.Row("GROUP", "LEADER", "TERM", "REPLICA", "ROLE", "STATE", "LAG BYTES", "LAG")
+	for _, group := range c.Groups {
+		for _, r := range group.Replicas {
+			table.Row(group.Name, cmp.Or(group.Leader, "none"), group.Term, r.Node, r.Role, r.State, r.LagBytes, show.Duration(time.Duration(r.LagMs)*time.Millisecond))
+		}
+	}
+	if len(c.Pending) > 0 {
+		table.Row()
+		table.Row("Pending: " + abridge(c.Pending))
+	}
+}
