@@ -20,6 +20,10 @@ type appliedLog struct {
 	state *state.State
 	news  *news
 	mark  store.Mark
+	// littered says that messages have been trimmed or dropped since the last checkpoint.
+	littered bool
+	// checkpointBytes spaces the checkpoints of a replay, without which its index would fill memory.
+	checkpointBytes uint64
 }
 
 // recoverLog opens the store and applies every entry known to be committed. That must come before any
@@ -34,7 +38,7 @@ func recoverLog(config Config) (recovered *appliedLog, err error) {
 			err = errors.Join(err, opened.Close())
 		}
 	}()
-	log := &appliedLog{store: opened, state: state.New(config.Broker), news: newNews()}
+	log := &appliedLog{store: opened, state: state.New(config.Broker), news: newNews(), checkpointBytes: config.CheckpointBytes}
 	var saved []byte
 	if log.mark, saved = opened.Restored(); log.mark.Index > 0 {
 		var image messages.StateImage
@@ -50,7 +54,12 @@ func recoverLog(config Config) (recovered *appliedLog, err error) {
 }
 
 func (l *appliedLog) replay(through uint64) error {
-	for l.mark.Index < through {
+	for saved := l.mark.End; l.mark.Index < through; {
+		// Twice the usual distance, so that an ordinary restart does not wait for one. If it cannot be
+		// written the replay goes on: only a running replica can free a full disk.
+		if l.mark.End-saved > 2*l.checkpointBytes && l.mark.Index <= l.store.Commit() {
+			saved, _ = l.mark.End, l.writeCheckpoint()
+		}
 		entries, err := l.store.Entries(l.mark.Index+1, through+1, replayChunkBytes)
 		if err != nil {
 			return err
@@ -109,18 +118,28 @@ func (l *appliedLog) applyBatch(entry store.Entry) error {
 	for _, id := range l.news.dropped {
 		l.store.DropTopic(id)
 	}
+	l.littered = l.littered || len(l.news.trims)+len(l.news.dropped) > 0
 	l.news.trims, l.news.dropped = nil, nil
 	return nil
 }
 
-func (l *appliedLog) prepareCheckpoint() (*store.Checkpoint, error) {
+func (l *appliedLog) prepareCheckpoint() (*store.Checkpoint, *messages.StateImage, error) {
 	image, err := l.state.Image()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	encoded, err := image.MarshalVT()
 	if err != nil {
-		return nil, fmt.Errorf("encode the state: %w", err)
+		return nil, nil, fmt.Errorf("encode the state: %w", err)
 	}
-	return l.store.PrepareCheckpoint(l.mark, encoded), nil
+	l.littered = false
+	return l.store.PrepareCheckpoint(l.mark, encoded), image, nil
+}
+
+func (l *appliedLog) writeCheckpoint() error {
+	checkpoint, _, err := l.prepareCheckpoint()
+	if err != nil {
+		return err
+	}
+	return checkpoint.Write()
 }

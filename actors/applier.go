@@ -1,17 +1,13 @@
 package actors
 
 import (
-	"sync"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/troupemq/troupe/messages"
-	"github.com/troupemq/troupe/store"
 )
-
-const checkpointInterval = 30 * time.Second
 
 // applier applies committed entries to the indexes and the state, tells the actors that watch them,
 // and answers queries.
@@ -22,17 +18,14 @@ type applier struct {
 	// torn is set while an entry is half applied, so that a crash leaves no checkpoint of it.
 	torn bool
 
-	checkpointed   store.Mark
-	checkpointedAt time.Time
-	checkpointing  bool
-	background     sync.WaitGroup
+	checkpoints checkpoints
+	janitor     *actor.PID
 }
 
 func newApplier(incarnation *Incarnation, applied *appliedLog) *applier {
-	restored, _ := applied.store.Restored()
 	return &applier{
 		Incarnation: incarnation, applied: applied, watchers: newWatchers(incarnation.system, applied.state),
-		checkpointed: restored, checkpointedAt: time.Now(),
+		checkpoints: checkpoints{last: applied.store.Checkpointed(), lastAt: time.Now()},
 	}
 }
 
@@ -55,14 +48,18 @@ func (a *applier) Receive(ctx actor.Context) {
 		must(err)
 		a.system.Send(a.replica, &messages.StateCopy{Term: message.Term, Image: image, EndPosition: a.applied.mark.End})
 	case *messages.Tick:
+		a.system.Send(a.janitor, message)
 		a.checkpointIfDue(ctx.Self())
 	case *messages.Checkpointed:
-		a.checkpointing = false
-		if message.Failure != "" {
-			a.log.Error("cannot write a checkpoint", "error", message.Failure)
-		}
+		a.checkpointed(message)
+	case *messages.Survey:
+		holdings, err := a.applied.state.Holdings()
+		must(err)
+		a.system.Send(a.janitor, holdings)
+	case *actor.Started:
+		a.janitor = ctx.SpawnPrefix(a.system.Props(KindJanitor, func() actor.Actor { return &janitor{Incarnation: a.Incarnation} }), KindJanitor)
 	case *actor.Stopping:
-		a.stop()
+		a.lastCheckpoint()
 	}
 }
 
@@ -98,33 +95,5 @@ func (a *applier) query(request *messages.Request) {
 		a.cancelDelay(request, body.CancelDelay)
 	default:
 		a.system.Refuse(request, messages.Unsupported(request))
-	}
-}
-
-func (a *applier) checkpointIfDue(self *actor.PID) {
-	grown := a.applied.mark.End - a.checkpointed.End
-	if a.checkpointing || grown == 0 || grown < a.config.CheckpointBytes && time.Since(a.checkpointedAt) < checkpointInterval {
-		return
-	}
-	checkpoint, err := a.applied.prepareCheckpoint()
-	must(err)
-	a.checkpointing, a.checkpointed, a.checkpointedAt = true, a.applied.mark, time.Now()
-	a.background.Go(func() {
-		a.system.Send(self, &messages.Checkpointed{Failure: failureText(checkpoint.Write())})
-	})
-}
-
-// stop leaves a last checkpoint, which spares the next start its replay.
-func (a *applier) stop() {
-	a.background.Wait()
-	if a.torn || a.applied.mark == a.checkpointed {
-		return
-	}
-	checkpoint, err := a.applied.prepareCheckpoint()
-	if err == nil {
-		err = checkpoint.Write()
-	}
-	if err != nil {
-		a.log.Warn("stopping without a last checkpoint", "error", err)
 	}
 }

@@ -28,6 +28,7 @@ type BrokerGroup struct {
 	current atomic.Pointer[Incarnation]
 	report  atomic.Pointer[messages.ReplicaReport]
 	failure atomic.Pointer[error]
+	space   atomic.Pointer[Space]
 }
 
 // Incarnation is one run of a replica, from opening its store to closing it.

@@ -12,9 +12,10 @@ import (
 type Config struct {
 	Broker uint32
 	// Node is the name of the node that holds the replica.
-	Node  string
-	Store store.Options
-	Rules sequencer.Settings
+	Node      string
+	Store     store.Options
+	Rules     sequencer.Settings
+	Retention Retention
 
 	// AsyncFlush lets a sole voter commit before it syncs, which it then does every FlushInterval.
 	AsyncFlush    bool
@@ -54,6 +55,7 @@ const (
 	KindApplier          = "Applier"
 	KindTimers           = "Timers"
 	KindTransactions     = "Transactions"
+	KindJanitor          = "Janitor"
 	KindSnapshotSender   = "SnapshotSender"
 	KindSnapshotReceiver = "SnapshotReceiver"
 	KindMessageQueue     = "MessageQueue"

@@ -78,6 +78,7 @@ func (r *replica) passOn(request *messages.Request) {
 
 func (l *leadership) decide(admitted *messages.Admitted) {
 	request := admitted.Request
+	l.sequencer.Limit(l.room())
 	var reply *messages.Reply
 	var err error
 	switch internal := request.GetInternal(); {

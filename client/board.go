@@ -78,6 +78,7 @@ type share struct {
 	// The failures are those of the latest heartbeat and commit.
 	failure, commitFailure *messages.Failure
 	conflicts              []string
+	losses                 []*messages.Loss
 }
 
 // trusted compares both clocks, because the monotonic one stands still while the machine sleeps.

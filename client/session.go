@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -251,6 +252,13 @@ func (a *rebalancer) onView(s *session, view *messages.GroupView) {
 			a.reports = append(a.reports, errors.New("the group's members disagree: "+conflict))
 		}
 	}
+	for _, loss := range view.Losses {
+		if loss.Count > messages.Find(s.share.losses, loss.Name).GetCount() {
+			a.reports = append(a.reports, fmt.Errorf("broker group %d has deleted by force %d messages of topic %q that the group had not finished, most recently at %s",
+				s.share.broker, loss.Count, loss.Name, time.UnixMilli(loss.TimeMs).Format(time.RFC3339)))
+		}
+	}
+	s.share.losses = view.Losses
 	s.share.conflicts, s.share.paused = view.Conflicts, view.Settings.GetPaused()
 	s.share.maxAttempts = cmp.Or(view.Settings.GetMaxAttempts(), uint32(a.board.settings.maxAttempts))
 	a.board.unstall()

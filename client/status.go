@@ -29,6 +29,8 @@ type Status struct {
 	MissingTopics []string
 	// Conflicts has a sentence for each disagreement between the group's members.
 	Conflicts []string
+	// Lost counts the messages that brokers have ever deleted by force before the group finished them.
+	Lost uint64
 }
 
 // Status takes time in proportion to the queues held.
@@ -40,6 +42,9 @@ func (k *Consumer) Status() Status {
 	var failure *messages.Failure
 	for _, s := range b.shares {
 		failure, status.Conflicts = cmp.Or(failure, s.failure, s.commitFailure), append(status.Conflicts, s.conflicts...)
+		for _, loss := range s.losses {
+			status.Lost += loss.Count
+		}
 	}
 	status.Idle = status.Settled
 	for _, w := range b.windows {

@@ -50,6 +50,7 @@ type Config struct {
 	// TransactionCheckInterval. After TransactionCheckMax checks it is left for an operator.
 	TransactionTimeout, TransactionCheckInterval time.Duration
 	TransactionCheckMax                          int
+	Retention                                    Retention
 
 	// ClusterKey is the secret that the nodes of a cluster share. Without one the node stands alone and
 	// opens no peer port.
@@ -106,6 +107,7 @@ func DefaultConfig() Config {
 		DelayLevels:      []time.Duration{s, 5 * s, 10 * s, 30 * s, m, 2 * m, 3 * m, 4 * m, 5 * m, 6 * m, 7 * m, 8 * m, 9 * m, 10 * m, 20 * m, 30 * m, h, 2 * h},
 		SegmentSize:      store.DefaultSegmentSize,
 		MaxBodySize:      messages.MaxBodySize,
+		Retention:        Retention{Age: 72 * h, Interval: 10 * s, AlertPercent: 75, ForcePercent: 85},
 		ClusterName:      "DefaultCluster",
 		BrokerName:       layout.BrokerName(0),
 		BrokerGroups:     1,
@@ -131,6 +133,7 @@ func (c *Config) fillDefaults() {
 	fill(&c.TransactionTimeout, d.TransactionTimeout)
 	fill(&c.TransactionCheckInterval, d.TransactionCheckInterval)
 	fill(&c.TransactionCheckMax, d.TransactionCheckMax)
+	c.Retention.fill(d.Retention)
 	fill(&c.ClusterName, d.ClusterName)
 	fill(&c.BrokerName, d.BrokerName)
 	fill(&c.BrokerGroups, d.BrokerGroups)
@@ -162,6 +165,7 @@ func (c *Config) check() error {
 	require(!c.NameServerOnly || len(c.Peers) > 0, "a node that is only a name server needs peers")
 	require(c.TransactionTimeout > 0 && c.TransactionCheckInterval > 0 && c.TransactionCheckMax > 0, "the timeout, check interval and check limit of transactions must be positive")
 	require(c.Listen != Off, "the broker's port cannot be off")
+	c.Retention.check(require)
 	for _, level := range c.DelayLevels {
 		require(level > 0 && level <= messages.MaxDelay, "a delay level must be positive and at most %v, not %v", messages.MaxDelay, level)
 	}

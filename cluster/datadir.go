@@ -16,6 +16,7 @@ import (
 // dataDir is a node's folder:
 //
 //	node              its identity, and the last layout that it knew
+//	reserve           room that is given up when the disk fills
 //	broker-N/         its replica of broker group N
 //	broker-N.aside/   the last replica that it had to give up, kept for an operator to inspect
 type dataDir struct {

@@ -24,6 +24,7 @@ const (
 	kindNameServer = "NameServer"
 	kindReporter   = "Reporter"
 	kindSteward    = "Steward"
+	kindDiskWatch  = "DiskWatch"
 	kindLobby      = "Lobby"
 	kindRouter     = "Router"
 )
@@ -39,6 +40,9 @@ type Node struct {
 	ports   brokerPorts
 	// transport is nil on a node that stands alone.
 	transport *peer.Transport
+
+	disk      volume
+	diskWatch *actor.PID
 
 	nameServerAddress                           string
 	nameServer, reporter, steward, lobby, relay *actor.PID
@@ -92,6 +96,7 @@ func (n *Node) start() error {
 		return err
 	}
 	n.closers = append(n.closers, lock.Close)
+	n.disk.open(&n.config)
 	listeners, err := n.listen()
 	if err != nil {
 		return err
@@ -115,6 +120,7 @@ func (n *Node) start() error {
 	n.onClose(n.system.Close)
 	n.nameServer, n.reporter, n.steward = n.system.NewLocalPID(kindNameServer), n.system.NewLocalPID(kindReporter), n.system.NewLocalPID(kindSteward)
 	n.lobby, n.relay = n.system.NewLocalPID(kindLobby), n.system.NewLocalPID(kindRouter)
+	n.diskWatch = n.system.NewLocalPID(kindDiskWatch)
 	n.grains = newPlacement(n)
 	n.server = remote.NewServer(n.system, gateway{n}, n.config.Limits)
 	if err := n.joinPeers(peers); err != nil {
@@ -160,9 +166,10 @@ func (n *Node) startActors() error {
 	news := &directory{nodes: map[string]*heard{}}
 	n.spawn(kindNameServer, func() actor.Actor { return &nameServer{node: n, directory: news} })
 	n.spawn(kindReporter, func() actor.Actor { return &reporter{node: n} })
+	n.spawn(kindDiskWatch, func() actor.Actor { return diskWatch{n} })
 	n.spawn(kindLobby, func() actor.Actor { return &lobby{node: n} })
 	n.spawn(kindRouter, func() actor.Actor { return relay{n} })
-	n.onClose(func() { n.system.Drain(n.relay, n.lobby, n.reporter, n.nameServer) })
+	n.onClose(func() { n.system.Drain(n.diskWatch, n.relay, n.lobby, n.reporter, n.nameServer) })
 	n.onClose(n.stopReplicas)
 	n.onClose(n.server.Close)
 
@@ -199,7 +206,7 @@ func (n *Node) runClock(stop <-chan struct{}) {
 		for _, replica := range *n.replicas.Load() {
 			replica.Tick()
 		}
-		for _, pid := range []*actor.PID{n.reporter, n.nameServer} {
+		for _, pid := range []*actor.PID{n.diskWatch, n.reporter, n.nameServer} {
 			n.system.Send(pid, &messages.Tick{})
 		}
 	}

@@ -103,6 +103,7 @@ func (n *Node) report() *messages.NodeReport {
 	for _, broker := range slices.Sorted(maps.Keys(replicas)) {
 		replica := replicas[broker].Report().CloneVT()
 		replica.ClientAddress = n.ports.get(broker).advertised
+		n.disk.describe(replica)
 		report.Replicas = append(report.Replicas, replica)
 	}
 	return report

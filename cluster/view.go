@@ -89,8 +89,8 @@ func (v *view) replicaOn(node string, broker uint32) *messages.ReplicaReport {
 func (v *view) peers(broker uint32) map[string]layout.Peer {
 	peers := map[string]layout.Peer{}
 	for _, at := range v.broker(broker).replicas {
-		steady := !at.node.Stopping && at.node.UptimeMs >= steadyAfterMs && !at.replica.Damaged
-		peers[at.node.Name] = layout.Peer{Replica: at.replica.Id, Able: !at.node.Stopping && !at.replica.Damaged, Steady: steady}
+		able := !at.node.Stopping && !at.replica.Damaged
+		peers[at.node.Name] = layout.Peer{Replica: at.replica.Id, Able: able, Steady: able && at.node.UptimeMs >= steadyAfterMs && !at.cramped()}
 	}
 	return peers
 }

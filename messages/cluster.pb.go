@@ -239,7 +239,14 @@ type ReplicaReport struct {
 	// The term of the last entry in its store.
 	LastTerm uint64 `protobuf:"varint,20,opt,name=last_term,json=lastTerm,proto3" json:"last_term,omitempty"`
 	// The median time of the latest syncs of the log; zero if the last minute had too few.
-	SyncUs        int64 `protobuf:"varint,21,opt,name=sync_us,json=syncUs,proto3" json:"sync_us,omitempty"`
+	SyncUs int64 `protobuf:"varint,21,opt,name=sync_us,json=syncUs,proto3" json:"sync_us,omitempty"`
+	// The data directory, and the free space on its disk at which sends stop.
+	Disk       string `protobuf:"bytes,22,opt,name=disk,proto3" json:"disk,omitempty"`
+	FloorBytes uint64 `protobuf:"varint,23,opt,name=floor_bytes,json=floorBytes,proto3" json:"floor_bytes,omitempty"`
+	// The disk is filling up.
+	DiskAlert bool `protobuf:"varint,24,opt,name=disk_alert,json=diskAlert,proto3" json:"disk_alert,omitempty"`
+	// How far its use is past the point at which messages are deleted by force, if that is switched on.
+	ExcessBytes   uint64 `protobuf:"varint,25,opt,name=excess_bytes,json=excessBytes,proto3" json:"excess_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -417,6 +424,34 @@ func (x *ReplicaReport) GetLastTerm() uint64 {
 func (x *ReplicaReport) GetSyncUs() int64 {
 	if x != nil {
 		return x.SyncUs
+	}
+	return 0
+}
+
+func (x *ReplicaReport) GetDisk() string {
+	if x != nil {
+		return x.Disk
+	}
+	return ""
+}
+
+func (x *ReplicaReport) GetFloorBytes() uint64 {
+	if x != nil {
+		return x.FloorBytes
+	}
+	return 0
+}
+
+func (x *ReplicaReport) GetDiskAlert() bool {
+	if x != nil {
+		return x.DiskAlert
+	}
+	return false
+}
+
+func (x *ReplicaReport) GetExcessBytes() uint64 {
+	if x != nil {
+		return x.ExcessBytes
 	}
 	return 0
 }
@@ -1075,7 +1110,7 @@ const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"\x03pid\x18\f \x01(\rR\x03pid\"H\n" +
 	"\vNodeRefused\x12!\n" +
 	"\fpeer_address\x18\x01 \x01(\tR\vpeerAddress\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xfa\x04\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xf1\x05\n" +
 	"\rReplicaReport\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\rR\x06broker\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x14\n" +
@@ -1104,7 +1139,13 @@ const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"totalBytes\x12\x18\n" +
 	"\aserving\x18\x13 \x01(\bR\aserving\x12\x1b\n" +
 	"\tlast_term\x18\x14 \x01(\x04R\blastTerm\x12\x17\n" +
-	"\async_us\x18\x15 \x01(\x03R\x06syncUs\"\xf0\x02\n" +
+	"\async_us\x18\x15 \x01(\x03R\x06syncUs\x12\x12\n" +
+	"\x04disk\x18\x16 \x01(\tR\x04disk\x12\x1f\n" +
+	"\vfloor_bytes\x18\x17 \x01(\x04R\n" +
+	"floorBytes\x12\x1d\n" +
+	"\n" +
+	"disk_alert\x18\x18 \x01(\bR\tdiskAlert\x12!\n" +
+	"\fexcess_bytes\x18\x19 \x01(\x04R\vexcessBytes\"\xf0\x02\n" +
 	"\x0eClusterRequest\x12+\n" +
 	"\x06status\x18\x01 \x01(\v2\x11.troupe.GetStatusH\x00R\x06status\x12)\n" +
 	"\x05drain\x18\x02 \x01(\v2\x11.troupe.DrainNodeH\x00R\x05drain\x12,\n" +

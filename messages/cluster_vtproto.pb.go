@@ -97,6 +97,10 @@ func (m *ReplicaReport) CloneVT() *ReplicaReport {
 	r.Serving = m.Serving
 	r.LastTerm = m.LastTerm
 	r.SyncUs = m.SyncUs
+	r.Disk = m.Disk
+	r.FloorBytes = m.FloorBytes
+	r.DiskAlert = m.DiskAlert
+	r.ExcessBytes = m.ExcessBytes
 	if rhs := m.InStep; rhs != nil {
 		tmpContainer := make([]uint64, len(rhs))
 		copy(tmpContainer, rhs)
@@ -523,6 +527,18 @@ func (this *ReplicaReport) EqualVT(that *ReplicaReport) bool {
 		return false
 	}
 	if this.SyncUs != that.SyncUs {
+		return false
+	}
+	if this.Disk != that.Disk {
+		return false
+	}
+	if this.FloorBytes != that.FloorBytes {
+		return false
+	}
+	if this.DiskAlert != that.DiskAlert {
+		return false
+	}
+	if this.ExcessBytes != that.ExcessBytes {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1143,6 +1159,41 @@ func (m *ReplicaReport) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.ExcessBytes != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ExcessBytes))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xc8
+	}
+	if m.DiskAlert {
+		i--
+		if m.DiskAlert {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xc0
+	}
+	if m.FloorBytes != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.FloorBytes))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xb8
+	}
+	if len(m.Disk) > 0 {
+		i -= len(m.Disk)
+		copy(dAtA[i:], m.Disk)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Disk)))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xb2
 	}
 	if m.SyncUs != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.SyncUs))
@@ -2060,6 +2111,19 @@ func (m *ReplicaReport) SizeVT() (n int) {
 	}
 	if m.SyncUs != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.SyncUs))
+	}
+	l = len(m.Disk)
+	if l > 0 {
+		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if m.FloorBytes != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.FloorBytes))
+	}
+	if m.DiskAlert {
+		n += 3
+	}
+	if m.ExcessBytes != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.ExcessBytes))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3258,6 +3322,96 @@ func (m *ReplicaReport) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.SyncUs |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 22:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Disk", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Disk = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 23:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field FloorBytes", wireType)
+			}
+			m.FloorBytes = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.FloorBytes |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 24:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field DiskAlert", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.DiskAlert = bool(v != 0)
+		case 25:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ExcessBytes", wireType)
+			}
+			m.ExcessBytes = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.ExcessBytes |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

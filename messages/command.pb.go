@@ -963,8 +963,12 @@ func (x *Unhold) GetRolledBack() bool {
 
 // Trims raises the first retained offset of queues.
 type Trims struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Trims         []*Trim                `protobuf:"bytes,1,rep,name=trims,proto3" json:"trims,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Trims []*Trim                `protobuf:"bytes,1,rep,name=trims,proto3" json:"trims,omitempty"`
+	// Unfinished messages may go too, and their groups are told how many.
+	Forced bool `protobuf:"varint,2,opt,name=forced,proto3" json:"forced,omitempty"`
+	// No delayed record is left of the topics that were deleted up to this serial.
+	SweptSerial   uint64 `protobuf:"varint,3,opt,name=swept_serial,json=sweptSerial,proto3" json:"swept_serial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1004,6 +1008,20 @@ func (x *Trims) GetTrims() []*Trim {
 		return x.Trims
 	}
 	return nil
+}
+
+func (x *Trims) GetForced() bool {
+	if x != nil {
+		return x.Forced
+	}
+	return false
+}
+
+func (x *Trims) GetSweptSerial() uint64 {
+	if x != nil {
+		return x.SweptSerial
+	}
+	return 0
 }
 
 type Trim struct {
@@ -1180,9 +1198,11 @@ const file_troupemq_troupe_command_proto_rawDesc = "" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12\x18\n" +
 	"\atickets\x18\x02 \x03(\x04R\atickets\x12\x1f\n" +
 	"\vrolled_back\x18\x03 \x01(\bR\n" +
-	"rolledBack\"+\n" +
+	"rolledBack\"f\n" +
 	"\x05Trims\x12\"\n" +
-	"\x05trims\x18\x01 \x03(\v2\f.troupe.TrimR\x05trims\"V\n" +
+	"\x05trims\x18\x01 \x03(\v2\f.troupe.TrimR\x05trims\x12\x16\n" +
+	"\x06forced\x18\x02 \x01(\bR\x06forced\x12!\n" +
+	"\fswept_serial\x18\x03 \x01(\x04R\vsweptSerial\"V\n" +
 	"\x04Trim\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\rR\x05queue\x12\x1d\n" +

@@ -407,6 +407,8 @@ func (m *Trims) CloneVT() *Trims {
 		return (*Trims)(nil)
 	}
 	r := new(Trims)
+	r.Forced = m.Forced
+	r.SweptSerial = m.SweptSerial
 	if rhs := m.Trims; rhs != nil {
 		tmpContainer := make([]*Trim, len(rhs))
 		for k, v := range rhs {
@@ -1165,6 +1167,12 @@ func (this *Trims) EqualVT(that *Trims) bool {
 				return false
 			}
 		}
+	}
+	if this.Forced != that.Forced {
+		return false
+	}
+	if this.SweptSerial != that.SweptSerial {
+		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
@@ -2225,6 +2233,21 @@ func (m *Trims) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.SweptSerial != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.SweptSerial))
+		i--
+		dAtA[i] = 0x18
+	}
+	if m.Forced {
+		i--
+		if m.Forced {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x10
+	}
 	if len(m.Trims) > 0 {
 		for iNdEx := len(m.Trims) - 1; iNdEx >= 0; iNdEx-- {
 			size, err := m.Trims[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
@@ -2785,6 +2808,12 @@ func (m *Trims) SizeVT() (n int) {
 			l = e.SizeVT()
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
+	}
+	if m.Forced {
+		n += 2
+	}
+	if m.SweptSerial != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.SweptSerial))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -5006,6 +5035,45 @@ func (m *Trims) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 2:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Forced", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Forced = bool(v != 0)
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field SweptSerial", wireType)
+			}
+			m.SweptSerial = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.SweptSerial |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -717,7 +717,9 @@ type GroupView struct {
 	// The asking member's leases, without their progress.
 	Leases []*Lease `protobuf:"bytes,5,rep,name=leases,proto3" json:"leases,omitempty"`
 	// A sentence for each disagreement between members.
-	Conflicts     []string `protobuf:"bytes,6,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
+	Conflicts []string `protobuf:"bytes,6,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
+	// Sorted by topic.
+	Losses        []*Loss `protobuf:"bytes,7,rep,name=losses,proto3" json:"losses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -794,6 +796,76 @@ func (x *GroupView) GetConflicts() []string {
 	return nil
 }
 
+func (x *GroupView) GetLosses() []*Loss {
+	if x != nil {
+		return x.Losses
+	}
+	return nil
+}
+
+// Loss counts the messages of a topic that were deleted by force before a group had finished them.
+type Loss struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The topic.
+	Name  string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Count uint64 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	// When the latest were.
+	TimeMs        int64 `protobuf:"varint,3,opt,name=time_ms,json=timeMs,proto3" json:"time_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Loss) Reset() {
+	*x = Loss{}
+	mi := &file_troupemq_troupe_group_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Loss) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Loss) ProtoMessage() {}
+
+func (x *Loss) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_group_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Loss.ProtoReflect.Descriptor instead.
+func (*Loss) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Loss) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Loss) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Loss) GetTimeMs() int64 {
+	if x != nil {
+		return x.TimeMs
+	}
+	return 0
+}
+
 type Lease struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Topic string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
@@ -807,7 +879,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -819,7 +891,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -832,7 +904,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{9}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Lease) GetTopic() string {
@@ -876,7 +948,7 @@ type Acquire struct {
 
 func (x *Acquire) Reset() {
 	*x = Acquire{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -888,7 +960,7 @@ func (x *Acquire) String() string {
 func (*Acquire) ProtoMessage() {}
 
 func (x *Acquire) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -901,7 +973,7 @@ func (x *Acquire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acquire.ProtoReflect.Descriptor instead.
 func (*Acquire) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{10}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Acquire) GetGroup() string {
@@ -935,7 +1007,7 @@ type Leases struct {
 
 func (x *Leases) Reset() {
 	*x = Leases{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -947,7 +1019,7 @@ func (x *Leases) String() string {
 func (*Leases) ProtoMessage() {}
 
 func (x *Leases) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -960,7 +1032,7 @@ func (x *Leases) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leases.ProtoReflect.Descriptor instead.
 func (*Leases) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{11}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Leases) GetLeases() []*Lease {
@@ -989,7 +1061,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[12]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1073,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[12]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1086,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{12}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Commit) GetGroup() string {
@@ -1051,7 +1123,7 @@ type QueueCommit struct {
 
 func (x *QueueCommit) Reset() {
 	*x = QueueCommit{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[13]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1135,7 @@ func (x *QueueCommit) String() string {
 func (*QueueCommit) ProtoMessage() {}
 
 func (x *QueueCommit) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[13]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1148,7 @@ func (x *QueueCommit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueCommit.ProtoReflect.Descriptor instead.
 func (*QueueCommit) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{13}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *QueueCommit) GetLease() *Lease {
@@ -1113,7 +1185,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[14]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1125,7 +1197,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[14]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1138,7 +1210,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{14}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Leave) GetGroup() string {
@@ -1184,7 +1256,7 @@ type SendBack struct {
 
 func (x *SendBack) Reset() {
 	*x = SendBack{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[15]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1196,7 +1268,7 @@ func (x *SendBack) String() string {
 func (*SendBack) ProtoMessage() {}
 
 func (x *SendBack) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[15]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1209,7 +1281,7 @@ func (x *SendBack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendBack.ProtoReflect.Descriptor instead.
 func (*SendBack) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{15}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SendBack) GetGroup() string {
@@ -1291,7 +1363,7 @@ type SentBack struct {
 
 func (x *SentBack) Reset() {
 	*x = SentBack{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[16]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1303,7 +1375,7 @@ func (x *SentBack) String() string {
 func (*SentBack) ProtoMessage() {}
 
 func (x *SentBack) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[16]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1316,7 +1388,7 @@ func (x *SentBack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SentBack.ProtoReflect.Descriptor instead.
 func (*SentBack) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{16}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SentBack) GetDead() bool {
@@ -1378,14 +1450,19 @@ const file_troupemq_troupe_group_proto_rawDesc = "" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12#\n" +
 	"\rknown_version\x18\x03 \x01(\x04R\fknownVersion\x12\x17\n" +
-	"\await_ms\x18\x04 \x01(\rR\x06waitMs\"\xe5\x01\n" +
+	"\await_ms\x18\x04 \x01(\rR\x06waitMs\"\x8b\x02\n" +
 	"\tGroupView\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x1c\n" +
 	"\tunchanged\x18\x02 \x01(\bR\tunchanged\x12(\n" +
 	"\amembers\x18\x03 \x03(\v2\x0e.troupe.MemberR\amembers\x121\n" +
 	"\bsettings\x18\x04 \x01(\v2\x15.troupe.GroupSettingsR\bsettings\x12%\n" +
 	"\x06leases\x18\x05 \x03(\v2\r.troupe.LeaseR\x06leases\x12\x1c\n" +
-	"\tconflicts\x18\x06 \x03(\tR\tconflicts\"w\n" +
+	"\tconflicts\x18\x06 \x03(\tR\tconflicts\x12$\n" +
+	"\x06losses\x18\a \x03(\v2\f.troupe.LossR\x06losses\"I\n" +
+	"\x04Loss\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count\x12\x17\n" +
+	"\atime_ms\x18\x03 \x01(\x03R\x06timeMs\"w\n" +
 	"\x05Lease\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\rR\x05queue\x12\x14\n" +
@@ -1448,7 +1525,7 @@ func file_troupemq_troupe_group_proto_rawDescGZIP() []byte {
 }
 
 var file_troupemq_troupe_group_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_troupemq_troupe_group_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_troupemq_troupe_group_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_troupemq_troupe_group_proto_goTypes = []any{
 	(Start)(0),            // 0: troupe.Start
 	(Verdict)(0),          // 1: troupe.Verdict
@@ -1461,39 +1538,41 @@ var file_troupemq_troupe_group_proto_goTypes = []any{
 	(*QueueReport)(nil),   // 8: troupe.QueueReport
 	(*WatchGroup)(nil),    // 9: troupe.WatchGroup
 	(*GroupView)(nil),     // 10: troupe.GroupView
-	(*Lease)(nil),         // 11: troupe.Lease
-	(*Acquire)(nil),       // 12: troupe.Acquire
-	(*Leases)(nil),        // 13: troupe.Leases
-	(*Commit)(nil),        // 14: troupe.Commit
-	(*QueueCommit)(nil),   // 15: troupe.QueueCommit
-	(*Leave)(nil),         // 16: troupe.Leave
-	(*SendBack)(nil),      // 17: troupe.SendBack
-	(*SentBack)(nil),      // 18: troupe.SentBack
-	nil,                   // 19: troupe.Subscription.StartOffsetsEntry
-	(*Filter)(nil),        // 20: troupe.Filter
+	(*Loss)(nil),          // 11: troupe.Loss
+	(*Lease)(nil),         // 12: troupe.Lease
+	(*Acquire)(nil),       // 13: troupe.Acquire
+	(*Leases)(nil),        // 14: troupe.Leases
+	(*Commit)(nil),        // 15: troupe.Commit
+	(*QueueCommit)(nil),   // 16: troupe.QueueCommit
+	(*Leave)(nil),         // 17: troupe.Leave
+	(*SendBack)(nil),      // 18: troupe.SendBack
+	(*SentBack)(nil),      // 19: troupe.SentBack
+	nil,                   // 20: troupe.Subscription.StartOffsetsEntry
+	(*Filter)(nil),        // 21: troupe.Filter
 }
 var file_troupemq_troupe_group_proto_depIdxs = []int32{
-	20, // 0: troupe.Subscription.filter:type_name -> troupe.Filter
+	21, // 0: troupe.Subscription.filter:type_name -> troupe.Filter
 	0,  // 1: troupe.Subscription.start:type_name -> troupe.Start
-	19, // 2: troupe.Subscription.start_offsets:type_name -> troupe.Subscription.StartOffsetsEntry
+	20, // 2: troupe.Subscription.start_offsets:type_name -> troupe.Subscription.StartOffsetsEntry
 	3,  // 3: troupe.Member.subscriptions:type_name -> troupe.Subscription
 	4,  // 4: troupe.Heartbeat.member:type_name -> troupe.Member
 	7,  // 5: troupe.Heartbeat.report:type_name -> troupe.MemberReport
 	8,  // 6: troupe.MemberReport.queues:type_name -> troupe.QueueReport
 	4,  // 7: troupe.GroupView.members:type_name -> troupe.Member
 	5,  // 8: troupe.GroupView.settings:type_name -> troupe.GroupSettings
-	11, // 9: troupe.GroupView.leases:type_name -> troupe.Lease
-	2,  // 10: troupe.Lease.progress:type_name -> troupe.Progress
-	11, // 11: troupe.Acquire.queues:type_name -> troupe.Lease
-	11, // 12: troupe.Leases.leases:type_name -> troupe.Lease
-	15, // 13: troupe.Commit.queues:type_name -> troupe.QueueCommit
-	11, // 14: troupe.QueueCommit.lease:type_name -> troupe.Lease
-	1,  // 15: troupe.SendBack.verdict:type_name -> troupe.Verdict
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	12, // 9: troupe.GroupView.leases:type_name -> troupe.Lease
+	11, // 10: troupe.GroupView.losses:type_name -> troupe.Loss
+	2,  // 11: troupe.Lease.progress:type_name -> troupe.Progress
+	12, // 12: troupe.Acquire.queues:type_name -> troupe.Lease
+	12, // 13: troupe.Leases.leases:type_name -> troupe.Lease
+	16, // 14: troupe.Commit.queues:type_name -> troupe.QueueCommit
+	12, // 15: troupe.QueueCommit.lease:type_name -> troupe.Lease
+	1,  // 16: troupe.SendBack.verdict:type_name -> troupe.Verdict
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_group_proto_init() }
@@ -1508,7 +1587,7 @@ func file_troupemq_troupe_group_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_group_proto_rawDesc), len(file_troupemq_troupe_group_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -34,6 +34,7 @@ type Internal struct {
 	//	*Internal_Led
 	//	*Internal_ChangeMembership
 	//	*Internal_Transfer
+	//	*Internal_Abandon
 	Kind          isInternal_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -148,6 +149,15 @@ func (x *Internal) GetTransfer() uint64 {
 	return 0
 }
 
+func (x *Internal) GetAbandon() *Unhold {
+	if x != nil {
+		if x, ok := x.Kind.(*Internal_Abandon); ok {
+			return x.Abandon
+		}
+	}
+	return nil
+}
+
 type isInternal_Kind interface {
 	isInternal_Kind()
 }
@@ -191,6 +201,11 @@ type Internal_Transfer struct {
 	Transfer uint64 `protobuf:"fixed64,8,opt,name=transfer,proto3,oneof"`
 }
 
+type Internal_Abandon struct {
+	// Drops held records without delivering them.
+	Abandon *Unhold `protobuf:"bytes,9,opt,name=abandon,proto3,oneof"`
+}
+
 func (*Internal_Release) isInternal_Kind() {}
 
 func (*Internal_Trims) isInternal_Kind() {}
@@ -206,6 +221,8 @@ func (*Internal_Led) isInternal_Kind() {}
 func (*Internal_ChangeMembership) isInternal_Kind() {}
 
 func (*Internal_Transfer) isInternal_Kind() {}
+
+func (*Internal_Abandon) isInternal_Kind() {}
 
 type ReleaseHeld struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -315,7 +332,7 @@ var File_troupemq_troupe_internal_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_internal_proto_rawDesc = "" +
 	"\n" +
-	"\x1etroupemq/troupe/internal.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/command.proto\"\xe9\x02\n" +
+	"\x1etroupemq/troupe/internal.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/command.proto\"\x95\x03\n" +
 	"\bInternal\x12/\n" +
 	"\arelease\x18\x01 \x01(\v2\x13.troupe.ReleaseHeldH\x00R\arelease\x12%\n" +
 	"\x05trims\x18\x02 \x01(\v2\r.troupe.TrimsH\x00R\x05trims\x12'\n" +
@@ -324,7 +341,8 @@ const file_troupemq_troupe_internal_proto_rawDesc = "" +
 	"\x05enrol\x18\x05 \x01(\v2\x12.troupe.NodeLayoutH\x00R\x05enrol\x12\x1f\n" +
 	"\x03led\x18\x06 \x01(\v2\v.troupe.LedH\x00R\x03led\x12A\n" +
 	"\x11change_membership\x18\a \x01(\v2\x12.troupe.MembershipH\x00R\x10changeMembership\x12\x1c\n" +
-	"\btransfer\x18\b \x01(\x06H\x00R\btransferB\x06\n" +
+	"\btransfer\x18\b \x01(\x06H\x00R\btransfer\x12*\n" +
+	"\aabandon\x18\t \x01(\v2\x0e.troupe.UnholdH\x00R\aabandonB\x06\n" +
 	"\x04kind\"(\n" +
 	"\vReleaseHeld\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\"G\n" +
@@ -355,6 +373,7 @@ var file_troupemq_troupe_internal_proto_goTypes = []any{
 	(*Layout)(nil),      // 5: troupe.Layout
 	(*NodeLayout)(nil),  // 6: troupe.NodeLayout
 	(*Membership)(nil),  // 7: troupe.Membership
+	(*Unhold)(nil),      // 8: troupe.Unhold
 }
 var file_troupemq_troupe_internal_proto_depIdxs = []int32{
 	1, // 0: troupe.Internal.release:type_name -> troupe.ReleaseHeld
@@ -364,11 +383,12 @@ var file_troupemq_troupe_internal_proto_depIdxs = []int32{
 	6, // 4: troupe.Internal.enrol:type_name -> troupe.NodeLayout
 	2, // 5: troupe.Internal.led:type_name -> troupe.Led
 	7, // 6: troupe.Internal.change_membership:type_name -> troupe.Membership
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	8, // 7: troupe.Internal.abandon:type_name -> troupe.Unhold
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_internal_proto_init() }
@@ -387,6 +407,7 @@ func file_troupemq_troupe_internal_proto_init() {
 		(*Internal_Led)(nil),
 		(*Internal_ChangeMembership)(nil),
 		(*Internal_Transfer)(nil),
+		(*Internal_Abandon)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -111,6 +111,15 @@ func (m *Internal_Transfer) CloneVT() isInternal_Kind {
 	return r
 }
 
+func (m *Internal_Abandon) CloneVT() isInternal_Kind {
+	if m == nil {
+		return (*Internal_Abandon)(nil)
+	}
+	r := new(Internal_Abandon)
+	r.Abandon = m.Abandon.CloneVT()
+	return r
+}
+
 func (m *ReleaseHeld) CloneVT() *ReleaseHeld {
 	if m == nil {
 		return (*ReleaseHeld)(nil)
@@ -361,6 +370,31 @@ func (this *Internal_Transfer) EqualVT(thatIface isInternal_Kind) bool {
 	}
 	if this.Transfer != that.Transfer {
 		return false
+	}
+	return true
+}
+
+func (this *Internal_Abandon) EqualVT(thatIface isInternal_Kind) bool {
+	that, ok := thatIface.(*Internal_Abandon)
+	if !ok {
+		return false
+	}
+	if this == that {
+		return true
+	}
+	if this == nil && that != nil || this != nil && that == nil {
+		return false
+	}
+	if p, q := this.Abandon, that.Abandon; p != q {
+		if p == nil {
+			p = &Unhold{}
+		}
+		if q == nil {
+			q = &Unhold{}
+		}
+		if !p.EqualVT(q) {
+			return false
+		}
 	}
 	return true
 }
@@ -625,6 +659,29 @@ func (m *Internal_Transfer) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	dAtA[i] = 0x41
 	return len(dAtA) - i, nil
 }
+func (m *Internal_Abandon) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Internal_Abandon) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	if m.Abandon != nil {
+		size, err := m.Abandon.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x4a
+	} else {
+		i = protohelpers.EncodeVarint(dAtA, i, 0)
+		i--
+		dAtA[i] = 0x4a
+	}
+	return len(dAtA) - i, nil
+}
 func (m *ReleaseHeld) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
@@ -831,6 +888,20 @@ func (m *Internal_Transfer) SizeVT() (n int) {
 	var l int
 	_ = l
 	n += 9
+	return n
+}
+func (m *Internal_Abandon) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Abandon != nil {
+		l = m.Abandon.SizeVT()
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	} else {
+		n += 2
+	}
 	return n
 }
 func (m *ReleaseHeld) SizeVT() (n int) {
@@ -1193,6 +1264,47 @@ func (m *Internal) UnmarshalVT(dAtA []byte) error {
 			v = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
 			iNdEx += 8
 			m.Kind = &Internal_Transfer{Transfer: v}
+		case 9:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Abandon", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if oneof, ok := m.Kind.(*Internal_Abandon); ok {
+				if err := oneof.Abandon.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+			} else {
+				v := &Unhold{}
+				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+				m.Kind = &Internal_Abandon{Abandon: v}
+			}
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -41,7 +41,9 @@ type StateImage struct {
 	// The retained dead letters that have been redriven or purged.
 	Settled []*OffsetSetImage `protobuf:"bytes,14,rep,name=settled,proto3" json:"settled,omitempty"`
 	// The pending tickets of the delayed queue, for each retry topic.
-	Retrying      []*OffsetSetImage `protobuf:"bytes,15,rep,name=retrying,proto3" json:"retrying,omitempty"`
+	Retrying []*OffsetSetImage `protobuf:"bytes,15,rep,name=retrying,proto3" json:"retrying,omitempty"`
+	// The serial of the last deletion of a topic whose delayed records may still be pending.
+	DroppedSerial uint64 `protobuf:"varint,16,opt,name=dropped_serial,json=droppedSerial,proto3" json:"dropped_serial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -179,6 +181,13 @@ func (x *StateImage) GetRetrying() []*OffsetSetImage {
 		return x.Retrying
 	}
 	return nil
+}
+
+func (x *StateImage) GetDroppedSerial() uint64 {
+	if x != nil {
+		return x.DroppedSerial
+	}
+	return 0
 }
 
 type TopicImage struct {
@@ -379,6 +388,7 @@ type GroupImage struct {
 	Members       []*Member              `protobuf:"bytes,3,rep,name=members,proto3" json:"members,omitempty"`
 	Topics        []string               `protobuf:"bytes,4,rep,name=topics,proto3" json:"topics,omitempty"`
 	Cursors       []*CursorChange        `protobuf:"bytes,5,rep,name=cursors,proto3" json:"cursors,omitempty"`
+	Losses        []*Loss                `protobuf:"bytes,6,rep,name=losses,proto3" json:"losses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -444,6 +454,13 @@ func (x *GroupImage) GetTopics() []string {
 func (x *GroupImage) GetCursors() []*CursorChange {
 	if x != nil {
 		return x.Cursors
+	}
+	return nil
+}
+
+func (x *GroupImage) GetLosses() []*Loss {
+	if x != nil {
+		return x.Losses
 	}
 	return nil
 }
@@ -716,7 +733,7 @@ var File_troupemq_troupe_state_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1btroupemq/troupe/state.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/command.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/topic.proto\"\xde\x04\n" +
+	"\x1btroupemq/troupe/state.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/command.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/topic.proto\"\x85\x05\n" +
 	"\n" +
 	"StateImage\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x17\n" +
@@ -736,7 +753,8 @@ const file_troupemq_troupe_state_proto_rawDesc = "" +
 	"\x06serial\x18\f \x01(\x04R\x06serial\x12\x1a\n" +
 	"\bunsynced\x18\r \x01(\bR\bunsynced\x120\n" +
 	"\asettled\x18\x0e \x03(\v2\x16.troupe.OffsetSetImageR\asettled\x122\n" +
-	"\bretrying\x18\x0f \x03(\v2\x16.troupe.OffsetSetImageR\bretrying\"\x90\x01\n" +
+	"\bretrying\x18\x0f \x03(\v2\x16.troupe.OffsetSetImageR\bretrying\x12%\n" +
+	"\x0edropped_serial\x18\x10 \x01(\x04R\rdroppedSerial\"\x90\x01\n" +
 	"\n" +
 	"TopicImage\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12)\n" +
@@ -753,14 +771,15 @@ const file_troupemq_troupe_state_proto_rawDesc = "" +
 	"\x05forks\x18\x04 \x03(\v2\f.troupe.ForkR\x05forks\"0\n" +
 	"\x04Fork\x12\x10\n" +
 	"\x03era\x18\x01 \x01(\x04R\x03era\x12\x16\n" +
-	"\x06offset\x18\x02 \x01(\x04R\x06offset\"\xac\x01\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\"\xd2\x01\n" +
 	"\n" +
 	"GroupImage\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12(\n" +
 	"\amembers\x18\x03 \x03(\v2\x0e.troupe.MemberR\amembers\x12\x16\n" +
 	"\x06topics\x18\x04 \x03(\tR\x06topics\x12.\n" +
-	"\acursors\x18\x05 \x03(\v2\x14.troupe.CursorChangeR\acursors\"\xae\x01\n" +
+	"\acursors\x18\x05 \x03(\v2\x14.troupe.CursorChangeR\acursors\x12$\n" +
+	"\x06losses\x18\x06 \x03(\v2\f.troupe.LossR\x06losses\"\xae\x01\n" +
 	"\tHeldImage\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12\x1f\n" +
 	"\vnext_ticket\x18\x02 \x01(\x04R\n" +
@@ -813,7 +832,8 @@ var file_troupemq_troupe_state_proto_goTypes = []any{
 	(*Topic)(nil),          // 13: troupe.Topic
 	(*Member)(nil),         // 14: troupe.Member
 	(*CursorChange)(nil),   // 15: troupe.CursorChange
-	(*Layout)(nil),         // 16: troupe.Layout
+	(*Loss)(nil),           // 16: troupe.Loss
+	(*Layout)(nil),         // 17: troupe.Layout
 }
 var file_troupemq_troupe_state_proto_depIdxs = []int32{
 	9,  // 0: troupe.StateImage.membership:type_name -> troupe.Membership
@@ -830,13 +850,14 @@ var file_troupemq_troupe_state_proto_depIdxs = []int32{
 	3,  // 11: troupe.QueueImage.forks:type_name -> troupe.Fork
 	14, // 12: troupe.GroupImage.members:type_name -> troupe.Member
 	15, // 13: troupe.GroupImage.cursors:type_name -> troupe.CursorChange
-	6,  // 14: troupe.HeldImage.checks:type_name -> troupe.CheckImage
-	16, // 15: troupe.Identity.layout:type_name -> troupe.Layout
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	16, // 14: troupe.GroupImage.losses:type_name -> troupe.Loss
+	6,  // 15: troupe.HeldImage.checks:type_name -> troupe.CheckImage
+	17, // 16: troupe.Identity.layout:type_name -> troupe.Layout
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_state_proto_init() }

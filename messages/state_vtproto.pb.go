@@ -33,6 +33,7 @@ func (m *StateImage) CloneVT() *StateImage {
 	r.ProducersSweptMs = m.ProducersSweptMs
 	r.Serial = m.Serial
 	r.Unsynced = m.Unsynced
+	r.DroppedSerial = m.DroppedSerial
 	if rhs := m.Topics; rhs != nil {
 		tmpContainer := make([]*TopicImage, len(rhs))
 		for k, v := range rhs {
@@ -188,6 +189,13 @@ func (m *GroupImage) CloneVT() *GroupImage {
 			tmpContainer[k] = v.CloneVT()
 		}
 		r.Cursors = tmpContainer
+	}
+	if rhs := m.Losses; rhs != nil {
+		tmpContainer := make([]*Loss, len(rhs))
+		for k, v := range rhs {
+			tmpContainer[k] = v.CloneVT()
+		}
+		r.Losses = tmpContainer
 	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
@@ -445,6 +453,9 @@ func (this *StateImage) EqualVT(that *StateImage) bool {
 			}
 		}
 	}
+	if this.DroppedSerial != that.DroppedSerial {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -616,6 +627,23 @@ func (this *GroupImage) EqualVT(that *GroupImage) bool {
 			}
 		}
 	}
+	if len(this.Losses) != len(that.Losses) {
+		return false
+	}
+	for i, vx := range this.Losses {
+		vy := that.Losses[i]
+		if p, q := vx, vy; p != q {
+			if p == nil {
+				p = &Loss{}
+			}
+			if q == nil {
+				q = &Loss{}
+			}
+			if !p.EqualVT(q) {
+				return false
+			}
+		}
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -775,6 +803,13 @@ func (m *StateImage) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.DroppedSerial != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.DroppedSerial))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0x80
 	}
 	if len(m.Retrying) > 0 {
 		for iNdEx := len(m.Retrying) - 1; iNdEx >= 0; iNdEx-- {
@@ -1115,6 +1150,18 @@ func (m *GroupImage) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.Losses) > 0 {
+		for iNdEx := len(m.Losses) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Losses[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
+			i--
+			dAtA[i] = 0x32
+		}
 	}
 	if len(m.Cursors) > 0 {
 		for iNdEx := len(m.Cursors) - 1; iNdEx >= 0; iNdEx-- {
@@ -1461,6 +1508,9 @@ func (m *StateImage) SizeVT() (n int) {
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
 	}
+	if m.DroppedSerial != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.DroppedSerial))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -1559,6 +1609,12 @@ func (m *GroupImage) SizeVT() (n int) {
 	}
 	if len(m.Cursors) > 0 {
 		for _, e := range m.Cursors {
+			l = e.SizeVT()
+			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+		}
+	}
+	if len(m.Losses) > 0 {
+		for _, e := range m.Losses {
 			l = e.SizeVT()
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
@@ -2111,6 +2167,25 @@ func (m *StateImage) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 16:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field DroppedSerial", wireType)
+			}
+			m.DroppedSerial = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.DroppedSerial |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -2700,6 +2775,40 @@ func (m *GroupImage) UnmarshalVT(dAtA []byte) error {
 			}
 			m.Cursors = append(m.Cursors, &CursorChange{})
 			if err := m.Cursors[len(m.Cursors)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 6:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Losses", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Losses = append(m.Losses, &Loss{})
+			if err := m.Losses[len(m.Losses)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex

@@ -11,8 +11,12 @@ import (
 // smallSparseFile is the size below which a sparse segment is folded into the next.
 const smallSparseFile = 8 << 20
 
+// minRewriteBudget is how much one Reclaim may copy, however small the segments.
+const minRewriteBudget = 16 << 20
+
 // Reclaim frees the space of dead records in segments below the older checkpoint. It deletes segments
 // with nothing live and rewrites those that are at least half dead. FirstIndex rises above them.
+// Checkpoints wait for it, so it bounds its rewriting: call it again until it frees nothing.
 //
 // A record is dead if the newest checkpoint has it trimmed or dropped, or if it is in a queue that holds
 // records back (below messages.FirstTopicID) and live, unless nil, says no. Once live has said no about a
@@ -64,9 +68,10 @@ func (r *reclaimer) run() error {
 	if err := r.replace(empty, nil); err != nil {
 		return err
 	}
+	budget := max(s.segmentSize/4, minRewriteBudget)
 	for _, g := range old {
-		if size := r.sizes[g]; size > 0 && 2*size <= g.size.Load()-segmentHeaderSize {
-			err = errors.Join(err, r.rewrite(g))
+		if size := r.sizes[g]; size > 0 && 2*size <= g.size.Load()-segmentHeaderSize && budget > 0 {
+			err, budget = errors.Join(err, r.rewrite(g)), budget-size
 		}
 	}
 	return err

@@ -159,14 +159,7 @@ func (s *Sequencer) redrive(group string, letter messages.Record) {
 
 // trimSettled drops the settled letters at the head of the queue, unless a group that reads it has yet to.
 func (s *Sequencer) trimSettled(topic *state.Topic) {
-	queue, first := topic.Queue(s.state.Broker), s.state.FirstDeadLetter(topic)
-	for _, group := range s.state.GroupsReading(topic.Settings.Name) {
-		first = min(first, group.Cursor(topic.Settings.Name, s.state.Broker).FirstUnfinished(queue))
-	}
-	if first > queue.Min {
-		trim := &messages.Trim{TopicId: topic.ID, Queue: s.state.Broker, MinOffset: first}
-		s.emit(&messages.Command{Kind: &messages.Command_Trims{Trims: &messages.Trims{Trims: []*messages.Trim{trim}}}})
-	}
+	s.trim(&messages.Trims{Trims: []*messages.Trim{{TopicId: topic.ID, Queue: s.state.Broker, MinOffset: topic.Queue(s.state.Broker).Max}}})
 }
 
 // noteRetry tells the state whose retry a delayed record is, so that a group's can be counted without reading them.

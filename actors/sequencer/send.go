@@ -25,6 +25,9 @@ func (s *Sequencer) Send(admitted *messages.Admitted) (*messages.Reply, error) {
 	if err := writable(topic, send.Queue); err != nil {
 		return nil, err
 	}
+	if err := s.fits(admitted.Request); err != nil {
+		return nil, err
+	}
 	sent := &messages.Sent{}
 	if admitted.Plain {
 		sent.Receipts = []*messages.Receipt{s.store(queueTarget(topic, send.Queue), admitted.Request.Records)}

@@ -40,6 +40,7 @@ type Sequencer struct {
 	settings *Settings
 	state    *state.State
 	now      func() time.Time
+	room     *Room
 
 	// index and position belong to the next entry.
 	index, position uint64
@@ -64,6 +65,9 @@ func (s *Sequencer) Size() int { return s.size }
 
 // Decide adds a request to the entry and returns its reply. A request that fails adds nothing.
 func (s *Sequencer) Decide(request *messages.Request) (*messages.Reply, error) {
+	if err := s.fits(request); err != nil {
+		return nil, err
+	}
 	switch body := request.Body.(type) {
 	case *messages.Request_Commit:
 		return s.commit(body.Commit)
@@ -102,7 +106,9 @@ func (s *Sequencer) internal(request *messages.Internal, records []byte) error {
 	case *messages.Internal_Release:
 		s.release(kind.Release.TopicId, records)
 	case *messages.Internal_Trims:
-		s.emit(&messages.Command{Kind: &messages.Command_Trims{Trims: kind.Trims}})
+		s.trim(kind.Trims)
+	case *messages.Internal_Abandon:
+		s.unhold(kind.Abandon.TopicId, kind.Abandon.Tickets...)
 	case *messages.Internal_Adopt:
 		if kind.Adopt.Version > s.state.Catalog.Version {
 			s.emit(&messages.Command{Kind: &messages.Command_Catalog{Catalog: s.state.ChangeTo(kind.Adopt)}})

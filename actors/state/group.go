@@ -16,6 +16,8 @@ type Group struct {
 	Topics map[string]bool
 	// Cursors lacks the queues that the group has yet to touch, in which it stands at zero.
 	Cursors map[QueueName]*Cursor
+	// Losses is sorted by topic.
+	Losses []*messages.Loss
 }
 
 // QueueName names a queue.

@@ -13,7 +13,7 @@ import (
 // Image returns the whole state in a fixed order. It shares only values that never change.
 func (s *State) Image() (*messages.StateImage, error) {
 	image := &messages.StateImage{
-		Index: s.Index, Serial: s.Serial, Unsynced: s.Unsynced,
+		Index: s.Index, Serial: s.Serial, Unsynced: s.Unsynced, DroppedSerial: s.droppedSerial,
 		TimeMs: s.TimeMs, Membership: s.Membership, Catalog: s.Catalog, NextTopicId: s.nextTopicID,
 		ProducersSweptMs: s.producers.sweptMs, Keys: slices.Clone(s.keys.order),
 		Producers: slices.SortedFunc(maps.Values(s.producers.latest), func(a, b *messages.ProducerMark) int {
@@ -49,7 +49,7 @@ func (t *Topic) image() *messages.TopicImage {
 
 func (g *Group) image() *messages.GroupImage {
 	image := &messages.GroupImage{
-		Name: g.Name, Version: g.Version, Members: g.SortedMembers(), Topics: slices.Sorted(maps.Keys(g.Topics)),
+		Name: g.Name, Version: g.Version, Losses: g.Losses, Members: g.SortedMembers(), Topics: slices.Sorted(maps.Keys(g.Topics)),
 	}
 	for _, name := range g.SortedQueues() {
 		cursor := g.Cursors[name]
@@ -91,7 +91,7 @@ func Restore(broker uint32, image *messages.StateImage) (*State, error) {
 		}
 		s.Held[saved.TopicId] = held
 	}
-	s.producers.sweptMs = image.ProducersSweptMs
+	s.producers.sweptMs, s.droppedSerial = image.ProducersSweptMs, image.DroppedSerial
 	for _, mark := range image.Producers {
 		s.producers.put(mark)
 	}
@@ -111,5 +111,5 @@ func (g *Group) restore(image *messages.GroupImage) {
 	for _, cursor := range image.Cursors {
 		g.change(cursor)
 	}
-	g.Version = image.Version
+	g.Version, g.Losses = image.Version, image.Losses
 }

@@ -32,6 +32,8 @@ type State struct {
 	observer    Observer
 	// settled has dead letters' offsets, and retrying the delayed tickets bound for retry topics.
 	settled, retrying offsetSets
+	// droppedSerial is that of the last deletion of a topic, until its delayed records have been dropped.
+	droppedSerial uint64
 }
 
 // Observer hears of changes while they are applied.

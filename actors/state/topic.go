@@ -121,21 +121,7 @@ func (s *State) dropTopic(name string) {
 	for _, group := range s.Groups {
 		s.forgetTopic(group, name)
 	}
+	s.droppedSerial = s.Serial
 	s.observer.TopicDropped(topic.ID)
 	s.observer.TopicChanged(name)
-}
-
-func (s *State) trim(trims *messages.Trims) {
-	for _, trim := range trims.Trims {
-		if topic := s.topicsByID[trim.TopicId]; topic != nil {
-			queue := topic.queue(trim.Queue)
-			queue.Min = max(queue.Min, trim.MinOffset)
-			s.observer.TopicChanged(topic.Settings.Name)
-		}
-		if held := s.Held[trim.TopicId]; held != nil {
-			held.RolledBack.RemoveRange(0, trim.MinOffset)
-		}
-		s.settled.removeBelow(trim.TopicId, trim.MinOffset)
-		s.observer.Trimmed(trim)
-	}
 }

@@ -62,6 +62,7 @@ func (s *State) GroupState(name string) *messages.GroupState {
 		return state
 	}
 	view.Version, view.Members, view.Conflicts = group.Version, group.SortedMembers(), group.Conflicts()
+	view.Losses = group.Losses
 	for queue, cursor := range group.Cursors {
 		if cursor.Owner == "" {
 			continue

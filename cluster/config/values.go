@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -213,6 +214,30 @@ func delays(target *[]time.Duration) pflag.Value {
 			words[i] = formatDuration(level)
 		}
 		return strings.Join(words, " ")
+	})
+}
+
+// hours reads RocketMQ's list of hours, such as 04 or 04;16.
+func hours(target *[]int) pflag.Value {
+	const never = "never"
+	return field(target, "HOURS", func(text string) (list []int, err error) {
+		if strings.EqualFold(text, never) {
+			return nil, nil
+		}
+		for word := range strings.FieldsSeq(strings.NewReplacer(",", " ", ";", " ").Replace(text)) {
+			hour, err := parseNumber(word, 0, 23)
+			if err != nil {
+				return nil, errors.New("expected hours from 00 to 23 with semicolons between, or never")
+			}
+			list = append(list, hour)
+		}
+		return list, nil
+	}, func(list []int) string {
+		words := make([]string, len(list))
+		for i, hour := range list {
+			words[i] = fmt.Sprintf("%02d", hour)
+		}
+		return cmp.Or(strings.Join(words, ";"), never)
 	})
 }
 

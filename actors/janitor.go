@@ -1,0 +1,165 @@
+package actors
+
+import (
+	"errors"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/actors/sequencer"
+	"github.com/troupemq/troupe/actors/state"
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/store"
+)
+
+const (
+	// hurriedInterval spaces sweeps and checkpoints while a disk is short of room.
+	hurriedInterval  = 500 * time.Millisecond
+	maxTrimsPerEntry = 16384
+)
+
+// Retention is a broker's rules for deleting messages.
+type Retention struct {
+	// Age is for topics that have none of their own.
+	Age time.Duration
+	// Interval is the time between sweeps.
+	Interval time.Duration
+	// Hours are the hours of the local day in which messages past their age go even if they are unread.
+	Hours []int
+}
+
+// Space is what the node knows of the disks under a broker group.
+type Space struct {
+	sequencer.Room
+	// Short asks for room to be freed as soon as it can be.
+	Short bool
+	// Excess is how many bytes of the oldest messages must go, read or not.
+	Excess uint64
+}
+
+// SetSpace replaces what the replica knows of its group's disks.
+func (g *BrokerGroup) SetSpace(space *Space) { g.space.Store(space) }
+
+func (g *BrokerGroup) room() *sequencer.Room {
+	if space := g.space.Load(); space != nil {
+		return &space.Room
+	}
+	return nil
+}
+
+func (g *BrokerGroup) short() bool {
+	space := g.space.Load()
+	return space != nil && space.Short
+}
+
+func (g *BrokerGroup) sweepInterval() time.Duration {
+	if g.short() {
+		return min(g.config.Retention.Interval, hurriedInterval)
+	}
+	return g.config.Retention.Interval
+}
+
+// janitor frees the disk. On every replica it reclaims what checkpoints have given up, and on the leader
+// it proposes trims. Each sweep starts from a survey of the state, so it needs no answers and may
+// restart at any point.
+type janitor struct {
+	*Incarnation
+	self    *actor.PID
+	sweptAt time.Time
+	// oldest remembers when each queue's first message was stored, which spares most sweeps the disk.
+	oldest map[store.QueueKey]storedAt
+	// held is the held queues as of a checkpoint on disk. A later state must not decide what is reclaimed:
+	// a crash could take it back.
+	held       map[uint64]*state.Held
+	halves     decidedHalves
+	reclaimDue bool
+	// settling counts the passes that forced deletion has yet to wait for, before the disk shows its effect.
+	settling int
+	orphans  orphanSearch
+	trouble  string
+}
+
+func (j *janitor) Receive(ctx actor.Context) {
+	switch message := ctx.Message().(type) {
+	case *actor.Started:
+		j.self = ctx.Self()
+	case *messages.Tick:
+		j.halves.age(j.held[messages.HalfTopicID], j.config.Now(), j.short())
+		if j.Leading() && time.Since(j.sweptAt) >= j.sweepInterval() {
+			j.sweptAt = time.Now()
+			j.system.Send(j.applier, &messages.Survey{})
+		}
+	case *messages.Holdings:
+		j.note("cannot apply retention", errors.Join(j.sweep(message), j.dropOrphans(message)))
+		j.sweptAt = time.Now()
+	case *messages.Reclaimable:
+		j.held = map[uint64]*state.Held{}
+		for _, image := range message.Held {
+			held, err := state.RestoreHeld(image)
+			must(err)
+			j.held[image.TopicId] = held
+		}
+		j.reclaimSoon()
+	case *messages.Turn:
+		j.reclaim()
+	}
+}
+
+func (j *janitor) reclaimSoon() {
+	if !j.reclaimDue {
+		j.reclaimDue = true
+		j.system.Send(j.self, &messages.Turn{})
+	}
+}
+
+// reclaim works in steps, between which a checkpoint can be written or the replica can stop.
+func (j *janitor) reclaim() {
+	j.reclaimDue = false
+	freed, err := j.store.Reclaim(func(key store.QueueKey, ticket uint64) bool {
+		held := j.held[key.TopicID]
+		if key.TopicID == messages.HalfTopicID {
+			held = j.halves.old
+		}
+		return held == nil || ticket >= held.Next || held.Pending.Contains(ticket)
+	})
+	j.note("cannot reclaim disk space", err)
+	if freed > 0 {
+		j.log.Debug("reclaimed disk space", "bytes", freed)
+		j.reclaimSoon()
+	} else {
+		j.settling = max(j.settling-1, 0)
+	}
+}
+
+// note logs a trouble once, however many sweeps meet it.
+func (j *janitor) note(what string, err error) {
+	if err != nil && !isGone(err) && err.Error() != j.trouble {
+		j.trouble = err.Error()
+		j.log.Error(what, "error", err)
+	}
+}
+
+func (j *janitor) ask(request *messages.Internal) {
+	j.Propose(messages.NewInternal(j.config.Broker, request))
+}
+
+// decidedHalves keeps decided half messages for messages.SequenceWindow at least, unless room is short, so
+// that a producer which repeats its decision is still told the outcome.
+type decidedHalves struct {
+	// old is the half queue as it stood a window ago or earlier, and recent as it stood at `since`.
+	old, recent *state.Held
+	since       time.Time
+}
+
+func (o *decidedHalves) age(latest *state.Held, now time.Time, short bool) {
+	if latest != nil && (short || now.Sub(o.since) >= messages.SequenceWindow) {
+		o.old, o.recent, o.since = o.recent, latest, now
+	}
+}
+
+func (o *decidedHalves) firstToKeep() uint64 {
+	if o.old == nil {
+		return 0
+	}
+	return o.old.FirstPending()
+}

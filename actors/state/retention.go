@@ -1,0 +1,116 @@
+package state
+
+import (
+	"maps"
+	"math/bits"
+	"slices"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// Readership lists, by topic, the groups that hold back its retention.
+type Readership map[string][]*Group
+
+// Readership costs a pass over the groups. A group reads its own retry topic without subscribing.
+func (s *State) Readership() Readership {
+	readers := Readership{}
+	for _, group := range s.Groups {
+		for topic := range group.Topics {
+			readers[topic] = append(readers[topic], group)
+		}
+		if topic := messages.RetryTopic(group.Name); !group.Topics[topic] {
+			readers[topic] = append(readers[topic], group)
+		}
+	}
+	return readers
+}
+
+// Finished returns the offset below which nobody needs a queue's messages: every reader has finished
+// them and, if they are dead letters, they have been redriven or purged.
+func (s *State) Finished(readers Readership, topic *Topic, number uint32) uint64 {
+	name, queue := topic.Settings.Name, topic.Queue(number)
+	finished := queue.Max
+	if _, dead := messages.DeadLetterGroup(name); dead {
+		finished = s.FirstDeadLetter(topic)
+	} else if messages.IsGroupTopic(name) && len(readers[name]) == 0 {
+		return queue.Min // Its group has yet to come.
+	}
+	for _, group := range readers[name] {
+		finished = min(finished, group.Cursor(name, number).FirstUnfinished(queue))
+	}
+	return finished
+}
+
+// FirstPending returns the lowest ticket that still waits, or else the next one.
+func (h *Held) FirstPending() uint64 {
+	if h.Pending.IsEmpty() {
+		return h.Next
+	}
+	return h.Pending.Minimum()
+}
+
+// Holdings answers Survey.
+func (s *State) Holdings() (holdings *messages.Holdings, err error) {
+	holdings = &messages.Holdings{DroppedSerial: s.droppedSerial}
+	readers := s.Readership()
+	for _, id := range slices.Sorted(maps.Keys(s.topicsByID)) {
+		holdings.Topics = append(holdings.Topics, s.holding(s.topicsByID[id], readers))
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.Held)) {
+		holdings.Held = append(holdings.Held, &messages.Trim{TopicId: id, MinOffset: s.Held[id].FirstPending()})
+	}
+	if s.droppedSerial != 0 {
+		holdings.Delayed, err = s.Held[messages.DelayedTopicID].Image(messages.DelayedTopicID)
+	}
+	return holdings, err
+}
+
+func (s *State) holding(t *Topic, readers Readership) *messages.TopicHolding {
+	holding := &messages.TopicHolding{Id: t.ID, Name: t.Settings.Name, OpenedMs: t.OpenedMs, RetentionMs: t.Settings.RetentionMs}
+	if limit := uint64(t.Settings.RetentionBytes); limit > 0 {
+		high, low := bits.Mul64(limit, uint64(len(t.local)))
+		share, _ := bits.Div64(high, low, uint64(len(t.Settings.Placement)))
+		holding.RetentionBytes = max(share, 1)
+	}
+	for _, number := range t.local {
+		if queue := t.Queue(number); queue.Min < queue.Max {
+			holding.Queues = append(holding.Queues, &messages.QueueHolding{
+				Queue: number, MinOffset: queue.Min, MaxOffset: queue.Max, Finished: s.Finished(readers, t, number),
+			})
+		}
+	}
+	return holding
+}
+
+func (s *State) trim(trims *messages.Trims) {
+	var readers Readership
+	if trims.Forced {
+		readers = s.Readership()
+	}
+	for _, trim := range trims.Trims {
+		if topic := s.topicsByID[trim.TopicId]; topic != nil {
+			queue := topic.queue(trim.Queue)
+			for _, group := range readers[topic.Settings.Name] {
+				s.lose(group, topic.Settings.Name, group.Cursor(topic.Settings.Name, trim.Queue).Progress.Unfinished(queue.Min, trim.MinOffset))
+			}
+			queue.Min = max(queue.Min, trim.MinOffset)
+			s.observer.TopicChanged(topic.Settings.Name)
+		}
+		if held := s.Held[trim.TopicId]; held != nil {
+			held.RolledBack.RemoveRange(0, trim.MinOffset)
+		}
+		s.settled.removeBelow(trim.TopicId, trim.MinOffset)
+		s.observer.Trimmed(trim)
+	}
+	if trims.SweptSerial == s.droppedSerial {
+		s.droppedSerial = 0
+	}
+}
+
+func (s *State) lose(group *Group, topic string, count uint64) {
+	if count > 0 {
+		count += messages.Find(group.Losses, topic).GetCount()
+		group.Losses = messages.Put(group.Losses, &messages.Loss{Name: topic, Count: count, TimeMs: s.TimeMs})
+		s.touch(group)
+	}
+}

@@ -1,0 +1,136 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"path/filepath"
+	"sync/atomic"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/store/disk"
+)
+
+const (
+	// diskShare is the part of a small disk that the floor, a segment or the log between checkpoints may take.
+	diskShare       = 16
+	maxDefaultFloor = 512 << 20
+	minScaledSize   = 1 << 20
+	// shortFloors is how many floors of free space count as little.
+	shortFloors = 4
+	// The reserve grows with the log, so that an empty broker stays small.
+	minReserve, maxReserve = 256 << 10, 64 << 20
+	logPerReserve          = 8
+	// alertShare keeps the alert quiet on a roomy disk that others have filled: it takes a log of a hundredth.
+	alertShare = 100
+)
+
+// volume is the disk under the data directory. Only the DiskWatch changes it once the node runs.
+type volume struct {
+	fs    disk.FS
+	dir   string
+	rules Retention
+	log   *slog.Logger
+	// size is as of the start, and zero if the system would not tell.
+	size     uint64
+	reserved int64
+	latest   atomic.Pointer[usage]
+}
+
+// usage is one measurement of the disk.
+type usage struct {
+	free, total, floor, excess uint64
+	alert                      bool
+}
+
+// nearlyFull has a margin, because sends stop just short of the floor.
+func (u *usage) nearlyFull() bool { return u.free < u.floor+u.floor/8 }
+
+func (v *volume) open(config *Config) {
+	v.fs, v.dir, v.rules, v.log = cmp.Or(config.FS, disk.OS), config.DataDir, config.Retention, config.Logger
+	if absolute, err := filepath.Abs(v.dir); err == nil {
+		v.dir = absolute
+	}
+	if file, err := v.fs.Open(v.reservePath()); err == nil {
+		if info, err := file.Stat(); errors.Join(err, file.Close()) == nil {
+			v.reserved = info.Size()
+		}
+	}
+	v.latest.Store(&usage{})
+	v.size = v.measure(0).total
+}
+
+// scale caps a size that would be too large a part of a small disk.
+func (v *volume) scale(size int64) int64 {
+	if v.size == 0 {
+		return size
+	}
+	return min(size, max(int64(v.size/diskShare), minScaledSize))
+}
+
+// measure looks at the disk, given how many bytes the node's logs have ever had.
+func (v *volume) measure(logged uint64) *usage {
+	free, total, err := v.fs.Space(v.dir)
+	if err != nil || total == 0 {
+		return v.latest.Load()
+	}
+	now := &usage{free: free, total: total, floor: cmp.Or(uint64(v.rules.FloorBytes), min(total/diskShare, maxDefaultFloor))}
+	used, percent := total-min(free, total), total/100
+	now.alert = now.nearlyFull() || used >= percent*uint64(v.rules.AlertPercent) && (free < shortFloors*now.floor || logged >= total/alertShare)
+	if v.rules.Force {
+		now.excess = used - min(used, percent*uint64(v.rules.ForcePercent))
+	}
+	v.announce(v.latest.Swap(now), now)
+	if err := v.keepReserve(now, logged); err != nil {
+		v.log.Debug("cannot keep the reserve", "error", err)
+	}
+	return now
+}
+
+func (v *volume) announce(before, now *usage) {
+	if before.nearlyFull() == now.nearlyFull() && before.alert == now.alert {
+		return
+	}
+	log := v.log.With("disk", v.dir, "free_bytes", now.free, "total_bytes", now.total, "floor_bytes", now.floor)
+	switch {
+	case now.nearlyFull():
+		log.Error("the disk is down to its free-space floor")
+	case before.nearlyFull() || !now.alert:
+		log.Info("the disk has room again")
+	default:
+		log.Warn("the disk is filling up")
+	}
+}
+
+func (v *volume) reservePath() string { return filepath.Join(v.dir, "reserve") }
+
+// keepReserve holds room in a file while there is plenty, and gives it up when something else has
+// taken the room below the floor: deleting messages takes log entries and checkpoints.
+func (v *volume) keepReserve(now *usage, logged uint64) error {
+	wanted := int64(min(max(logged/logPerReserve, minReserve), maxReserve, now.floor/2))
+	switch {
+	case v.reserved > 0 && now.free < now.floor/4:
+		v.reserved = 0
+		return v.fs.Remove(v.reservePath())
+	case logged == 0 || 2*v.reserved > wanted || now.free < 2*now.floor:
+		return nil
+	}
+	file, err := v.fs.Open(v.reservePath())
+	if errors.Is(err, fs.ErrNotExist) {
+		file, err = v.fs.Create(v.reservePath())
+	}
+	if err != nil {
+		return err
+	}
+	if err = file.Allocate(0, wanted); err == nil {
+		v.reserved = wanted
+	}
+	return errors.Join(err, file.Close())
+}
+
+func (v *volume) describe(report *messages.ReplicaReport) {
+	now := v.latest.Load()
+	report.Disk, report.FreeBytes, report.TotalBytes, report.FloorBytes = v.dir, now.free, now.total, now.floor
+	report.DiskAlert, report.ExcessBytes = now.alert, now.excess
+}
