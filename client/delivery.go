@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"strings"
 	"time"
 	"unsafe"
 
@@ -149,8 +148,7 @@ type failure struct {
 
 func failureOf(err error) *failure {
 	const maxReason = 512
-	reason := err.Error()
-	f := &failure{reason: strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "?")}
+	f := &failure{reason: messages.Text([]byte(err.Error()), maxReason)}
 	if verdict, ok := errors.AsType[*verdictError](err); ok {
 		f.permanent, f.delay = verdict.permanent, verdict.delay
 	}

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"sync"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -10,17 +11,48 @@ import (
 	"github.com/troupemq/troupe/messages/mailbox"
 )
 
+var repliesArrived = &messages.RepliesArrived{}
+
 // post is how the world reaches one incarnation of an actor: by replies, and by a single alarm.
+//
+// Replies wait here, and one message announces all that have come. That batches the hop, and the replies
+// to a crashed incarnation go with it instead of burying the next one, which repeats its requests.
 type post struct {
 	system *mailbox.System
 	self   *actor.PID
 	reply  func(*messages.Reply)
 	timer  *time.Timer
 	due    time.Time
+
+	mu             sync.Mutex
+	arrived, spare []*messages.Reply
 }
 
-func newPost(system *mailbox.System, self *actor.PID) post {
-	return post{system: system, self: self, reply: func(reply *messages.Reply) { system.Send(self, reply) }}
+func (p *post) attach(system *mailbox.System, self *actor.PID) {
+	p.system, p.self, p.reply = system, self, p.deliver
+}
+
+func (p *post) deliver(reply *messages.Reply) {
+	p.mu.Lock()
+	p.arrived = append(p.arrived, reply)
+	first := len(p.arrived) == 1
+	p.mu.Unlock()
+	if first {
+		p.system.Send(p.self, repliesArrived)
+	}
+}
+
+// eachReply handles the replies that have come, in order.
+func (p *post) eachReply(handle func(*messages.Reply)) {
+	p.mu.Lock()
+	replies := p.arrived
+	p.arrived = p.spare[:0]
+	p.mu.Unlock()
+	for _, reply := range replies {
+		handle(reply)
+	}
+	clear(replies)
+	p.spare = replies
 }
 
 // call returns a call whose reply comes to the actor.

@@ -17,6 +17,8 @@ const (
 	// pullTimeout is generous: a pull that is merely slow gains nothing from being repeated.
 	pullTimeout  = 10 * time.Second
 	maxPullBytes = 1 << 20
+	// maxReturning limits a queue's send-backs in flight.
+	maxReturning = 32
 	// farBehind is the backlog from which a queue is read from a follower, to spare its leader.
 	farBehind = 10_000
 	// refusalPause spaces requests that the broker refuses for a lasting reason.
@@ -55,22 +57,17 @@ type returnAttempt struct {
 
 func (a *processQueue) Receive(ctx actor.Context) {
 	a.now = time.Now()
-	switch message := ctx.Message().(type) {
+	switch ctx.Message().(type) {
 	case *actor.Started:
-		a.post = newPost(a.board.system, ctx.Self())
+		a.attach(a.board.system, ctx.Self())
 	case *actor.Restarting, *actor.Stopping:
 		a.cancelAlarm()
 		return
 	case *actor.Stopped:
 		a.consumer.pullers.Done()
 		return
-	case *messages.Reply:
-		if message.Id == a.pullID {
-			a.onPulled(message)
-		} else if s := a.returnIDs[message.Id]; s != nil {
-			delete(a.returnIDs, message.Id)
-			a.board.locked(func() { a.onSentBack(s, message.Failure) })
-		}
+	case *messages.RepliesArrived:
+		a.eachReply(a.onReply)
 	case *messages.ClientAlarm:
 		a.cancelAlarm()
 	case *messages.WindowChanged:
@@ -80,12 +77,24 @@ func (a *processQueue) Receive(ctx actor.Context) {
 	a.board.locked(a.advance)
 }
 
+func (a *processQueue) onReply(reply *messages.Reply) {
+	if reply.Id == a.pullID {
+		a.onPulled(reply)
+	} else if s := a.returnIDs[reply.Id]; s != nil {
+		delete(a.returnIDs, reply.Id)
+		a.board.locked(func() { a.onSentBack(s, reply.Failure) })
+	}
+}
+
 func (a *processQueue) advance() {
 	w := a.window
 	if w.nudged = false; w.sealed {
 		return
 	}
 	for s := range w.returns {
+		if len(a.returnIDs) >= maxReturning {
+			break
+		}
 		a.sendBack(s)
 	}
 	if a.pullAfter != w.rewoundAt {

@@ -66,9 +66,9 @@ func (a *producer) Receive(ctx actor.Context) {
 		return
 	case *messages.SendsQueued:
 		a.placeFresh()
-	case *messages.Reply:
-		a.placeFresh() // They can still join the batch that this reply lets go.
-		a.onReply(message)
+	case *messages.RepliesArrived:
+		a.eachReply(a.onReply)
+		a.placeFresh() // They can still join the batches that these replies let go.
 	case *messages.RouteChanged:
 		if t := a.topics[message.Topic]; t != nil {
 			a.route(t)
@@ -90,7 +90,7 @@ func (a *producer) Receive(ctx actor.Context) {
 
 // start carries on from the outbox. A batch of an earlier incarnation is repeated as it was.
 func (a *producer) start(self *actor.PID) {
-	a.post = newPost(a.client.system, self)
+	a.attach(a.client.system, self)
 	a.topics, a.flights, a.creating = map[string]*sendTopic{}, map[uint64]*lane{}, map[uint64]*sendTopic{}
 	a.avoided = map[uint32]time.Time{}
 	a.outbox.take()

@@ -50,21 +50,18 @@ type rebalancer struct {
 
 func (a *rebalancer) Receive(ctx actor.Context) {
 	a.now = time.Now()
-	switch message := ctx.Message().(type) {
+	switch ctx.Message().(type) {
 	case *actor.Restarting, *actor.Stopping:
 		a.cancelAlarm()
 		for _, watch := range a.watches {
 			watch.Close()
 		}
 	case *actor.Started:
-		a.post = newPost(a.board.system, ctx.Self())
+		a.attach(a.board.system, ctx.Self())
 		a.replies, a.watches = map[uint64]func(*messages.Reply){}, map[string]*link.Watch{}
 		a.step(a.reallocateAll)
-	case *messages.Reply:
-		if onReply := a.replies[message.Id]; onReply != nil {
-			delete(a.replies, message.Id)
-			a.step(func() { onReply(message) })
-		}
+	case *messages.RepliesArrived:
+		a.step(func() { a.eachReply(a.onReply) })
 	case *messages.RouteChanged:
 		a.step(a.reallocateAll)
 	case *messages.ClientAlarm:
@@ -72,6 +69,12 @@ func (a *rebalancer) Receive(ctx actor.Context) {
 	case *messages.ProgressMade, *messages.SubscriptionsChanged:
 		a.step(func() {})
 	}
+}
+
+func (a *rebalancer) onReply(reply *messages.Reply) {
+	handle := a.replies[reply.Id]
+	delete(a.replies, reply.Id)
+	handle(reply)
 }
 
 // step applies an event, and then does whatever has become due.
@@ -196,11 +199,12 @@ func (a *rebalancer) claim(s *session, topic *messages.Topic, members []string, 
 		return
 	}
 	var fault error
+	strategy := a.board.settings.strategy.agreedWith(s.view.Members)
 	for queue, broker := range topic.GetPlacement() {
 		if broker != s.share.broker {
 			continue
 		}
-		owner, err := a.board.settings.strategy.ownerOf(topic.Name, queue, len(topic.Placement), members)
+		owner, err := strategy.ownerOf(topic.Name, queue, len(topic.Placement), members)
 		if fault = cmp.Or(fault, err); owner == a.consumer.memberID {
 			wanted[queueName{topic.Name, uint32(queue)}] = topic.Uid
 		}

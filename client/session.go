@@ -147,7 +147,7 @@ func (a *rebalancer) sendHeartbeat(s *session) {
 		Group: k.group, KnownVersion: s.view.GetVersion(), Report: b.report(s.share, a.now),
 		Member: &messages.Member{
 			Id: k.memberID, ClientId: k.client.settings.clientID, Subscriptions: subscriptions.announced(),
-			Orderly: b.settings.order != unordered, MaxAttempts: uint32(b.settings.maxAttempts),
+			Orderly: b.settings.order != unordered, MaxAttempts: uint32(b.settings.maxAttempts), Strategy: b.settings.strategy.name,
 		},
 	}}
 	a.run(&s.heartbeat, call, func(reply *messages.Reply) {

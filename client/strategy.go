@@ -11,14 +11,16 @@ import (
 	"github.com/troupemq/troupe/messages/filter"
 )
 
-// Strategy divides a topic's queues among a group's members, all of which must use the same one.
+// Strategy divides a topic's queues among a group's members. Members that disagree about it all follow
+// the first of them that has a built-in one.
 type Strategy struct {
+	name  string
 	owner func(topic string, queue, queues int, members []string) int
 }
 
 // Average gives each member a run of neighbouring queues; the runs differ in length by at most one.
 func Average() Strategy {
-	return Strategy{func(_ string, queue, queues int, members []string) int {
+	return Strategy{"average", func(_ string, queue, queues int, members []string) int {
 		short, longRuns := queues/len(members), queues%len(members)
 		if inLongRuns := longRuns * (short + 1); queue >= inLongRuns {
 			return longRuns + (queue-inLongRuns)/short
@@ -29,13 +31,13 @@ func Average() Strategy {
 
 // Circular deals the queues out in turn.
 func Circular() Strategy {
-	return Strategy{func(_ string, queue, _ int, members []string) int { return queue % len(members) }}
+	return Strategy{"circular", func(_ string, queue, _ int, members []string) int { return queue % len(members) }}
 }
 
 // ConsistentHash moves only the queues that a joining member gains or a leaving one had, at the price of
 // uneven shares. Each queue goes to the member with which it hashes highest.
 func ConsistentHash() Strategy {
-	return Strategy{func(topic string, queue, _ int, members []string) (owner int) {
+	return Strategy{"consistent-hash", func(topic string, queue, _ int, members []string) (owner int) {
 		var highest uint64
 		key := binary.BigEndian.AppendUint32([]byte(topic), uint32(queue))
 		for i, member := range members {
@@ -51,7 +53,19 @@ func ConsistentHash() Strategy {
 // each a client ID, "#" and a random suffix. It must not block, and must depend only on its arguments.
 // Where it panics or names no member, Average decides and the fault is logged.
 func StrategyFunc(owner func(topic string, queue, queues int, members []string) int) Strategy {
-	return Strategy{owner}
+	return Strategy{"custom", owner}
+}
+
+// agreedWith returns the strategy that every member arrives at, so that no queue is left unclaimed.
+func (s Strategy) agreedWith(members []*messages.Member) Strategy {
+	for _, member := range members {
+		for _, builtIn := range [...]Strategy{Average(), Circular(), ConsistentHash()} {
+			if member.Strategy == builtIn.name {
+				return builtIn
+			}
+		}
+	}
+	return s
 }
 
 // ownerOf always returns a member, even with an error.

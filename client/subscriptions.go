@@ -82,6 +82,9 @@ func (k *Consumer) resubscribe(topic string, next *subscription) error {
 	if topics[topic] = next; next == nil {
 		delete(topics, topic)
 	}
+	if len(topics) > messages.MaxSubscriptions {
+		return messages.Fail(messages.Code_CODE_LIMIT, "a consumer can subscribe to at most %d topics", messages.MaxSubscriptions)
+	}
 	b.subscriptions = &subscriptions{topics}
 	for _, w := range b.windows {
 		if w.name.topic == topic || w.isRetry {

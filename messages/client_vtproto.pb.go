@@ -19,6 +19,22 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+func (m *RepliesArrived) CloneVT() *RepliesArrived {
+	if m == nil {
+		return (*RepliesArrived)(nil)
+	}
+	r := new(RepliesArrived)
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = make([]byte, len(m.unknownFields))
+		copy(r.unknownFields, m.unknownFields)
+	}
+	return r
+}
+
+func (m *RepliesArrived) CloneMessageVT() proto.Message {
+	return m.CloneVT()
+}
+
 func (m *SendsQueued) CloneVT() *SendsQueued {
 	if m == nil {
 		return (*SendsQueued)(nil)
@@ -116,6 +132,22 @@ func (m *SubscriptionsChanged) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
+func (this *RepliesArrived) EqualVT(that *RepliesArrived) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *RepliesArrived) EqualMessageVT(thatMsg proto.Message) bool {
+	that, ok := thatMsg.(*RepliesArrived)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
 func (this *SendsQueued) EqualVT(that *SendsQueued) bool {
 	if this == that {
 		return true
@@ -215,6 +247,39 @@ func (this *SubscriptionsChanged) EqualMessageVT(thatMsg proto.Message) bool {
 	}
 	return this.EqualVT(that)
 }
+func (m *RepliesArrived) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *RepliesArrived) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *RepliesArrived) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	return len(dAtA) - i, nil
+}
+
 func (m *SendsQueued) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
@@ -420,6 +485,16 @@ func (m *SubscriptionsChanged) MarshalToSizedBufferVT(dAtA []byte) (int, error) 
 	return len(dAtA) - i, nil
 }
 
+func (m *RepliesArrived) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	n += len(m.unknownFields)
+	return n
+}
+
 func (m *SendsQueued) SizeVT() (n int) {
 	if m == nil {
 		return 0
@@ -484,6 +559,57 @@ func (m *SubscriptionsChanged) SizeVT() (n int) {
 	return n
 }
 
+func (m *RepliesArrived) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		for shift := uint(0); ; shift += 7 {
+			if shift >= 64 {
+				return protohelpers.ErrIntOverflow
+			}
+			if iNdEx >= l {
+				return io.ErrUnexpectedEOF
+			}
+			b := dAtA[iNdEx]
+			iNdEx++
+			wire |= uint64(b&0x7F) << shift
+			if b < 0x80 {
+				break
+			}
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: RepliesArrived: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: RepliesArrived: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		default:
+			iNdEx = preIndex
+			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
 func (m *SendsQueued) UnmarshalVT(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
