@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/synadia-io/orbit.go/jetstreamext"
+
+	"github.com/troupemq/troupe/cmd/internal/load"
+)
+
+func (d *jetStreamDriver) Producer(ctx context.Context, topic string, inFlight int) (load.Producer, error) {
+	target := publishTarget{ctx, d.js, topic}
+	switch {
+	case inFlight == 1:
+	case d.mode == fastBatch:
+		flow := jetstreamext.FastPublishFlowControl{Flow: uint16(min(inFlight/2, 1<<15)), MaxOutstandingAcks: 2, AckTimeout: stallLimit}
+		batch, err := jetstreamext.NewFastPublisher(d.js, flow)
+		return &fastPublisher{publishTarget: target, batch: batch}, err
+	case d.mode == atomicBatch:
+		return &batcher{publish: target.publishAtomic, size: min(inFlight, maxBatch)}, nil
+	case d.mode == atomicBatches:
+		return &batcher{publish: target.publishAtomic, size: min(inFlight/2, maxBatch)}, nil
+	}
+	p := &asyncPublisher{target, make(chan asyncSend, inFlight)}
+	go p.collect()
+	return p, nil
+}
+
+type publishTarget struct {
+	ctx     context.Context
+	js      jetstream.JetStream
+	subject string
+}
+
+// asyncPublisher has each message acknowledged by itself.
+type asyncPublisher struct {
+	publishTarget
+	sends chan asyncSend
+}
+
+type asyncSend struct {
+	future jetstream.PubAckFuture
+	done   func(error)
+}
+
+func (p *asyncPublisher) Send(body []byte, done func(error)) {
+	if future, err := p.js.PublishAsync(p.subject, body); err != nil {
+		done(err)
+	} else {
+		p.sends <- asyncSend{future, done}
+	}
+}
+
+func (p *asyncPublisher) collect() {
+	for send := range p.sends {
+		select {
+		case <-send.future.Ok():
+			send.done(nil)
+		case err := <-send.future.Err():
+			send.done(err)
+		case <-p.ctx.Done():
+			send.done(p.ctx.Err())
+		}
+	}
+}
+
+func (p *asyncPublisher) Close() error {
+	close(p.sends)
+	return nil
+}
+
+// fastPublisher sends one long batch, which the server acknowledges every half window.
+type fastPublisher struct {
+	publishTarget
+	batch   jetstreamext.FastPublisher
+	acked   uint64
+	waiting []func(error)
+}
+
+func (p *fastPublisher) Send(body []byte, done func(error)) {
+	p.waiting = append(p.waiting, done)
+	if ack, err := p.batch.Add(p.subject, body); err != nil {
+		p.settle(len(p.waiting), err)
+	} else {
+		p.settle(int(ack.AckSequence-p.acked), nil)
+	}
+}
+
+func (p *fastPublisher) settle(count int, err error) {
+	for _, done := range p.waiting[:count] {
+		done(err)
+	}
+	p.waiting, p.acked = p.waiting[count:], p.acked+uint64(count)
+}
+
+func (p *fastPublisher) Close() error {
+	_, err := p.batch.Close(p.ctx)
+	p.settle(len(p.waiting), err)
+	return err
+}
+
+// publishAtomic sends a batch that the server stores with one sync.
+func (t publishTarget) publishAtomic(bodies [][]byte) error {
+	batch := make([]*nats.Msg, len(bodies))
+	for i, body := range bodies {
+		batch[i] = &nats.Msg{Subject: t.subject, Data: body}
+	}
+	_, err := jetstreamext.PublishMsgBatch(t.ctx, t.js, batch, jetstreamext.BatchFlowControl{AckTimeout: stallLimit})
+	return err
+}
