@@ -55,7 +55,7 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"clean":            sample,
-		"BOM":              "\ufeff" + sample[strings.Index(sample, "brokerName"):],
+		"BOM":              "\ufeff" + strings.TrimPrefix(sample, "# 订单 broker\n"),
 		"UTF-16":           utf16,
 		"CRLF":             strings.ReplaceAll(sample, "\n", "\r\n"),
 		"CR":               strings.ReplaceAll(sample, "\n", "\r"),
@@ -115,6 +115,7 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		`storePathRootDir=C:\users`:      "doubled",
 		"storePathRootDir=/data # disk":  "its own line",
 		"storePathRootDir=~/store":       "not expanded",
+		`storePathRootDir="/data"`:       "quotes",
 		"=value":                         "key=value",
 	} {
 		_, err := load(t, "# comment\r\nmessageDelayLevel=1s \\\r\n 2s\r\n\r\n"+entry+"\r\n", nil)
@@ -130,6 +131,12 @@ func TestWhatHasNoEffectIsReportedOnce(t *testing.T) {
 	if err != nil || loaded.Node.BrokerName != "b" || strings.Count(strings.ToLower(notices), "useepoll") != 1 ||
 		!strings.Contains(notices, "line 4: brokerName overrides") {
 		t.Errorf("got %s, %v", notices, err)
+	}
+}
+
+func TestAnEmptyFileIsReported(t *testing.T) {
+	if loaded, err := load(t, "", nil); err != nil || len(loaded.Notices) != 1 {
+		t.Errorf("got %v, %v", loaded.Notices, err)
 	}
 }
 

@@ -27,6 +27,9 @@ func (l *loader) applyFile(file string) {
 		l.faults = append(l.faults, err)
 		return
 	}
+	if strings.TrimSpace(text) == "" {
+		l.notices = append(l.notices, file+" is empty")
+	}
 	var idle []string
 	for number, line := range entries(text) {
 		source := fmt.Sprintf("%s line %d", file, number)
@@ -52,7 +55,7 @@ func (l *loader) applyFile(file string) {
 }
 
 var (
-	// The format reads both of these without complaint, and not as their writer meant.
+	// The format reads these without complaint, and not as their writer meant.
 	trailingComment = regexp.MustCompile(`\s#`)
 	strayBackslash  = regexp.MustCompile(`(^|[^\\])(\\\\)*\\[A-Za-tv-z0-9]`)
 )
@@ -61,6 +64,8 @@ func (l *loader) applyEntry(s setting, line, value, source string) {
 	switch {
 	case trailingComment.MatchString(line):
 		l.faults = append(l.faults, fmt.Errorf("%s: a # after a value is part of the value; give the comment its own line", source))
+	case strings.HasPrefix(value, `"`) || strings.HasPrefix(value, "'"):
+		l.faults = append(l.faults, fmt.Errorf("%s: quotes are part of the value; leave them out", source))
 	case strayBackslash.MatchString(line):
 		l.faults = append(l.faults, fmt.Errorf(`%s: a single \ escapes the next character; in a path write / or \\`, source))
 	default:

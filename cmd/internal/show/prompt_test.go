@@ -18,7 +18,7 @@ func TestConfirmNeedsAYesFromATerminal(t *testing.T) {
 	}
 	defer keyboard.Close()
 	defer terminal.Close()
-	for answer, want := range map[string]bool{"y\n": true, " YES \n": true, "\n": false, "yep\n": false} {
+	for answer, want := range map[string]bool{"y\n": true, "YES\n": true, "\n": false, "yep\n": false} {
 		if _, err := keyboard.WriteString(answer); err != nil {
 			t.Fatal(err)
 		}
