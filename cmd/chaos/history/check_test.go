@@ -1,0 +1,116 @@
+package history
+
+import (
+	"slices"
+	"testing"
+	"time"
+)
+
+const ms = time.Millisecond
+
+var orders = Queue{"orders", 0}
+
+// sound has messages 1 and 2 of one key, 3 delayed, 4 refused, 5 retried and 6 unknown, on two replicas.
+func sound() *History {
+	lease := func(at time.Duration, member string, fence, progress uint64) Lease {
+		return Lease{Span: Span{at, at + ms}, Queue: orders, Group: "g", Member: member, Fence: fence, Progress: progress}
+	}
+	return &History{
+		Sends: []Send{
+			{Span: Span{10 * ms, 11 * ms}, Message: 1, Outcome: Acknowledged, Queue: orders, Offset: 0, Key: "k"},
+			{Span: Span{20 * ms, 21 * ms}, Message: 2, Outcome: Acknowledged, Queue: orders, Offset: 1, Key: "k"},
+			{Span: Span{30 * ms, 31 * ms}, Message: 3, Outcome: Acknowledged, Queue: orders, Held: true, Delay: 100 * ms},
+			{Span: Span{40 * ms, 41 * ms}, Message: 4, Outcome: Refused, Queue: orders},
+			{Span: Span{50 * ms, 51 * ms}, Message: 5, Outcome: Acknowledged, Queue: orders, Offset: 2},
+			{Span: Span{60 * ms, 61 * ms}, Message: 6, Outcome: Unknown, Queue: orders},
+		},
+		Deliveries: []Delivery{
+			{At: 12 * ms, Message: 1, Queue: orders, Offset: 0, Attempt: 1},
+			{At: 22 * ms, Message: 2, Queue: orders, Offset: 1, Attempt: 1},
+			{At: 131 * ms, Message: 3, Queue: orders, Offset: 3, Attempt: 1},
+			{At: 52 * ms, Message: 5, Queue: orders, Offset: 2, Attempt: 1, RetryAfter: 20 * ms},
+			{At: 73 * ms, Message: 5, Queue: orders, Offset: 2, Attempt: 2},
+			{At: 80 * ms, Message: 1, Queue: orders, Offset: 0, Attempt: 1}, // At least once allows a repeat.
+		},
+		Scans:   []Scan{{Replica: "a", Queue: orders, Messages: []int{1, 2, 5, 3}}, {Replica: "b", Queue: orders, Messages: []int{1, 2, 5, 3}}},
+		Grants:  []Lease{lease(0, "x", 1, 0), lease(40*ms, "y", 2, 2)},
+		Commits: []Lease{lease(25*ms, "x", 1, 2), lease(90*ms, "y", 2, 3)},
+		Faults:  []Fault{{Span: Span{12 * ms, 15 * ms}, Kind: "kill"}},
+		Memory:  []Memory{{Bytes: 1 << 20}},
+	}
+}
+
+func setScans(h *History, messages ...int) {
+	h.Scans[0].Messages, h.Scans[1].Messages = messages, messages
+}
+
+// loseMessage5 has a power cut take message 5, whose offset the delayed message then gets.
+func loseMessage5(unsynced *Span) func(*History) {
+	return func(h *History) {
+		h.Faults[0].Unsynced, h.Deliveries[2].Offset = unsynced, 2
+		setScans(h, 1, 2, 3)
+	}
+}
+
+func TestEachViolationBreaksItsOwnPromise(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*History)
+		broken []Promise
+	}{
+		"nothing":                  {func(*History) {}, nil},
+		"one replica lacks a tail": {func(h *History) { h.Scans[1].Messages = []int{1, 2, 5} }, []Promise{NoLoss}},
+		"no replica was read":      {func(h *History) { h.Scans = nil }, []Promise{NoLoss}},
+		"a retry never comes":      {func(h *History) { h.Deliveries = slices.Delete(h.Deliveries, 4, 5) }, []Promise{NoLoss}},
+		"an unknown send is stuck": {func(h *History) { setScans(h, 1, 2, 5, 3, 6) }, []Promise{NoLoss}},
+		"a timer fires twice":      {func(h *History) { setScans(h, 1, 2, 5, 3, 3) }, []Promise{NoDuplicates}},
+		"handled out of order":     {func(h *History) { h.Deliveries[0].At = 23 * ms }, []Promise{InOrder}},
+		"stored out of order":      {func(h *History) { setScans(h, 2, 1, 5, 3) }, []Promise{InOrder, SameOffsets}},
+		"replicas differ":          {func(h *History) { h.Scans[1].Messages = []int{1, 2, 3, 5} }, []Promise{SameOffsets}},
+		"a wrong receipt":          {func(h *History) { h.Sends[4].Offset = 1 }, []Promise{SameOffsets}},
+		"a hole":                   {func(h *History) { setScans(h, 1, 2, 5, 3, Hole) }, []Promise{SameOffsets}},
+		"a refused send appears":   {func(h *History) { setScans(h, 1, 2, 5, 3, 4) }, []Promise{RefusedStays}},
+		"a garbled message":        {func(h *History) { setScans(h, 1, 2, 5, 3, Garbled) }, []Promise{RefusedStays}},
+		"an early timer":           {func(h *History) { h.Deliveries[2].At = 120 * ms }, []Promise{NeverEarly}},
+		"an early retry":           {func(h *History) { h.Deliveries[4].At = 60 * ms }, []Promise{NeverEarly}},
+		"early by a clock's jump": {func(h *History) {
+			h.Deliveries[2].At, h.Faults[0] = 120*ms, Fault{Span: Span{35 * ms, 45 * ms}, Skew: -10 * ms}
+		}, nil},
+		"progress goes back":     {func(h *History) { h.Grants[1].Progress = 1 }, []Promise{ProgressKept}},
+		"a stale commit is kept": {func(h *History) { h.Commits[1].Fence, h.Commits[1].Progress = 1, 2 }, []Promise{OneOwner}},
+		"a commit races a grant": {func(h *History) { h.Commits[0].End = 50 * ms }, nil},
+		"a fence is used twice":  {func(h *History) { h.Grants[1].Fence, h.Grants[1].Begin = 1, 0 }, []Promise{OneOwner}},
+		"something is stuck":     {func(h *History) { h.Stuck = []string{"a node"} }, []Promise{Recovers}},
+		"silence after a fault":  {func(h *History) { h.Faults[0].End = 55 * ms }, []Promise{Recovers}},
+		"too much memory":        {func(h *History) { h.Memory[0].Bytes = MaxMemory + 1 }, []Promise{Bounded}},
+		"starved by a flood":     {func(h *History) { h.Faults[0].Overload = true }, []Promise{Bounded}},
+		"a synced loss":          {loseMessage5(nil), []Promise{NoLoss, SameOffsets}},
+		"an unsynced loss":       {loseMessage5(&Span{45 * ms, 55 * ms}), nil},
+		"a loss before the tail": {loseMessage5(&Span{54 * ms, 55 * ms}), []Promise{NoLoss, SameOffsets}},
+	} {
+		h := sound()
+		c.change(h)
+		if verdict := Check(h); !slices.Equal(verdict.Broken(), c.broken) {
+			t.Errorf("%s: broke %v, want %v: %+v", name, verdict.Broken(), c.broken, verdict)
+		}
+	}
+}
+
+func TestEveryPromiseCountsItsCases(t *testing.T) {
+	for _, finding := range Check(sound()) {
+		if finding.Checked == 0 {
+			t.Errorf("%s checked nothing", finding.Promise)
+		}
+	}
+}
+
+func TestRecoveryWaitsForTheSlowestQueue(t *testing.T) {
+	h, other := sound(), Queue{"orders", 1}
+	h.Sends = append(h.Sends, Send{Span: Span{16 * ms, 17 * ms}, Message: 7, Outcome: Acknowledged, Queue: other})
+	if _, recovered := h.Service().Recovery(15 * ms); recovered || h.Unhandled() != 1 {
+		t.Errorf("recovered is %v with %d messages unhandled", recovered, h.Unhandled())
+	}
+	h.Add(Event{Delivery: &Delivery{At: 45 * ms, Message: 7, Queue: other}})
+	if took, recovered := h.Service().Recovery(15 * ms); took != 30*ms || !recovered {
+		t.Errorf("took %v, recovered %v", took, recovered)
+	}
+}

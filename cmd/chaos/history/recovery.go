@@ -1,0 +1,81 @@
+package history
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sort"
+	"time"
+)
+
+// MaxMemory is what a node with default limits may use under any load, not counting mapped files.
+const MaxMemory = 1 << 30
+
+const never = time.Duration(math.MaxInt64)
+
+// Service tells when messages got through, from sender to handler.
+type Service struct{ queues map[Queue][]Span }
+
+// Service indexes the messages that are neither held nor retried.
+func (h *History) Service() Service {
+	delivered := h.first(func(*Delivery) bool { return true })
+	queues := map[Queue][]Span{}
+	for _, send := range h.Sends {
+		if send.Outcome == Acknowledged && !send.Held {
+			at, seen := delivered[send.Message]
+			if !seen {
+				at = never
+			}
+			queues[send.Queue] = append(queues[send.Queue], Span{send.Begin, at})
+		}
+	}
+	for _, trips := range queues {
+		slices.SortFunc(trips, func(a, b Span) int { return cmp.Compare(a.Begin, b.Begin) })
+		for i := len(trips) - 2; i >= 0; i-- {
+			trips[i].End = min(trips[i].End, trips[i+1].End)
+		}
+	}
+	return Service{queues}
+}
+
+// Recovery returns how long after a moment every queue had carried a message sent since, if they all did.
+func (s Service) Recovery(after time.Duration) (took time.Duration, recovered bool) {
+	latest := after
+	for _, trips := range s.queues {
+		next := sort.Search(len(trips), func(i int) bool { return trips[i].Begin >= after })
+		if next == len(trips) {
+			return 0, false
+		}
+		latest = max(latest, trips[next].End)
+	}
+	return latest - after, latest != never && len(s.queues) > 0
+}
+
+func (c *checker) recovery(f *Finding) {
+	for _, what := range c.Stuck {
+		f.require(false, "%s", what)
+	}
+	service := c.Service()
+	for _, fault := range c.Faults {
+		_, recovered := service.Recovery(fault.End)
+		f.require(recovered, "after the %s of %s ended at %v, some queue never carried another message", fault.Kind, fault.Target, fault.End)
+	}
+}
+
+func (c *checker) overload(f *Finding) {
+	for _, sample := range c.Memory {
+		f.require(sample.Bytes <= MaxMemory, "at %v %s used %d MiB", sample.At, sample.Process, sample.Bytes>>20)
+	}
+	for _, fault := range c.Faults {
+		if !fault.Overload {
+			continue
+		}
+		// The first third lets the broker's buffers fill.
+		full := fault.Begin + (fault.End-fault.Begin)/3
+		served := slices.ContainsFunc(c.Sends, func(send Send) bool {
+			at, handled := c.handled[send.Message]
+			return send.Begin >= full && handled && at <= fault.End
+		})
+		f.require(served, "from %v to %v, under the %s, no other client's message got through", full, fault.End, fault.Kind)
+	}
+}
