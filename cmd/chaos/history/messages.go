@@ -78,7 +78,7 @@ type place struct {
 	offset uint64
 }
 
-func (p place) describe() string { return fmt.Sprintf("offset %d of %s", p.offset, p.Queue.describe()) }
+func (p place) String() string { return fmt.Sprintf("offset %d of %s", p.offset, p.Queue.describe()) }
 
 // eachStored visits every message of every scan.
 func (c *checker) eachStored(visit func(replica string, at place, message int)) {
@@ -91,14 +91,15 @@ func (c *checker) eachStored(visit func(replica string, at place, message int)) 
 
 func (c *checker) duplicates(f *Finding) {
 	type inTopic struct {
-		topic   string
-		message int
+		replica, topic string
+		message        int
 	}
 	places := map[inTopic]place{}
-	c.eachStored(func(_ string, at place, message int) {
-		if first, seen := places[inTopic{at.Topic, message}]; message > 0 && first != at {
-			places[inTopic{at.Topic, message}] = at
-			f.require(!seen, "message %d is at both %s and %s", message, first.describe(), at.describe())
+	c.eachStored(func(replica string, at place, message int) {
+		key := inTopic{replica, at.Topic, message}
+		if first, seen := places[key]; message > 0 {
+			places[key] = at
+			f.require(!seen, "%s has message %d at both %s and %s", replica, message, first, at)
 		}
 	})
 }
@@ -148,14 +149,14 @@ func (c *checker) offsets(f *Finding) {
 	claims := map[place]claim{}
 	note := func(by string, at place, message int) {
 		if first, seen := claims[at]; seen {
-			f.require(first.message == message, "%s is message %d to %s, and message %d to %s", at.describe(), first.message, first.by, message, by)
+			f.require(first.message == message, "%s is message %d to %s, and message %d to %s", at, first.message, first.by, message, by)
 		} else {
 			claims[at] = claim{by, message}
 		}
 	}
 	c.eachStored(func(replica string, at place, message int) {
 		if message == Hole {
-			f.require(false, "%s has nothing at %s", replica, at.describe())
+			f.require(false, "%s has nothing at %s", replica, at)
 		} else {
 			note(replica, at, message)
 		}
@@ -180,9 +181,9 @@ func (c *checker) refusals(f *Finding) {
 		}
 		seen[message] = true
 		if send := c.sends[message]; send == nil {
-			f.require(false, "%s has a garbled or unsent message at %s", by, at.describe())
+			f.require(false, "%s has a garbled or unsent message at %s", by, at)
 		} else {
-			f.require(send.Outcome != Refused, "message %d was refused (%s), but %s has it at %s", message, send.Error, by, at.describe())
+			f.require(send.Outcome != Refused, "message %d was refused (%s), but %s has it at %s", message, send.Error, by, at)
 		}
 	}
 	c.eachStored(note)
