@@ -29,6 +29,8 @@ type replica struct {
 
 	term, vote, commit, leader uint64
 	lastIndex, appliedIndex    uint64
+	// lastChange is an index that no change of membership in the log comes after.
+	lastChange uint64
 	// flushing counts the messages that the Flusher has yet to return.
 	flushing int
 	// toldCommit is the commit index that the Flusher knows.
@@ -44,6 +46,7 @@ func newReplica(incarnation *Incarnation, recovered *appliedLog) *replica {
 		Incarnation: incarnation, membership: recovered.state.Membership, peers: peers{},
 		commit: recovered.mark.Index, appliedIndex: recovered.mark.Index, lastIndex: recovered.store.LastIndex(),
 	}
+	r.lastChange = r.lastIndex
 	r.appliedMs.Store(recovered.state.TimeMs)
 	r.catalogVersion.Store(recovered.state.Catalog.Version)
 	r.term, r.vote = r.store.Vote()
@@ -134,6 +137,7 @@ func (r *replica) drainReady(ctx actor.Context) {
 		ready := r.raft.Ready()
 		if len(ready.Entries) > 0 {
 			r.lastIndex = ready.Entries[len(ready.Entries)-1].GetIndex()
+			r.noteChanges(ready.Entries)
 			r.raftLog.remember(ready.Entries)
 		}
 		voted := r.noteState(ctx, &ready)
@@ -152,6 +156,15 @@ func (r *replica) drainReady(ctx actor.Context) {
 		}
 		for _, read := range ready.ReadStates {
 			r.leadership.confirmed(read.RequestCtx)
+		}
+	}
+}
+
+func (r *replica) noteChanges(appended []*raftpb.Entry) {
+	r.lastChange = min(r.lastChange, appended[0].GetIndex()-1) // What they overwrite is gone.
+	for _, entry := range appended {
+		if isMembershipChange(entry) {
+			r.lastChange = entry.GetIndex()
 		}
 	}
 }
@@ -217,7 +230,11 @@ func (r *replica) storageDone(message *raftpb.Message) {
 	if message.GetType() == raftpb.MsgStorageAppend {
 		r.flushing--
 	} else {
-		r.appliedIndex = message.Entries[len(message.Entries)-1].GetIndex()
+		reconfiguring := r.appliedIndex < r.lastChange
+		if r.appliedIndex = message.Entries[len(message.Entries)-1].GetIndex(); reconfiguring && r.appliedIndex >= r.lastChange {
+			r.publish()
+			r.host.ReplicaChanged()
+		}
 		keep := 0
 		if r.leadership != nil && len(r.membership.Replicas) > 1 {
 			keep = maxInflightBytes // For a follower that is a little behind.
@@ -258,7 +275,7 @@ func (r *replica) publish() {
 		Broker: r.config.Broker, Id: r.identity.Id, Epoch: r.epoch(), Term: r.term, Leader: r.leader, Leading: r.leadership != nil,
 		LastIndex: r.lastIndex, LastTerm: lastTerm, AppliedIndex: r.appliedIndex, EndPosition: r.store.End(),
 		AppliedMs: r.appliedMs.Load(), CatalogVersion: r.catalogVersion.Load(),
-		Membership: r.membership, InStep: r.peers.inStep, Damaged: r.damage.Load() != nil,
+		Membership: r.membership, Reconfiguring: r.appliedIndex < r.lastChange, InStep: r.peers.inStep, Damaged: r.damage.Load() != nil,
 		Serving: r.leadership != nil && r.leadership.serving, SyncUs: r.syncTimes.typical().Microseconds(),
 	})
 }

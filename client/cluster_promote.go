@@ -59,7 +59,8 @@ func (g BrokerGroup) PlanPromotion(node string) (Promotion, error) {
 	if 2*len(plan.Unreachable) < voters {
 		return conflict("%s has a majority of its voters, and is electing a leader", g.Name)
 	}
-	plan.Lossless = voters-covered <= voters/2
+	// The others may have gone on under a membership that this replica has yet to apply.
+	plan.Lossless = voters-covered <= voters/2 && !chosen.report.Reconfiguring
 	return plan, nil
 }
 

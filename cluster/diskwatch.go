@@ -85,11 +85,11 @@ func (at located) cramped() bool {
 }
 
 // leaveFullDisk hands leadership to a voter with room once this node has none.
-func (s *steward) leaveFullDisk(broker uint32, own *messages.ReplicaReport, seen *view) *messages.Internal {
+func (s *steward) leaveFullDisk(own *messages.ReplicaReport, seen *view) *messages.Internal {
 	if !s.disk.latest.Load().nearlyFull() {
 		return nil
 	}
-	for _, peer := range seen.peers(broker) {
+	for _, peer := range seen.peers(own) {
 		if peer.Steady && own.Membership.Member(peer.Replica).GetVoter() && slices.Contains(own.InStep, peer.Replica) {
 			return &messages.Internal{Kind: &messages.Internal_Transfer{Transfer: peer.Replica}}
 		}

@@ -131,6 +131,8 @@ func (n *Node) serveHere(request *messages.Request, to destination) bool {
 	switch {
 	case replica == nil || !replica.Leading() && !n.followerServes(replica, request, to.need):
 		return false
+	case replica.Report().Epoch < n.view.Load().epoch(request.Broker):
+		return false // An old master leads until the Steward sets it aside, and would acknowledge in vain.
 	case to.grain.kind != "":
 		to.grain.broker = request.Broker
 		return n.grains.deliver(to.grain, request)

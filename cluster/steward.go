@@ -152,7 +152,7 @@ func (s *steward) lead(broker uint32, replica *actors.Incarnation, seen *view) {
 			step = &messages.Internal{Kind: &messages.Internal_Transfer{Transfer: successor}}
 		}
 	default:
-		step = cmp.Or(s.leaveFullDisk(broker, own, seen), layout.Step(wanted, own, seen.peers(broker)))
+		step = cmp.Or(s.leaveFullDisk(own, seen), layout.Step(wanted, own, seen.peers(own)))
 	}
 	if step != nil {
 		s.ask(errand{broker, "step"}, broker, step)

@@ -86,17 +86,20 @@ func (v *view) replicaOn(node string, broker uint32) *messages.ReplicaReport {
 	return nil
 }
 
-func (v *view) peers(broker uint32) map[string]layout.Peer {
+func (v *view) peers(leader *messages.ReplicaReport) map[string]layout.Peer {
 	peers := map[string]layout.Peer{}
-	for _, at := range v.broker(broker).replicas {
-		able := !at.node.Stopping && !at.replica.Damaged
-		peers[at.node.Name] = layout.Peer{Replica: at.replica.Id, Able: able, Steady: able && at.node.UptimeMs >= steadyAfterMs && !at.cramped()}
+	for _, at := range v.broker(leader.Broker).replicas {
+		// Raft ignores a hand-over until the successor has applied every change of membership, and sends
+		// would wait for an election timeout.
+		settled := !at.replica.Reconfiguring && at.replica.Membership.EqualVT(leader.Membership)
+		able := settled && !at.node.Stopping && !at.replica.Damaged
+		peers[at.node.Name] = layout.Peer{Replica: at.replica.Id, Able: able, Steady: able && at.node.UptimeMs >= steadyAfterMs}
 	}
 	return peers
 }
 
 func (v *view) successor(broker uint32, leader *messages.ReplicaReport) uint64 {
-	return layout.Successor(v.wanted(broker), leader, v.peers(broker))
+	return layout.Successor(v.wanted(broker), leader, v.peers(leader))
 }
 
 func (v *view) hearsAll(wanted *messages.Layout) bool {

@@ -246,7 +246,9 @@ type ReplicaReport struct {
 	// The disk is filling up.
 	DiskAlert bool `protobuf:"varint,24,opt,name=disk_alert,json=diskAlert,proto3" json:"disk_alert,omitempty"`
 	// How far its use is past the point at which messages are deleted by force, if that is switched on.
-	ExcessBytes   uint64 `protobuf:"varint,25,opt,name=excess_bytes,json=excessBytes,proto3" json:"excess_bytes,omitempty"`
+	ExcessBytes uint64 `protobuf:"varint,25,opt,name=excess_bytes,json=excessBytes,proto3" json:"excess_bytes,omitempty"`
+	// Its log may hold a change of membership that it has yet to apply.
+	Reconfiguring bool `protobuf:"varint,26,opt,name=reconfiguring,proto3" json:"reconfiguring,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -454,6 +456,13 @@ func (x *ReplicaReport) GetExcessBytes() uint64 {
 		return x.ExcessBytes
 	}
 	return 0
+}
+
+func (x *ReplicaReport) GetReconfiguring() bool {
+	if x != nil {
+		return x.Reconfiguring
+	}
+	return false
 }
 
 // ClusterRequest inspects or changes the cluster. The reply is a ClusterStatus.
@@ -1110,7 +1119,7 @@ const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"\x03pid\x18\f \x01(\rR\x03pid\"H\n" +
 	"\vNodeRefused\x12!\n" +
 	"\fpeer_address\x18\x01 \x01(\tR\vpeerAddress\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xf1\x05\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x97\x06\n" +
 	"\rReplicaReport\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\rR\x06broker\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x14\n" +
@@ -1145,7 +1154,8 @@ const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"floorBytes\x12\x1d\n" +
 	"\n" +
 	"disk_alert\x18\x18 \x01(\bR\tdiskAlert\x12!\n" +
-	"\fexcess_bytes\x18\x19 \x01(\x04R\vexcessBytes\"\xf0\x02\n" +
+	"\fexcess_bytes\x18\x19 \x01(\x04R\vexcessBytes\x12$\n" +
+	"\rreconfiguring\x18\x1a \x01(\bR\rreconfiguring\"\xf0\x02\n" +
 	"\x0eClusterRequest\x12+\n" +
 	"\x06status\x18\x01 \x01(\v2\x11.troupe.GetStatusH\x00R\x06status\x12)\n" +
 	"\x05drain\x18\x02 \x01(\v2\x11.troupe.DrainNodeH\x00R\x05drain\x12,\n" +

@@ -101,6 +101,7 @@ func (m *ReplicaReport) CloneVT() *ReplicaReport {
 	r.FloorBytes = m.FloorBytes
 	r.DiskAlert = m.DiskAlert
 	r.ExcessBytes = m.ExcessBytes
+	r.Reconfiguring = m.Reconfiguring
 	if rhs := m.InStep; rhs != nil {
 		tmpContainer := make([]uint64, len(rhs))
 		copy(tmpContainer, rhs)
@@ -539,6 +540,9 @@ func (this *ReplicaReport) EqualVT(that *ReplicaReport) bool {
 		return false
 	}
 	if this.ExcessBytes != that.ExcessBytes {
+		return false
+	}
+	if this.Reconfiguring != that.Reconfiguring {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1159,6 +1163,18 @@ func (m *ReplicaReport) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Reconfiguring {
+		i--
+		if m.Reconfiguring {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xd0
 	}
 	if m.ExcessBytes != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ExcessBytes))
@@ -2124,6 +2140,9 @@ func (m *ReplicaReport) SizeVT() (n int) {
 	}
 	if m.ExcessBytes != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.ExcessBytes))
+	}
+	if m.Reconfiguring {
+		n += 3
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3416,6 +3435,26 @@ func (m *ReplicaReport) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 26:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Reconfiguring", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Reconfiguring = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
