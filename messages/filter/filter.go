@@ -11,22 +11,30 @@ import (
 // MaxLength limits an expression.
 const MaxLength = 16 << 10
 
-// Filter is a compiled expression. The nil filter selects everything.
+// Filter selects the messages that have one of its tags or meet one of its SQL92 expressions. The nil
+// filter selects everything.
 type Filter struct {
-	tags   []string
-	hashes []uint32
+	tags      []string
+	hashes    []uint32
+	selectors []*selector
 }
 
-// Compile parses an expression: `*`, or tags joined by `||`.
+// Compile parses an expression: SQL92, or for tags `*` or tags joined by `||`.
 func Compile(source *messages.Filter) (*Filter, error) {
 	expression := strings.TrimSpace(source.GetExpression())
 	switch {
-	case len(expression) > MaxLength:
-		return nil, bad("the filter has %d bytes; the limit is %d", len(expression), MaxLength)
+	case len(source.GetExpression()) > MaxLength:
+		return nil, bad("the filter has %d bytes; the limit is %d", len(source.GetExpression()), MaxLength)
+	case expression == "" || expression == "*":
+		return nil, nil
+	case source.GetType() == messages.FilterType_FILTER_TYPE_SQL92:
+		parsed, err := parse(source.GetExpression())
+		if err != nil {
+			return nil, err
+		}
+		return &Filter{selectors: []*selector{parsed}}, nil
 	case source.GetType() != messages.FilterType_FILTER_TYPE_TAGS:
 		return nil, bad("the filter type %v is not supported", source.GetType())
-	case expression == "":
-		return nil, nil
 	}
 	filter := &Filter{}
 	for tag := range strings.SplitSeq(expression, "||") {
@@ -71,7 +79,7 @@ func Union(a, b *Filter) *Filter {
 	case b.Covers(a):
 		return b
 	}
-	return &Filter{tags: slices.Concat(a.tags, b.tags), hashes: slices.Concat(a.hashes, b.hashes)}
+	return &Filter{tags: slices.Concat(a.tags, b.tags), hashes: slices.Concat(a.hashes, b.hashes), selectors: slices.Concat(a.selectors, b.selectors)}
 }
 
 // Covers reports whether f is sure to select everything that other does.
@@ -79,13 +87,23 @@ func (f *Filter) Covers(other *Filter) bool {
 	if f == nil || other == nil {
 		return f == nil
 	}
-	return !slices.ContainsFunc(other.tags, func(tag string) bool { return !slices.Contains(f.tags, tag) })
+	return !slices.ContainsFunc(other.tags, func(tag string) bool { return !slices.Contains(f.tags, tag) }) &&
+		!slices.ContainsFunc(other.selectors, f.lacks)
+}
+
+func (f *Filter) lacks(wanted *selector) bool {
+	return !slices.ContainsFunc(f.selectors, func(own *selector) bool { return own.source == wanted.source })
 }
 
 // MayMatch rules messages out by their tag hash, without reading them.
-func (f *Filter) MayMatch(hash uint32) bool { return f == nil || slices.Contains(f.hashes, hash) }
+func (f *Filter) MayMatch(hash uint32) bool {
+	return f == nil || len(f.selectors) > 0 || slices.Contains(f.hashes, hash)
+}
 
 // Match reports whether the filter selects a message with these properties.
 func (f *Filter) Match(properties messages.Properties) bool {
-	return f == nil || slices.Contains(f.tags, string(properties.Get(messages.PropertyTag)))
+	if f == nil || len(f.tags) > 0 && slices.Contains(f.tags, string(properties.Get(messages.PropertyTag))) {
+		return true
+	}
+	return slices.ContainsFunc(f.selectors, func(s *selector) bool { return s.match(properties) })
 }
