@@ -141,7 +141,7 @@ func BenchmarkHandover(b *testing.B) {
 					awaitQueues(b, stayer, 8)
 				})
 				wire.cut(false)
-				check(b, visitor.Close())
+				_ = visitor.Close() // One that has lost its queues says so.
 				if event == "join" {
 					return took
 				}

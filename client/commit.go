@@ -52,6 +52,9 @@ func (a *rebalancer) sendCommit(s *session) {
 		lease := &messages.Lease{Topic: w.name.topic, Queue: w.name.queue, Fence: w.fence, Progress: w.progress()}
 		commit.Queues = append(commit.Queues, &messages.QueueCommit{Lease: lease, Release: w.sealed, Seek: w.rewoundAt > w.committed})
 		parts, s.share.committing = append(parts, committing{w, w.changes, w.sealed}), append(s.share.committing, w)
+		if w.sealed {
+			w.releases++
+		}
 		if ranges += 1 + len(lease.Progress.Finished)/2; a.consumer.local != nil {
 			a.consumer.local.noteEpoch(w.name, w.epoch)
 		}
@@ -87,10 +90,16 @@ func (a *rebalancer) onCommitted(s *session, parts []committing, reply *messages
 		w := part.window
 		if !stale[w.name] {
 			w.committed = part.changes
+		} else if a.board.closing && w.changes > w.committed && w.releases <= 1 {
+			a.consumer.closeErr = lastProgressLost(w, leaseLost(w.name))
 		}
 		if stale[w.name] || part.release {
 			a.drop(s, w)
 		}
 	}
 	a.board.notify()
+}
+
+func lastProgressLost(w *window, cause error) error {
+	return fmt.Errorf("commit the last progress in topic %s, whose messages may come again: %w", w.name.topic, cause)
 }

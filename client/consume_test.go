@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -82,6 +83,63 @@ func TestCloseSaysThatProgressWasNotStored(t *testing.T) {
 	if err := k.Close(); !errors.Is(err, client.ErrTimeout) {
 		t.Errorf("Close with no broker: %v", err)
 	}
+}
+
+func TestCloseSaysThatItsLeaseWasLost(t *testing.T) {
+	t.Parallel()
+	broker, c := setUp(t, 1)
+	sendRange(t, c, 0, 1)
+	k := subscribe(t, dial(t, broker.Addr(), relay{request: func(_ string, request *messages.Request) *messages.Reply {
+		for _, queue := range request.GetCommit().GetQueues() {
+			if queue.Lease.Fence++; !queue.Release {
+				return refuse(messages.Code_CODE_UNAVAILABLE)
+			}
+		}
+		return nil
+	}}.option()), client.Group("billing"), "orders")
+	k.Finish(poll(t, k, 1)...)
+	if err := k.Close(); !errors.Is(err, client.ErrLeaseLost) {
+		t.Errorf("Close with a stale fence: %v", err)
+	}
+}
+
+func TestGroupSettingsOverrideTheMember(t *testing.T) {
+	t.Parallel()
+	broker, c := setUp(t, 1)
+	sendRange(t, c, 0, 1)
+	var paused atomic.Bool
+	paused.Store(true)
+	operator := relay{
+		request: func(_ string, request *messages.Request) *messages.Reply {
+			if heartbeat := request.GetHeartbeat(); heartbeat != nil {
+				heartbeat.KnownVersion = 0 // The broker does not know that the view has changed.
+			}
+			return nil
+		},
+		reply: func(reply *messages.Reply) {
+			if view := reply.GetView(); view != nil {
+				view.Settings = &messages.GroupSettings{Paused: paused.Load(), MaxAttempts: 2}
+			}
+		},
+	}
+	var attempts, outcomes tally
+	k := join(t, dial(t, broker.Addr(), operator.option()), func(_ context.Context, d *client.Delivery) error {
+		if attempts.add(d.Attempt); paused.Load() {
+			t.Error("a handler ran while the group was paused")
+		}
+		return errDeclined
+	}, client.Orderly(), client.WithSuspendTime(time.Millisecond),
+		client.WithConsumeHook(func(ctx context.Context, d *client.Delivery) (context.Context, func(error)) {
+			return ctx, func(err error) {
+				if errors.Is(err, errDeclined) {
+					outcomes.add(d.Attempt)
+				}
+			}
+		}))
+	await(t, "the message is pulled", func() bool { return k.Status().Unfinished == 1 })
+	paused.Store(false)
+	deadLetters(t, c, 1)
+	expect(t, slices.Concat(attempts.inOrder(), outcomes.inOrder()), []int{1, 2, 1, 2})
 }
 
 func TestStartPositionsApplyOnlyOnce(t *testing.T) {

@@ -263,3 +263,32 @@ func TestMessageThatOnlyTheBrokerRefusesFailsAlone(t *testing.T) {
 	waitAll(t, good)
 	expect(t, numbers(readAll(t, c, "orders")), span(0, 20))
 }
+
+func TestRollingRestartOfARealClusterFailsAndRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	nodes := clustertest.StartCluster(t, 3, func(config *cluster.Config) { config.BrokerGroups = 2 })
+	c := dial(t, nodes.Addr())
+	_, err := c.CreateTopic(t.Context(), "orders", client.WithQueues(4))
+	check(t, err)
+	var seen tally
+	k := join(t, dial(t, nodes.Addr()), seen.handle, client.Orderly())
+	var sends []*client.Pending
+	stop := every(5*time.Millisecond, func() {
+		sends = append(sends, c.SendAsync(t.Context(), "orders", numbered(len(sends))))
+	})
+	defer stop()
+	for _, node := range nodes.Brokers {
+		seen.await(t, seen.count()+20)
+		node.Stop()
+		seen.await(t, seen.count()+20)
+		awaitQueues(t, k, 4)
+		node.Restart()
+		node.AwaitReady()
+	}
+	stop()
+	waitAll(t, sends)
+	seen.await(t, len(sends))
+	check(t, k.Close())
+	expect(t, seen.sorted(), span(0, len(sends)))
+	expect(t, leftOver(t, c), nil)
+}

@@ -218,8 +218,9 @@ func (a *producer) reroute(l *lane) {
 		a.dissolve(l)
 	}
 	topic := l.topic.watch.Route().Topic
-	gone := l.queue >= len(topic.GetPlacement()) || l.queue >= int(topic.WriteQueues) || topic.Placement[l.queue] != l.broker
-	better := !gone && a.hasHealthyQueue(l.topic, topic)
+	gone := l.queue >= writableQueues(topic) || topic.Placement[l.queue] != l.broker
+	_, avoided := a.avoided[l.broker]
+	better := avoided && a.hasHealthyQueue(l.topic, topic)
 	var moving []*Pending
 	l.waiting = slices.DeleteFunc(l.waiting, func(p *Pending) bool {
 		leaves := gone || p.records == nil || better && p.pin.by == unpinned
@@ -232,7 +233,8 @@ func (a *producer) reroute(l *lane) {
 }
 
 func (a *producer) hasHealthyQueue(t *sendTopic, topic *messages.Topic) bool {
-	return len(a.healthyQueues(t, topic, min(int(topic.GetWriteQueues()), len(topic.GetPlacement())))) > 0
+	a.dealerOf(t, topic)
+	return t.hasHealthyQueue
 }
 
 // evacuate moves what it can of a batch that its broker group has no room for, and fails the rest.

@@ -2,7 +2,6 @@ package client
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -287,8 +286,7 @@ func (a *rebalancer) endIfDone() {
 		return
 	}
 	if uncommitted != nil {
-		k.closeErr = fmt.Errorf("commit the last progress in topic %s, whose messages may come again: %w",
-			uncommitted.name.topic, timedOut(patience, uncommitted.share.commitFailure))
+		k.closeErr = lastProgressLost(uncommitted, timedOut(patience, uncommitted.share.commitFailure))
 	}
 	for _, s := range a.sessions {
 		for _, w := range s.share.windows {

@@ -15,7 +15,8 @@ type Selector struct {
 	custom            func(topic string, message Message, queues int) int
 }
 
-// RoundRobin gives each message the next queue, passing over broker groups that are failing.
+// RoundRobin takes the queues in turn, passing over broker groups that are failing. Messages sent at
+// the same moment may share a turn, but no queue gets more than 64 ahead of another.
 func RoundRobin() Selector { return Selector{} }
 
 // Random gives each message a random queue, passing over broker groups that are failing.
@@ -64,7 +65,7 @@ func (p *Pending) aim(settings *sendSettings) {
 
 // chooseQueue returns one of the queues that the topic has open to producers.
 func (a *producer) chooseQueue(t *sendTopic, topic *messages.Topic, p *Pending) (int, error) {
-	queues := min(int(topic.WriteQueues), len(topic.Placement))
+	queues := writableQueues(topic)
 	if queues == 0 {
 		return 0, messages.Fail(messages.Code_CODE_FORBIDDEN, "topic %s has no queue that is open to producers", t.name)
 	}
@@ -85,29 +86,36 @@ func (a *producer) chooseQueue(t *sendTopic, topic *messages.Topic, p *Pending) 
 		}
 		return int(p.pin.value), nil
 	}
-	if t.turn++; selector.random {
-		t.turn = rand.Uint64()
+	d := a.dealerOf(t, topic)
+	if selector.random {
+		return d.queues[rand.IntN(len(d.queues))], nil
 	}
-	if healthy := a.healthyQueues(t, topic, queues); len(healthy) > 0 {
-		return healthy[t.turn%uint64(len(healthy))], nil
-	}
-	return int(t.turn % uint64(queues)), nil
+	return d.deal(a.takes, len(p.records.Bytes)), nil
 }
 
-// healthyQueues returns nothing when all queues are alike.
-func (a *producer) healthyQueues(t *sendTopic, topic *messages.Topic, queues int) []int {
-	if len(a.avoided) == 0 {
-		return nil
+// dealerOf returns the topic's dealer, set to its healthy queues or, if it has none, to all of them.
+func (a *producer) dealerOf(t *sendTopic, topic *messages.Topic) *dealer {
+	d := &t.dealer
+	if t.dealsFor == topic && t.dealsAt == a.avoidedVersion {
+		return d
 	}
-	if t.healthyOf != topic || t.healthyAt != a.avoidedVersion {
-		t.healthy, t.healthyOf, t.healthyAt = t.healthy[:0], topic, a.avoidedVersion
-		for queue, broker := range topic.Placement[:queues] {
-			if _, avoided := a.avoided[broker]; !avoided {
-				t.healthy = append(t.healthy, queue)
-			}
+	t.dealsFor, t.dealsAt = topic, a.avoidedVersion
+	var all, healthy []int
+	for queue, broker := range topic.GetPlacement()[:writableQueues(topic)] {
+		all = append(all, queue)
+		if _, avoided := a.avoided[broker]; !avoided {
+			healthy = append(healthy, queue)
 		}
 	}
-	return t.healthy
+	if t.hasHealthyQueue = len(healthy) > 0; t.hasHealthyQueue {
+		all = healthy
+	}
+	d.use(all)
+	return d
+}
+
+func writableQueues(topic *messages.Topic) int {
+	return min(int(topic.GetWriteQueues()), len(topic.GetPlacement()))
 }
 
 // avoid steers unpinned sends away from a broker group for a while.

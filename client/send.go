@@ -134,12 +134,14 @@ func (p *Pending) encode(batch []Message, settings *sendSettings) error {
 	c := p.client
 	p.firstNumber = c.ids.reserve(len(batch))
 	p.firstID = c.ids.format(p.firstNumber)
-	var scratch [256]byte
+	scratch := link.NewBuffer(0)
+	defer scratch.Free()
 	for i := range batch {
-		properties, err := appendProperties(scratch[:0], p.id(i), &batch[i], settings)
+		properties, err := appendProperties(scratch.Bytes[:0], p.id(i), &batch[i], settings)
 		if err != nil {
 			return err
 		}
+		scratch.Bytes = properties
 		draft := messages.Draft{Topic: p.topic, Properties: properties, BornMs: p.queuedAt.UnixMilli()}
 		if draft.Body, draft.Flags, err = c.settings.storedBody(batch[i].Body); err != nil {
 			return err

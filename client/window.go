@@ -42,6 +42,8 @@ type window struct {
 	// number rewoundAt moved the progress back.
 	changes, committed, rewoundAt uint64
 	dirty                         bool
+	// releases counts the attempts to give the lease back. After the first, a stale fence may mean success.
+	releases int
 	// full says that the ProcessQueue waits for room, and nudged that it has a WindowChanged to come.
 	full, nudged bool
 	atEnd        bool

@@ -84,7 +84,11 @@ func (l *Link) Learn(topic *messages.Topic) {
 	l.mu.Lock()
 	r := l.routes[topic.GetName()]
 	l.mu.Unlock()
-	if r != nil && topic != nil {
+	if r == nil || topic == nil {
+		return
+	}
+	// UIDs and queue counts only grow, so a lower one is from a reply that a later route has overtaken.
+	if cached := r.current.Load().Topic; topic.Uid > cached.GetUid() || topic.Uid == cached.GetUid() && len(topic.Placement) >= len(cached.GetPlacement()) {
 		l.publish(r, &TopicRoute{Known: true, Topic: topic})
 	}
 }
