@@ -39,37 +39,42 @@ func throughputFigures(t load.Throughput, c cost) []figure {
 	}
 }
 
-// measureSends starts a broker, warms it up, sends for the duration, and reads it all back.
+// measureSends measures a workload on a broker of its own.
 func (l *lab) measureSends(ctx context.Context, s *system, m mode, w workload, duration time.Duration) (figures []figure, err error) {
 	b, err := l.start(ctx, s, w.durability)
 	if err != nil {
 		return nil, err
 	}
 	defer b.discard()
-	err = b.use(ctx, m, func(driver load.Driver) error {
-		const topic = "sends"
-		if err := driver.CreateTopic(ctx, topic, w.queues); err != nil {
-			return err
-		}
-		for _, warmUp := range []load.Pace{{InFlight: w.inFlight, Count: uint64(w.queues)}, {InFlight: w.inFlight, Duration: duration / 4}} {
-			if _, err := sendAll(ctx, load.NewRun(topic, w.size), driver, warmUp); err != nil {
-				return err
-			}
-		}
-		run := load.NewRun(topic, w.size)
-		var sent load.Sent
-		used, err := b.meter(func() (err error) {
-			sent, err = sendAll(ctx, run, driver, load.Pace{InFlight: w.inFlight, Duration: duration})
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		figures = append(throughputFigures(sent.Throughput, used), millis("p99 ms", sent.Latency.P99))
-		_, err = run.ReadBack(ctx, driver.Read)
+	err = b.use(ctx, m, func(driver load.Driver) (err error) {
+		figures, err = w.measure(ctx, driver, duration, b.meter)
 		return err
 	})
 	return figures, err
+}
+
+// measure warms a broker up, sends for the duration, and reads it all back.
+func (w workload) measure(ctx context.Context, driver load.Driver, duration time.Duration, meter func(func() error) (cost, error)) ([]figure, error) {
+	const topic = "sends"
+	if err := driver.CreateTopic(ctx, topic, w.queues); err != nil {
+		return nil, err
+	}
+	for _, warmUp := range []load.Pace{{InFlight: w.inFlight, Count: uint64(w.queues)}, {InFlight: w.inFlight, Duration: duration / 4}} {
+		if _, err := sendAll(ctx, load.NewRun(topic, w.size), driver, warmUp); err != nil {
+			return nil, err
+		}
+	}
+	run := load.NewRun(topic, w.size)
+	var sent load.Sent
+	used, err := meter(func() (err error) {
+		sent, err = sendAll(ctx, run, driver, load.Pace{InFlight: w.inFlight, Duration: duration})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	_, err = run.ReadBack(ctx, driver.Read)
+	return append(throughputFigures(sent.Throughput, used), millis("p99 ms", sent.Latency.P99)), err
 }
 
 // fastest tries each mode, and returns the one whose first figure is the highest.

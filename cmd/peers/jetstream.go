@@ -63,11 +63,15 @@ type jetStreamDriver struct {
 }
 
 func (d *jetStreamDriver) CreateTopic(ctx context.Context, topic string, _ int) error {
-	_, err := d.js.CreateStream(ctx, jetstream.StreamConfig{
+	_, err := d.js.CreateStream(ctx, d.streamConfig(topic))
+	return err
+}
+
+func (d *jetStreamDriver) streamConfig(topic string) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
 		Name: topic, Subjects: []string{topic}, Storage: jetstream.FileStorage,
 		AllowBatchPublish: d.mode == fastBatch, AllowAtomicPublish: d.mode == atomicBatch || d.mode == atomicBatches,
-	})
-	return err
+	}
 }
 
 func (d *jetStreamDriver) Close() error {

@@ -22,6 +22,7 @@ import (
 type lab struct {
 	duration                                     time.Duration
 	repeats, inFlight, rate, pending, backlogMiB int
+	groups, idleQueues                           int
 	parent, profiles                             string
 	json                                         bool
 
@@ -156,8 +157,10 @@ type cost struct {
 	resident, private uint64
 }
 
-func (b *broker) meter(work func() error) (c cost, err error) {
-	proc, err := procfs.NewProc(b.Process.Process.Pid)
+func (b *broker) meter(work func() error) (cost, error) { return meter(b.Process.Process.Pid, work) }
+
+func meter(pid int, work func() error) (c cost, err error) {
+	proc, err := procfs.NewProc(pid)
 	if err != nil {
 		return c, err
 	}

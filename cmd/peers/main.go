@@ -41,6 +41,10 @@ var cases = []benchCase{
 	{"lateness", "how late delayed messages arrive at a steady rate", true, (*lab).latenessCase},
 	{"delays", "memory and lateness with -pending delays", false, (*lab).delaysCase},
 	{"backlog", "memory, and ready after kill -9, with a -backlog", false, (*lab).backlogCase},
+	{"replicated", "sends to three replicas", false, (*lab).replicatedCase},
+	{"failover", "sends while a leader is killed or moved, nodes restart, or the CPUs are saturated", false, (*lab).failoverCase},
+	{"idle", "CPU of three idle nodes with -groups and -idle-queues", false, (*lab).idleCase},
+	{"sizing", "idle costs of three and nine nodes, with one broker group and with -groups", false, (*lab).sizingCase},
 }
 
 func main() {
@@ -57,9 +61,11 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	flags.DurationVar(&l.duration, "duration", 600*time.Millisecond, "how long each measurement sends; backlogs to read grow with it")
 	flags.IntVar(&l.repeats, "repeats", 3, "measurements of each side")
 	flags.IntVar(&l.inFlight, "in-flight", 64, "unacknowledged messages in the send case")
-	flags.IntVar(&l.rate, "rate", 2000, "messages a second in the latency, lateness and delays cases")
+	flags.IntVar(&l.rate, "rate", 2000, "messages a second in the latency, lateness, delays and failover cases")
 	flags.IntVar(&l.pending, "pending", 10_000_000, "pending messages in the delays case")
 	flags.IntVar(&l.backlogMiB, "backlog", 10<<10, "MiB of bodies in the backlog case")
+	flags.IntVar(&l.groups, "groups", 64, "broker groups in the idle and sizing cases")
+	flags.IntVar(&l.idleQueues, "idle-queues", 100_000, "queues in the idle case")
 	flags.StringVar(&l.parent, "dir", os.TempDir(), "where the brokers keep their data; use a real disk")
 	flags.StringVar(&l.profiles, "profiles", "", "keep a CPU profile of each TroupeMQ broker in this folder")
 	flags.BoolVar(&l.json, "json", false, "print each comparison, with every sample, as a line of JSON")
@@ -68,7 +74,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 2
 	}
 	chosen, err := choose(flags.Args())
-	if err == nil && min(int(l.duration), l.repeats, l.inFlight, l.rate, l.pending, l.backlogMiB) <= 0 {
+	if err == nil && min(int(l.duration), l.repeats, l.inFlight, l.rate, l.pending, l.groups, l.idleQueues, l.backlogMiB) <= 0 {
 		err = errors.New("every number must be above zero")
 	}
 	if err != nil {

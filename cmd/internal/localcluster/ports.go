@@ -53,7 +53,7 @@ func choosePorts(host string, index int, free bool) (map[string]string, error) {
 		return ports, nil
 	}
 	for flag := range ports {
-		port, err := freePort(host)
+		port, err := FreePort(host)
 		if err != nil {
 			return nil, err
 		}
@@ -72,7 +72,8 @@ var (
 	freeTried atomic.Uint32
 )
 
-func freePort(host string) (port string, err error) {
+// FreePort returns a port that is unused now, and that this process has not been given lately.
+func FreePort(host string) (port string, err error) {
 	for range 100 {
 		port = strconv.Itoa(firstFree + int((freeStart+freeTried.Add(1)*freeStride)%freeRange))
 		var listener net.Listener

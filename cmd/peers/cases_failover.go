@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"runtime"
+	"time"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/cmd/internal/load"
+	"github.com/troupemq/troupe/cmd/internal/process"
+)
+
+const (
+	pauseMs     = "longest wait ms"
+	failedSends = "failed sends"
+	elections   = "elections"
+
+	// faultGroups gives each of three nodes a group to lead.
+	faultGroups = 3
+	// sendRound is how often a sender looks whether its fault is over.
+	sendRound = 250 * time.Millisecond
+)
+
+// fault disturbs a settled cluster, and returns once it has done so.
+type fault func(ctx context.Context, c troupeCluster, before client.Cluster) error
+
+func (l *lab) failoverCase(ctx context.Context) error {
+	steady := load.Pace{InFlight: 8192, Rate: l.rate, Duration: sendRound}
+	flatOut := load.Pace{InFlight: 256, Duration: sendRound}
+	noFailure := goal{figure: failedSends, under: 1}
+	for _, each := range []struct {
+		title string
+		pace  load.Pace
+		fault fault
+		goals []goal
+	}{
+		{"kill -9 a leader", steady, killLeader, []goal{{figure: pauseMs, under: 1000}, noFailure}},
+		{"move a leader", steady, moveLeader, []goal{{figure: pauseMs, under: 100}, noFailure}},
+		{"restart each node in turn", steady, restartEach, []goal{{figure: pauseMs}, noFailure}},
+		{"saturate every CPU", flatOut, l.saturate, []goal{{figure: pauseMs}, {figure: elections, under: 1}}},
+	} {
+		measure := func(ctx context.Context) (figures []figure, err error) {
+			err = l.withCluster(ctx, 3, faultGroups, func(c troupeCluster) (err error) {
+				figures, err = c.sendThrough(ctx, each.pace, each.fault)
+				return err
+			})
+			return figures, err
+		}
+		title := fmt.Sprintf("Three nodes, %d broker groups, sends of 1 KiB: %s", faultGroups, each.title)
+		if err := l.compare(ctx, title, l.repeats, []*side{{Name: troupe.name, measure: measure}}, each.goals...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sendThrough sends from before a fault until after it, and reads everything back. Its client has the
+// default timeout and retries, so that a send fails here when it would for a user.
+func (c troupeCluster) sendThrough(ctx context.Context, pace load.Pace, disturb fault) ([]figure, error) {
+	const topic = "sends"
+	plain, err := client.Dial(ctx, c.Addr())
+	if err != nil {
+		return nil, err
+	}
+	defer plain.Close()
+	run, driver := load.NewRun(topic, 1024), &load.Troupe{Client: plain}
+	if err := c.driver.CreateTopic(ctx, topic, usualQueues); err != nil {
+		return nil, err
+	}
+	if _, err := sendAll(ctx, run, driver, pace); err != nil {
+		return nil, err
+	}
+	before, err := c.settle(ctx)
+	if err != nil {
+		return nil, err
+	}
+	over := make(chan error, 1)
+	time.AfterFunc(sendRound/5, func() { over <- disturb(ctx, c, before) })
+	var longest time.Duration
+	var failed uint64
+	for last := false; !last; {
+		last = len(over) > 0
+		sent, err := run.Send(ctx, driver, pace)
+		if err != nil && sent.Refused == 0 {
+			return nil, errors.Join(err, <-over)
+		}
+		longest, failed = max(longest, sent.Latency.Max), failed+sent.Refused
+	}
+	after, err := c.AwaitReady(ctx, nil)
+	if err = errors.Join(<-over, err); err != nil {
+		return nil, err
+	}
+	received, err := run.ReadBack(ctx, c.driver.Read)
+	return []figure{
+		millis(pauseMs, longest), {failedSends, float64(failed)}, {elections, float64(terms(after) - terms(before))}, {"duplicates", float64(received.Duplicates)},
+	}, err
+}
+
+func terms(cluster client.Cluster) (sum uint64) {
+	for _, group := range cluster.Groups {
+		sum += group.Term
+	}
+	return sum
+}
+
+func killLeader(_ context.Context, c troupeCluster, before client.Cluster) error {
+	c.Node(before.Groups[0].Leader).Kill()
+	return nil
+}
+
+func moveLeader(ctx context.Context, c troupeCluster, before client.Cluster) error {
+	change, err := c.driver.Client.MoveLeader(ctx, before.Groups[0].Name, before.Groups[1].Leader)
+	if err == nil {
+		_, err = c.driver.Client.AwaitChange(ctx, change, nil)
+	}
+	return err
+}
+
+func restartEach(ctx context.Context, c troupeCluster, _ client.Cluster) error {
+	for _, node := range c.Nodes {
+		if err := errors.Join(node.Stop(), node.Start()); err != nil {
+			return err
+		}
+		if _, err := c.AwaitReady(ctx, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// saturate runs four busy processes a core, for several election timeouts at the default duration.
+func (l *lab) saturate(ctx context.Context, _ troupeCluster, _ client.Cluster) error {
+	for range 4 * runtime.NumCPU() {
+		// The loop ends with this process, however that ends.
+		spinner, err := process.Start(exec.CommandContext(ctx, "sh", "-c", "while kill -0 $PPID; do :; done"))
+		if err != nil {
+			return err
+		}
+		defer spinner.Kill()
+	}
+	time.Sleep(10 * l.duration)
+	return nil
+}
