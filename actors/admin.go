@@ -81,7 +81,7 @@ func (i *Incarnation) findOffsets(request *messages.Request, queues []stretch, t
 			if err != nil {
 				return err
 			}
-			reply.Offsets = append(reply.Offsets, &messages.QueueOffset{Queue: queue.key.Queue, Offset: offset})
+			reply.Offsets = append(reply.Offsets, &messages.OffsetInQueue{Queue: queue.key.Queue, Offset: offset, MinOffset: queue.next, MaxOffset: queue.end})
 		}
 		return nil
 	})

@@ -3,12 +3,9 @@ package client
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/troupemq/troupe/client/internal/link"
 	"github.com/troupemq/troupe/messages"
@@ -21,6 +18,11 @@ type Topic struct {
 	Queues, WriteQueues int
 	// Messages counts the retained messages. CreateTopic and UpdateTopic leave it zero.
 	Messages uint64
+	// DenySend and DenyConsume close the topic to producers and to consumers.
+	DenySend, DenyConsume bool
+	// Retention is zero for the broker's default, and RetentionBytes for no limit.
+	Retention      time.Duration
+	RetentionBytes int64
 	// Created is zero for a group's retry and dead-letter topics.
 	Created time.Time
 	// QueueDetails is filled in by DescribeTopic.
@@ -37,9 +39,30 @@ type QueueDetail struct {
 // TopicOption is a setting for CreateTopic or UpdateTopic.
 type TopicOption func(*topicSettings)
 
-type topicSettings struct{ queues, writeQueues *int }
+type topicSettings struct {
+	queues, writeQueues         *int
+	denySend, denyConsume       *bool
+	retentionMs, retentionBytes *int64
+}
 
-// WithQueues sets the number of queues, which can only grow. A new topic's default is the broker's.
+// WithRetention keeps messages for at least this long. Zero means the broker's default.
+func WithRetention(age time.Duration) TopicOption {
+	return func(s *topicSettings) { s.retentionMs = new(max(age.Milliseconds(), int64(min(age, 1)))) }
+}
+
+// WithRetentionBytes lets messages go before their age once the topic is larger than this. Zero means no limit.
+func WithRetentionBytes(bytes int64) TopicOption {
+	return func(s *topicSettings) { s.retentionBytes = &bytes }
+}
+
+// WithDenySend closes the topic to producers, or opens it again. It is for UpdateTopic.
+func WithDenySend(deny bool) TopicOption { return func(s *topicSettings) { s.denySend = &deny } }
+
+// WithDenyConsume closes the topic to consumers, or opens it again. It is for UpdateTopic.
+func WithDenyConsume(deny bool) TopicOption { return func(s *topicSettings) { s.denyConsume = &deny } }
+
+// WithQueues sets the number of queues. Lowering it only closes the last ones to sends: they stay readable.
+// A new topic's default is the broker's.
 func WithQueues(queues int) TopicOption { return func(s *topicSettings) { s.queues = &queues } }
 
 // WithWriteQueues keeps producers to the first queues, so that the others can run empty. The default is all.
@@ -52,7 +75,9 @@ func topicChange(name string, options []TopicOption) (*messages.UpdateTopic, err
 	for _, option := range options {
 		option(&settings)
 	}
-	change := &messages.UpdateTopic{Name: name}
+	change := &messages.UpdateTopic{
+		Name: name, DenySend: settings.denySend, DenyConsume: settings.denyConsume, RetentionMs: settings.retentionMs, RetentionBytes: settings.retentionBytes,
+	}
 	for field, count := range map[**uint32]*int{&change.Queues: settings.queues, &change.WriteQueues: settings.writeQueues} {
 		if count == nil {
 			continue
@@ -71,7 +96,12 @@ func (c *Client) CreateTopic(ctx context.Context, name string, options ...TopicO
 	if err != nil {
 		return Topic{}, err
 	}
-	create := &messages.CreateTopic{Name: name, Queues: change.GetQueues(), WriteQueues: change.GetWriteQueues()}
+	if change.GetDenySend() || change.GetDenyConsume() {
+		return Topic{}, invalid("a topic starts open; close it with UpdateTopic")
+	}
+	create := &messages.CreateTopic{
+		Name: name, Queues: change.GetQueues(), WriteQueues: change.GetWriteQueues(), RetentionMs: change.GetRetentionMs(), RetentionBytes: change.GetRetentionBytes(),
+	}
 	asked, err := c.ask(ctx, link.Leader, &messages.Request{Body: &messages.Request_CreateTopic{CreateTopic: create}})
 	topic := asked.GetTopic()
 	if asked.Uncertain && messages.CodeOf(err) == messages.Code_CODE_TOPIC_EXISTS {
@@ -115,7 +145,11 @@ func (c *Client) changedTopic(topic *messages.Topic, err error) (Topic, error) {
 }
 
 func describe(topic *messages.Topic) Topic {
-	described := Topic{Name: topic.GetName(), Queues: len(topic.GetPlacement()), WriteQueues: int(topic.GetWriteQueues())}
+	described := Topic{
+		Name: topic.GetName(), Queues: len(topic.GetPlacement()), WriteQueues: int(topic.GetWriteQueues()),
+		DenySend: topic.GetDenySend(), DenyConsume: topic.GetDenyConsume(),
+		Retention: time.Duration(topic.GetRetentionMs()) * time.Millisecond, RetentionBytes: topic.GetRetentionBytes(),
+	}
 	if ms := topic.GetCreatedMs(); ms != 0 {
 		described.Created = time.UnixMilli(ms)
 	}
@@ -123,18 +157,16 @@ func describe(topic *messages.Topic) Topic {
 }
 
 // Topics lists the cluster's topics by name, with the retry and dead-letter topics that have been used.
+// With a *PartialError the counts leave some broker groups out.
 func (c *Client) Topics(ctx context.Context) ([]Topic, error) {
 	statuses, err := c.listTopics(ctx, "")
-	if err != nil {
-		return nil, err
-	}
 	topics := make([]Topic, 0, len(statuses))
 	for _, name := range slices.Sorted(maps.Keys(statuses)) {
 		topic := describe(statuses[name].Topic)
 		topic.Messages = statuses[name].Messages
 		topics = append(topics, topic)
 	}
-	return topics, nil
+	return topics, err
 }
 
 // DescribeTopic returns a topic with the details of its queues.
@@ -176,22 +208,15 @@ func noSuchTopic(name string) error {
 
 // listTopics merges what each broker group knows of one topic, or with no name of all.
 func (c *Client) listTopics(ctx context.Context, name string) (map[string]*messages.TopicStatus, error) {
-	lists := make([]*messages.TopicList, max(len(c.link.Brokers()), 1))
-	asking, ctx := errgroup.WithContext(ctx)
-	for broker := range lists {
-		asking.Go(func() error {
-			list := &messages.Request_ListTopics{ListTopics: &messages.ListTopics{Name: name}}
-			asked, err := c.ask(ctx, link.Leader, &messages.Request{Broker: uint32(broker), Body: list})
-			if err != nil && messages.CodeOf(err) != messages.Code_CODE_TOPIC_NOT_FOUND {
-				return fmt.Errorf("ask broker group %d: %w", broker, err)
-			}
-			lists[broker] = asked.GetTopics()
+	lists := make([]*messages.TopicList, c.brokerCount())
+	err := c.onBrokers(len(lists), func(broker int) error {
+		list := &messages.Request_ListTopics{ListTopics: &messages.ListTopics{Name: name}}
+		asked, err := c.ask(ctx, link.Leader, &messages.Request{Broker: uint32(broker), Body: list})
+		if lists[broker] = asked.GetTopics(); messages.CodeOf(err) == messages.Code_CODE_TOPIC_NOT_FOUND {
 			return nil
-		})
-	}
-	if err := asking.Wait(); err != nil {
-		return nil, err
-	}
+		}
+		return err
+	})
 	merged := map[string]*messages.TopicStatus{}
 	for _, list := range lists { // The first group's settings win, since it keeps the catalog.
 		for _, status := range list.GetTopics() {
@@ -204,7 +229,7 @@ func (c *Client) listTopics(ctx context.Context, name string) (map[string]*messa
 			merged[name] = sum
 		}
 	}
-	return merged, nil
+	return merged, err
 }
 
 // topicSettings prefers the cached route.

@@ -240,7 +240,7 @@ type AdminReply struct {
 	Reports   *GroupReports          `protobuf:"bytes,2,opt,name=reports,proto3" json:"reports,omitempty"`
 	Found     *FoundMessages         `protobuf:"bytes,3,opt,name=found,proto3" json:"found,omitempty"`
 	Standings []*Standing            `protobuf:"bytes,4,rep,name=standings,proto3" json:"standings,omitempty"`
-	Offsets   []*QueueOffset         `protobuf:"bytes,5,rep,name=offsets,proto3" json:"offsets,omitempty"`
+	Offsets   []*OffsetInQueue       `protobuf:"bytes,5,rep,name=offsets,proto3" json:"offsets,omitempty"`
 	// For UpdateGroup: the first version of the catalog that has the change.
 	CatalogVersion uint64   `protobuf:"varint,6,opt,name=catalog_version,json=catalogVersion,proto3" json:"catalog_version,omitempty"`
 	Settled        *Settled `protobuf:"bytes,7,opt,name=settled,proto3" json:"settled,omitempty"`
@@ -306,7 +306,7 @@ func (x *AdminReply) GetStandings() []*Standing {
 	return nil
 }
 
-func (x *AdminReply) GetOffsets() []*QueueOffset {
+func (x *AdminReply) GetOffsets() []*OffsetInQueue {
 	if x != nil {
 		return x.Offsets
 	}
@@ -1469,6 +1469,74 @@ func (x *FindOffsets) GetTimeMs() int64 {
 	return 0
 }
 
+type OffsetInQueue struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Queue         uint32                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	Offset        uint64                 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	MinOffset     uint64                 `protobuf:"varint,3,opt,name=min_offset,json=minOffset,proto3" json:"min_offset,omitempty"`
+	MaxOffset     uint64                 `protobuf:"varint,4,opt,name=max_offset,json=maxOffset,proto3" json:"max_offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OffsetInQueue) Reset() {
+	*x = OffsetInQueue{}
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OffsetInQueue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OffsetInQueue) ProtoMessage() {}
+
+func (x *OffsetInQueue) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OffsetInQueue.ProtoReflect.Descriptor instead.
+func (*OffsetInQueue) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *OffsetInQueue) GetQueue() uint32 {
+	if x != nil {
+		return x.Queue
+	}
+	return 0
+}
+
+func (x *OffsetInQueue) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *OffsetInQueue) GetMinOffset() uint64 {
+	if x != nil {
+		return x.MinOffset
+	}
+	return 0
+}
+
+func (x *OffsetInQueue) GetMaxOffset() uint64 {
+	if x != nil {
+		return x.MaxOffset
+	}
+	return 0
+}
+
 type QueueOffset struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Queue         uint32                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
@@ -1479,7 +1547,7 @@ type QueueOffset struct {
 
 func (x *QueueOffset) Reset() {
 	*x = QueueOffset{}
-	mi := &file_troupemq_troupe_admin_proto_msgTypes[17]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1491,7 +1559,7 @@ func (x *QueueOffset) String() string {
 func (*QueueOffset) ProtoMessage() {}
 
 func (x *QueueOffset) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_admin_proto_msgTypes[17]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1504,7 +1572,7 @@ func (x *QueueOffset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueOffset.ProtoReflect.Descriptor instead.
 func (*QueueOffset) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{17}
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *QueueOffset) GetQueue() uint32 {
@@ -1533,7 +1601,7 @@ type UpdateGroup struct {
 
 func (x *UpdateGroup) Reset() {
 	*x = UpdateGroup{}
-	mi := &file_troupemq_troupe_admin_proto_msgTypes[18]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1545,7 +1613,7 @@ func (x *UpdateGroup) String() string {
 func (*UpdateGroup) ProtoMessage() {}
 
 func (x *UpdateGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_admin_proto_msgTypes[18]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1558,7 +1626,7 @@ func (x *UpdateGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateGroup.ProtoReflect.Descriptor instead.
 func (*UpdateGroup) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{18}
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *UpdateGroup) GetGroup() string {
@@ -1595,7 +1663,7 @@ type DeleteGroup struct {
 
 func (x *DeleteGroup) Reset() {
 	*x = DeleteGroup{}
-	mi := &file_troupemq_troupe_admin_proto_msgTypes[19]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1607,7 +1675,7 @@ func (x *DeleteGroup) String() string {
 func (*DeleteGroup) ProtoMessage() {}
 
 func (x *DeleteGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_admin_proto_msgTypes[19]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1620,7 +1688,7 @@ func (x *DeleteGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteGroup.ProtoReflect.Descriptor instead.
 func (*DeleteGroup) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{19}
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DeleteGroup) GetGroup() string {
@@ -1650,7 +1718,7 @@ type ResetOffsets struct {
 
 func (x *ResetOffsets) Reset() {
 	*x = ResetOffsets{}
-	mi := &file_troupemq_troupe_admin_proto_msgTypes[20]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1662,7 +1730,7 @@ func (x *ResetOffsets) String() string {
 func (*ResetOffsets) ProtoMessage() {}
 
 func (x *ResetOffsets) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_admin_proto_msgTypes[20]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1675,7 +1743,7 @@ func (x *ResetOffsets) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetOffsets.ProtoReflect.Descriptor instead.
 func (*ResetOffsets) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{20}
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ResetOffsets) GetGroup() string {
@@ -1713,7 +1781,7 @@ type SkipMessage struct {
 
 func (x *SkipMessage) Reset() {
 	*x = SkipMessage{}
-	mi := &file_troupemq_troupe_admin_proto_msgTypes[21]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1725,7 +1793,7 @@ func (x *SkipMessage) String() string {
 func (*SkipMessage) ProtoMessage() {}
 
 func (x *SkipMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_admin_proto_msgTypes[21]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1738,7 +1806,7 @@ func (x *SkipMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkipMessage.ProtoReflect.Descriptor instead.
 func (*SkipMessage) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{21}
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SkipMessage) GetGroup() string {
@@ -1785,7 +1853,7 @@ type SettleDeadLetters struct {
 
 func (x *SettleDeadLetters) Reset() {
 	*x = SettleDeadLetters{}
-	mi := &file_troupemq_troupe_admin_proto_msgTypes[22]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1797,7 +1865,7 @@ func (x *SettleDeadLetters) String() string {
 func (*SettleDeadLetters) ProtoMessage() {}
 
 func (x *SettleDeadLetters) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_admin_proto_msgTypes[22]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1810,7 +1878,7 @@ func (x *SettleDeadLetters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettleDeadLetters.ProtoReflect.Descriptor instead.
 func (*SettleDeadLetters) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{22}
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SettleDeadLetters) GetGroup() string {
@@ -1853,7 +1921,7 @@ type Settled struct {
 
 func (x *Settled) Reset() {
 	*x = Settled{}
-	mi := &file_troupemq_troupe_admin_proto_msgTypes[23]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1865,7 +1933,7 @@ func (x *Settled) String() string {
 func (*Settled) ProtoMessage() {}
 
 func (x *Settled) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_admin_proto_msgTypes[23]
+	mi := &file_troupemq_troupe_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1878,7 +1946,7 @@ func (x *Settled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settled.ProtoReflect.Descriptor instead.
 func (*Settled) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{23}
+	return file_troupemq_troupe_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Settled) GetCovered() uint32 {
@@ -1912,14 +1980,14 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\x04skip\x18\t \x01(\v2\x13.troupe.SkipMessageH\x00R\x04skip\x123\n" +
 	"\x06settle\x18\n" +
 	" \x01(\v2\x19.troupe.SettleDeadLettersH\x00R\x06settleB\x06\n" +
-	"\x04kind\"\xca\x02\n" +
+	"\x04kind\"\xcc\x02\n" +
 	"\n" +
 	"AdminReply\x12,\n" +
 	"\x06survey\x18\x01 \x01(\v2\x14.troupe.GroupSurveysR\x06survey\x12.\n" +
 	"\areports\x18\x02 \x01(\v2\x14.troupe.GroupReportsR\areports\x12+\n" +
 	"\x05found\x18\x03 \x01(\v2\x15.troupe.FoundMessagesR\x05found\x12.\n" +
-	"\tstandings\x18\x04 \x03(\v2\x10.troupe.StandingR\tstandings\x12-\n" +
-	"\aoffsets\x18\x05 \x03(\v2\x13.troupe.QueueOffsetR\aoffsets\x12'\n" +
+	"\tstandings\x18\x04 \x03(\v2\x10.troupe.StandingR\tstandings\x12/\n" +
+	"\aoffsets\x18\x05 \x03(\v2\x15.troupe.OffsetInQueueR\aoffsets\x12'\n" +
 	"\x0fcatalog_version\x18\x06 \x01(\x04R\x0ecatalogVersion\x12)\n" +
 	"\asettled\x18\a \x01(\v2\x0f.troupe.SettledR\asettled\"P\n" +
 	"\fSurveyGroups\x12\x14\n" +
@@ -2021,7 +2089,14 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\x05owner\x18\x04 \x01(\tR\x05owner\"<\n" +
 	"\vFindOffsets\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x17\n" +
-	"\atime_ms\x18\x02 \x01(\x03R\x06timeMs\";\n" +
+	"\atime_ms\x18\x02 \x01(\x03R\x06timeMs\"{\n" +
+	"\rOffsetInQueue\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\rR\x05queue\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x1d\n" +
+	"\n" +
+	"min_offset\x18\x03 \x01(\x04R\tminOffset\x12\x1d\n" +
+	"\n" +
+	"max_offset\x18\x04 \x01(\x04R\tmaxOffset\";\n" +
 	"\vQueueOffset\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\rR\x05queue\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\"\x84\x01\n" +
@@ -2064,7 +2139,7 @@ func file_troupemq_troupe_admin_proto_rawDescGZIP() []byte {
 	return file_troupemq_troupe_admin_proto_rawDescData
 }
 
-var file_troupemq_troupe_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_troupemq_troupe_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_troupemq_troupe_admin_proto_goTypes = []any{
 	(*AdminRequest)(nil),      // 0: troupe.AdminRequest
 	(*AdminReply)(nil),        // 1: troupe.AdminReply
@@ -2083,17 +2158,18 @@ var file_troupemq_troupe_admin_proto_goTypes = []any{
 	(*GetStandings)(nil),      // 14: troupe.GetStandings
 	(*Standing)(nil),          // 15: troupe.Standing
 	(*FindOffsets)(nil),       // 16: troupe.FindOffsets
-	(*QueueOffset)(nil),       // 17: troupe.QueueOffset
-	(*UpdateGroup)(nil),       // 18: troupe.UpdateGroup
-	(*DeleteGroup)(nil),       // 19: troupe.DeleteGroup
-	(*ResetOffsets)(nil),      // 20: troupe.ResetOffsets
-	(*SkipMessage)(nil),       // 21: troupe.SkipMessage
-	(*SettleDeadLetters)(nil), // 22: troupe.SettleDeadLetters
-	(*Settled)(nil),           // 23: troupe.Settled
-	nil,                       // 24: troupe.GroupReports.MembersEntry
-	(*GroupSettings)(nil),     // 25: troupe.GroupSettings
-	(*Member)(nil),            // 26: troupe.Member
-	(*MemberReport)(nil),      // 27: troupe.MemberReport
+	(*OffsetInQueue)(nil),     // 17: troupe.OffsetInQueue
+	(*QueueOffset)(nil),       // 18: troupe.QueueOffset
+	(*UpdateGroup)(nil),       // 19: troupe.UpdateGroup
+	(*DeleteGroup)(nil),       // 20: troupe.DeleteGroup
+	(*ResetOffsets)(nil),      // 21: troupe.ResetOffsets
+	(*SkipMessage)(nil),       // 22: troupe.SkipMessage
+	(*SettleDeadLetters)(nil), // 23: troupe.SettleDeadLetters
+	(*Settled)(nil),           // 24: troupe.Settled
+	nil,                       // 25: troupe.GroupReports.MembersEntry
+	(*GroupSettings)(nil),     // 26: troupe.GroupSettings
+	(*Member)(nil),            // 27: troupe.Member
+	(*MemberReport)(nil),      // 28: troupe.MemberReport
 }
 var file_troupemq_troupe_admin_proto_depIdxs = []int32{
 	2,  // 0: troupe.AdminRequest.survey:type_name -> troupe.SurveyGroups
@@ -2101,20 +2177,20 @@ var file_troupemq_troupe_admin_proto_depIdxs = []int32{
 	11, // 2: troupe.AdminRequest.find:type_name -> troupe.FindMessages
 	14, // 3: troupe.AdminRequest.standings:type_name -> troupe.GetStandings
 	16, // 4: troupe.AdminRequest.offsets:type_name -> troupe.FindOffsets
-	18, // 5: troupe.AdminRequest.update_group:type_name -> troupe.UpdateGroup
-	19, // 6: troupe.AdminRequest.delete_group:type_name -> troupe.DeleteGroup
-	20, // 7: troupe.AdminRequest.reset_offsets:type_name -> troupe.ResetOffsets
-	21, // 8: troupe.AdminRequest.skip:type_name -> troupe.SkipMessage
-	22, // 9: troupe.AdminRequest.settle:type_name -> troupe.SettleDeadLetters
+	19, // 5: troupe.AdminRequest.update_group:type_name -> troupe.UpdateGroup
+	20, // 6: troupe.AdminRequest.delete_group:type_name -> troupe.DeleteGroup
+	21, // 7: troupe.AdminRequest.reset_offsets:type_name -> troupe.ResetOffsets
+	22, // 8: troupe.AdminRequest.skip:type_name -> troupe.SkipMessage
+	23, // 9: troupe.AdminRequest.settle:type_name -> troupe.SettleDeadLetters
 	3,  // 10: troupe.AdminReply.survey:type_name -> troupe.GroupSurveys
 	10, // 11: troupe.AdminReply.reports:type_name -> troupe.GroupReports
 	12, // 12: troupe.AdminReply.found:type_name -> troupe.FoundMessages
 	15, // 13: troupe.AdminReply.standings:type_name -> troupe.Standing
-	17, // 14: troupe.AdminReply.offsets:type_name -> troupe.QueueOffset
-	23, // 15: troupe.AdminReply.settled:type_name -> troupe.Settled
+	17, // 14: troupe.AdminReply.offsets:type_name -> troupe.OffsetInQueue
+	24, // 15: troupe.AdminReply.settled:type_name -> troupe.Settled
 	4,  // 16: troupe.GroupSurveys.groups:type_name -> troupe.GroupSurvey
-	25, // 17: troupe.GroupSurvey.settings:type_name -> troupe.GroupSettings
-	26, // 18: troupe.GroupSurvey.members:type_name -> troupe.Member
+	26, // 17: troupe.GroupSurvey.settings:type_name -> troupe.GroupSettings
+	27, // 18: troupe.GroupSurvey.members:type_name -> troupe.Member
 	6,  // 19: troupe.GroupSurvey.topics:type_name -> troupe.TopicLag
 	5,  // 20: troupe.GroupSurvey.waiting_retries:type_name -> troupe.Tally
 	5,  // 21: troupe.GroupSurvey.dead_letters:type_name -> troupe.Tally
@@ -2122,10 +2198,10 @@ var file_troupemq_troupe_admin_proto_depIdxs = []int32{
 	8,  // 23: troupe.TopicLag.oldest:type_name -> troupe.Brief
 	7,  // 24: troupe.TopicLag.queues:type_name -> troupe.QueueLag
 	8,  // 25: troupe.QueueLag.oldest:type_name -> troupe.Brief
-	24, // 26: troupe.GroupReports.members:type_name -> troupe.GroupReports.MembersEntry
+	25, // 26: troupe.GroupReports.members:type_name -> troupe.GroupReports.MembersEntry
 	13, // 27: troupe.FoundMessages.messages:type_name -> troupe.FoundMessage
-	17, // 28: troupe.ResetOffsets.queues:type_name -> troupe.QueueOffset
-	27, // 29: troupe.GroupReports.MembersEntry.value:type_name -> troupe.MemberReport
+	18, // 28: troupe.ResetOffsets.queues:type_name -> troupe.QueueOffset
+	28, // 29: troupe.GroupReports.MembersEntry.value:type_name -> troupe.MemberReport
 	30, // [30:30] is the sub-list for method output_type
 	30, // [30:30] is the sub-list for method input_type
 	30, // [30:30] is the sub-list for extension type_name
@@ -2152,14 +2228,14 @@ func file_troupemq_troupe_admin_proto_init() {
 		(*AdminRequest_Settle)(nil),
 	}
 	file_troupemq_troupe_admin_proto_msgTypes[11].OneofWrappers = []any{}
-	file_troupemq_troupe_admin_proto_msgTypes[18].OneofWrappers = []any{}
+	file_troupemq_troupe_admin_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_admin_proto_rawDesc), len(file_troupemq_troupe_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

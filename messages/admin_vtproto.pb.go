@@ -148,7 +148,7 @@ func (m *AdminReply) CloneVT() *AdminReply {
 		r.Standings = tmpContainer
 	}
 	if rhs := m.Offsets; rhs != nil {
-		tmpContainer := make([]*QueueOffset, len(rhs))
+		tmpContainer := make([]*OffsetInQueue, len(rhs))
 		for k, v := range rhs {
 			tmpContainer[k] = v.CloneVT()
 		}
@@ -527,6 +527,26 @@ func (m *FindOffsets) CloneVT() *FindOffsets {
 }
 
 func (m *FindOffsets) CloneMessageVT() proto.Message {
+	return m.CloneVT()
+}
+
+func (m *OffsetInQueue) CloneVT() *OffsetInQueue {
+	if m == nil {
+		return (*OffsetInQueue)(nil)
+	}
+	r := new(OffsetInQueue)
+	r.Queue = m.Queue
+	r.Offset = m.Offset
+	r.MinOffset = m.MinOffset
+	r.MaxOffset = m.MaxOffset
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = make([]byte, len(m.unknownFields))
+		copy(r.unknownFields, m.unknownFields)
+	}
+	return r
+}
+
+func (m *OffsetInQueue) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
@@ -995,10 +1015,10 @@ func (this *AdminReply) EqualVT(that *AdminReply) bool {
 		vy := that.Offsets[i]
 		if p, q := vx, vy; p != q {
 			if p == nil {
-				p = &QueueOffset{}
+				p = &OffsetInQueue{}
 			}
 			if q == nil {
-				q = &QueueOffset{}
+				q = &OffsetInQueue{}
 			}
 			if !p.EqualVT(q) {
 				return false
@@ -1562,6 +1582,34 @@ func (this *FindOffsets) EqualVT(that *FindOffsets) bool {
 
 func (this *FindOffsets) EqualMessageVT(thatMsg proto.Message) bool {
 	that, ok := thatMsg.(*FindOffsets)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *OffsetInQueue) EqualVT(that *OffsetInQueue) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if this.Queue != that.Queue {
+		return false
+	}
+	if this.Offset != that.Offset {
+		return false
+	}
+	if this.MinOffset != that.MinOffset {
+		return false
+	}
+	if this.MaxOffset != that.MaxOffset {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *OffsetInQueue) EqualMessageVT(thatMsg proto.Message) bool {
+	that, ok := thatMsg.(*OffsetInQueue)
 	if !ok {
 		return false
 	}
@@ -3140,6 +3188,59 @@ func (m *FindOffsets) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
+func (m *OffsetInQueue) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *OffsetInQueue) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *OffsetInQueue) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.MaxOffset != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.MaxOffset))
+		i--
+		dAtA[i] = 0x20
+	}
+	if m.MinOffset != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.MinOffset))
+		i--
+		dAtA[i] = 0x18
+	}
+	if m.Offset != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Offset))
+		i--
+		dAtA[i] = 0x10
+	}
+	if m.Queue != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Queue))
+		i--
+		dAtA[i] = 0x8
+	}
+	return len(dAtA) - i, nil
+}
+
 func (m *QueueOffset) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
@@ -4132,6 +4233,28 @@ func (m *FindOffsets) SizeVT() (n int) {
 	return n
 }
 
+func (m *OffsetInQueue) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Queue != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Queue))
+	}
+	if m.Offset != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Offset))
+	}
+	if m.MinOffset != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.MinOffset))
+	}
+	if m.MaxOffset != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.MaxOffset))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
 func (m *QueueOffset) SizeVT() (n int) {
 	if m == nil {
 		return 0
@@ -4938,7 +5061,7 @@ func (m *AdminReply) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Offsets = append(m.Offsets, &QueueOffset{})
+			m.Offsets = append(m.Offsets, &OffsetInQueue{})
 			if err := m.Offsets[len(m.Offsets)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
@@ -7689,6 +7812,133 @@ func (m *FindOffsets) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.TimeMs |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		default:
+			iNdEx = preIndex
+			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *OffsetInQueue) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		for shift := uint(0); ; shift += 7 {
+			if shift >= 64 {
+				return protohelpers.ErrIntOverflow
+			}
+			if iNdEx >= l {
+				return io.ErrUnexpectedEOF
+			}
+			b := dAtA[iNdEx]
+			iNdEx++
+			wire |= uint64(b&0x7F) << shift
+			if b < 0x80 {
+				break
+			}
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: OffsetInQueue: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: OffsetInQueue: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Queue", wireType)
+			}
+			m.Queue = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Queue |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 2:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Offset", wireType)
+			}
+			m.Offset = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Offset |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field MinOffset", wireType)
+			}
+			m.MinOffset = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.MinOffset |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 4:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field MaxOffset", wireType)
+			}
+			m.MaxOffset = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.MaxOffset |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

@@ -1,0 +1,178 @@
+package client
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// GroupInfo is where a consumer group stands, across all broker groups.
+type GroupInfo struct {
+	Name   string `json:"name"`
+	Paused bool   `json:"paused"`
+	// MaxAttempts overrides the members' own limits unless it is zero.
+	MaxAttempts int `json:"max_attempts"`
+	// Lag counts the unfinished messages in Topics. LagTime is the age of the oldest.
+	Lag     uint64  `json:"lag"`
+	LagTime Elapsed `json:"lag_seconds"`
+	// Retries counts the failed messages that will come again: those that wait, and the retry topic's lag.
+	Retries     uint64 `json:"retries"`
+	DeadLetters uint64 `json:"dead_letters"`
+	// LatestRetry is the newest of the retries that wait.
+	LatestRetry      *MessageBrief `json:"latest_retry,omitempty"`
+	LatestDeadLetter *MessageBrief `json:"latest_dead_letter,omitempty"`
+	// RecentlySucceeded and RecentlyFailed count deliveries, each by half for every 20 s of its age.
+	RecentlySucceeded float64 `json:"recently_succeeded"`
+	RecentlyFailed    float64 `json:"recently_failed"`
+	// Topics includes the group's retry topic once that has been used.
+	Topics  []TopicProgress `json:"topics"`
+	Members []MemberInfo    `json:"members"`
+	// Conflicts has a sentence for each disagreement between members.
+	Conflicts []string `json:"conflicts,omitempty"`
+}
+
+// TopicProgress is where a group stands in a topic.
+type TopicProgress struct {
+	Topic string `json:"topic"`
+	Lag   uint64 `json:"lag"`
+	// Oldest is the oldest unfinished message, if there is one.
+	Oldest *MessageBrief `json:"oldest,omitempty"`
+	// Unowned counts the queues that have unfinished messages and no owner.
+	Unowned int `json:"unowned_queues"`
+	// Queues is filled in by DescribeGroup.
+	Queues []QueueProgress `json:"queues,omitempty"`
+}
+
+// QueueProgress is where a group stands in a queue, which holds the offsets in [MinOffset, MaxOffset).
+type QueueProgress struct {
+	Queue     int    `json:"queue"`
+	Broker    string `json:"broker"`
+	MinOffset uint64 `json:"min_offset"`
+	MaxOffset uint64 `json:"max_offset"`
+	// Offset is the first unfinished one. Some after it may be finished, which Lag allows for.
+	Offset uint64 `json:"offset"`
+	Lag    uint64 `json:"lag"`
+	// Owner is the ID of the member that holds the queue, if one does.
+	Owner  string        `json:"owner,omitempty"`
+	Oldest *MessageBrief `json:"oldest,omitempty"`
+}
+
+// MessageBrief identifies a message. A long key is cut short.
+type MessageBrief struct {
+	ID     string    `json:"id"`
+	Key    string    `json:"key,omitempty"`
+	Queue  int       `json:"queue"`
+	Offset uint64    `json:"offset"`
+	Stored time.Time `json:"stored,omitzero"`
+	// Age is measured by the broker's clock.
+	Age       Elapsed `json:"age_seconds"`
+	LastError string  `json:"last_error,omitempty"`
+}
+
+// MemberInfo is one running consumer.
+type MemberInfo struct {
+	ID       string `json:"id"`
+	ClientID string `json:"client_id"`
+	Address  string `json:"address"`
+	Orderly  bool   `json:"orderly"`
+	// MaxAttempts is the member's own limit; zero means none.
+	MaxAttempts int `json:"max_attempts"`
+	// Subscriptions has each topic's filter, which is empty for all messages.
+	Subscriptions map[string]string `json:"subscriptions"`
+	// Reports is false for a client that does not say what it is doing; the fields below are then empty.
+	Reports bool `json:"reports"`
+	// Succeeded and Failed count deliveries since the member started.
+	Succeeded uint64 `json:"succeeded"`
+	Failed    uint64 `json:"failed"`
+	// InHand has the queues of which the member holds unfinished messages, as of its last heartbeat.
+	InHand []InHand `json:"in_hand,omitempty"`
+}
+
+// InHand is what a member has pulled from a queue and not finished. Buffered counts the messages, and the
+// fields after it describe the oldest.
+type InHand struct {
+	Topic    string `json:"topic"`
+	Queue    int    `json:"queue"`
+	Buffered int    `json:"buffered"`
+	Offset   uint64 `json:"offset"`
+	Attempts int    `json:"attempts"`
+	// Handling is how long ago a handler first took the message; zero if none has.
+	Handling  Elapsed `json:"handling_seconds"`
+	LastError string  `json:"last_error,omitempty"`
+}
+
+// Groups lists the consumer groups by name. With a *PartialError the counts leave some broker groups out.
+func (c *Client) Groups(ctx context.Context) ([]GroupInfo, error) {
+	return c.surveyGroups(ctx, &messages.SurveyGroups{})
+}
+
+// DescribeGroup returns a group with its progress in each queue of the topic, or with no topic of all that
+// it reads. An unknown group is ErrNotFound. With a *PartialError some broker groups' queues are left out.
+func (c *Client) DescribeGroup(ctx context.Context, name, topic string) (GroupInfo, error) {
+	if err := messages.CheckGroup(name); err != nil {
+		return GroupInfo{}, err
+	}
+	groups, err := c.surveyGroups(ctx, &messages.SurveyGroups{Group: name, Topic: topic})
+	switch {
+	case len(groups) > 0:
+		return groups[0], err
+	case err == nil:
+		err = noSuchGroup(name)
+	}
+	return GroupInfo{Name: name}, err
+}
+
+// groupShare is one broker group's account of a consumer group.
+type groupShare struct {
+	*messages.GroupSurvey
+	page    *messages.GroupSurveys
+	reports *messages.GroupReports
+	broker  string
+}
+
+func (c *Client) surveyGroups(ctx context.Context, survey *messages.SurveyGroups) ([]GroupInfo, error) {
+	shares := make([][]groupShare, c.brokerCount())
+	err := c.onBrokers(len(shares), func(broker int) (err error) {
+		if shares[broker], err = c.surveyBroker(ctx, broker, survey.CloneVT()); err == nil {
+			err = c.addReports(ctx, broker, shares[broker])
+		}
+		return err
+	})
+	return mergeGroups(shares), err
+}
+
+func (c *Client) surveyBroker(ctx context.Context, broker int, survey *messages.SurveyGroups) (shares []groupShare, err error) {
+	for name := c.brokerName(broker); ; {
+		reply, _, err := c.askAdmin(ctx, broker, &messages.AdminRequest{Kind: &messages.AdminRequest_Survey{Survey: survey.CloneVT()}})
+		if err != nil {
+			return nil, err
+		}
+		for _, group := range reply.GetSurvey().GetGroups() {
+			shares, survey.After = append(shares, groupShare{GroupSurvey: group, page: reply.Survey, broker: name}), group.Name
+		}
+		if !reply.GetSurvey().GetMore() {
+			return shares, nil
+		}
+	}
+}
+
+// addReports asks the actor of each group that has members.
+func (c *Client) addReports(ctx context.Context, broker int, shares []groupShare) error {
+	const atOnce = 64
+	asking, ctx := errgroup.WithContext(ctx)
+	asking.SetLimit(atOnce)
+	for i := range shares {
+		if share := &shares[i]; len(share.Members) > 0 {
+			asking.Go(func() error {
+				get := &messages.AdminRequest_Reports{Reports: &messages.GetReports{Group: share.Name}}
+				reply, _, err := c.askAdmin(ctx, broker, &messages.AdminRequest{Kind: get})
+				share.reports = reply.GetReports()
+				return err
+			})
+		}
+	}
+	return asking.Wait()
+}

@@ -1,0 +1,129 @@
+package client
+
+import (
+	"context"
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// DeadLetters returns a page of a group's dead letters that are neither redriven nor purged. The query's
+// Topic is not used: OriginalTopic selects by where they came from. An unknown group is ErrNotFound.
+func (c *Client) DeadLetters(ctx context.Context, group string, query MessageQuery) (MessagePage, error) {
+	if err := c.checkGroupExists(ctx, group); err != nil {
+		return MessagePage{}, err
+	}
+	query.Topic = messages.DeadLetterTopic(group)
+	return c.FindMessages(ctx, query)
+}
+
+// Selection is a fixed set of a group's dead letters. Letters that die later are not in it, so a redrive
+// ends even if its messages fail again, and a purge takes only what was counted.
+type Selection struct {
+	group  string
+	shares []letterShare
+}
+
+// letterShare is one broker group's part of a selection.
+type letterShare struct {
+	topicID uint64
+	offsets []uint64
+}
+
+// Count returns the number of letters selected.
+func (s Selection) Count() (count int) {
+	for _, share := range s.shares {
+		count += len(share.offsets)
+	}
+	return count
+}
+
+// SelectDeadLetters selects all that DeadLetters would list, on every page, and changes nothing. With a
+// *PartialError the selection leaves some broker groups out.
+func (c *Client) SelectDeadLetters(ctx context.Context, group string, query MessageQuery) (Selection, error) {
+	if err := c.checkGroupExists(ctx, group); err != nil {
+		return Selection{}, err
+	}
+	query.Topic, query.Page, query.Delayed = messages.DeadLetterTopic(group), "", false
+	find, err := query.request()
+	if err != nil {
+		return Selection{}, err
+	}
+	find.WithoutRecords = true
+	selection := Selection{group: group, shares: make([]letterShare, c.brokerCount())}
+	return selection, c.onBrokers(len(selection.shares), func(broker int) error {
+		letters, share := &source{broker: broker}, &selection.shares[broker]
+		for ; letters.fill(ctx, c, find) == nil && len(letters.found) > 0; letters.found = nil {
+			for _, found := range letters.found {
+				if share.topicID == 0 || share.topicID == found.TopicId { // Otherwise the group has just been made anew.
+					share.topicID, share.offsets = found.TopicId, append(share.offsets, found.Offset)
+				}
+			}
+		}
+		return letters.err
+	})
+}
+
+// SettleOptions paces and follows a redrive or a purge.
+type SettleOptions struct {
+	// Rate limits the messages per second, unless it is zero.
+	Rate float64
+	// Progress, if set, is told how many of the selection have been dealt with.
+	Progress func(done int)
+}
+
+// Redrive delivers dead letters again, to their group alone and with their attempts counted afresh. Each is
+// copied and stops being a dead letter in one step, so an interruption neither loses nor doubles any, and
+// a new selection has the rest. It returns how many it moved, leaving out those that someone else had.
+func (c *Client) Redrive(ctx context.Context, letters Selection, options SettleOptions) (int, error) {
+	return c.settle(ctx, letters, true, options)
+}
+
+// Purge deletes dead letters, and returns how many.
+func (c *Client) Purge(ctx context.Context, letters Selection, options SettleOptions) (int, error) {
+	return c.settle(ctx, letters, false, options)
+}
+
+func (c *Client) settle(ctx context.Context, letters Selection, redrive bool, options SettleOptions) (changed int, err error) {
+	const stepsPerSecond = 20
+	batch := messages.MaxPullCount
+	if !(options.Rate >= 0) {
+		return 0, invalid("the rate is %v; it cannot be negative", options.Rate)
+	} else if options.Rate > 0 {
+		batch = int(min(max(options.Rate/stepsPerSecond, 1), float64(batch)))
+	}
+	var nextAt time.Time
+	done, errs := 0, make([]error, len(letters.shares))
+	for broker, share := range letters.shares {
+		for offsets := share.offsets; len(offsets) > 0 && errs[broker] == nil; {
+			select {
+			case <-time.After(time.Until(nextAt)):
+			case <-ctx.Done():
+			}
+			if ctx.Err() != nil {
+				return changed, context.Cause(ctx)
+			}
+			started := time.Now()
+			request := &messages.SettleDeadLetters{Group: letters.group, TopicId: share.topicID, Offsets: offsets[:min(batch, len(offsets))], Redrive: redrive}
+			var covered, settled int
+			covered, settled, errs[broker] = c.settleBatch(ctx, broker, request)
+			if offsets, done, changed = offsets[covered:], done+covered, changed+settled; options.Rate > 0 {
+				nextAt = started.Add(time.Duration(min(float64(covered)/options.Rate, messages.MaxDelay.Seconds()) * float64(time.Second)))
+			}
+			if options.Progress != nil {
+				options.Progress(done)
+			}
+		}
+	}
+	return changed, c.partial(errs)
+}
+
+// settleBatch outlives the context, within the client's timeout, so that an interrupted call's count is right.
+func (c *Client) settleBatch(ctx context.Context, broker int, request *messages.SettleDeadLetters) (covered, changed int, err error) {
+	reply, uncertain, err := c.askAdmin(context.WithoutCancel(ctx), broker, &messages.AdminRequest{Kind: &messages.AdminRequest_Settle{Settle: request}})
+	covered, changed = min(int(reply.GetSettled().GetCovered()), len(request.Offsets)), int(reply.GetSettled().GetChanged())
+	if uncertain {
+		changed = covered // The attempt whose answer was lost is the likeliest to have settled the others.
+	}
+	return covered, changed, err
+}

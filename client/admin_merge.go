@@ -1,0 +1,144 @@
+package client
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// mergeGroups adds up what each broker group knows of each consumer group.
+func mergeGroups(byBroker [][]groupShare) []GroupInfo {
+	byName := map[string][]groupShare{}
+	for _, shares := range byBroker {
+		for _, share := range shares {
+			byName[share.Name] = append(byName[share.Name], share)
+		}
+	}
+	groups := make([]GroupInfo, 0, len(byName))
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		groups = append(groups, mergeGroup(byName[name]))
+	}
+	return groups
+}
+
+func mergeGroup(shares []groupShare) GroupInfo {
+	newest := slices.MaxFunc(shares, func(a, b groupShare) int { return cmp.Compare(a.page.CatalogVersion, b.page.CatalogVersion) })
+	group := GroupInfo{
+		Name: newest.Name, Paused: newest.Settings.GetPaused(), MaxAttempts: int(newest.Settings.GetMaxAttempts()),
+		Topics: mergeTopics(shares), Members: mergeMembers(shares),
+	}
+	for _, share := range shares {
+		group.Retries += share.WaitingRetries.GetCount()
+		group.DeadLetters += share.DeadLetters.GetCount()
+		group.LatestRetry = later(group.LatestRetry, share.brief(share.WaitingRetries.GetLatest()))
+		group.LatestDeadLetter = later(group.LatestDeadLetter, share.brief(share.DeadLetters.GetLatest()))
+		// Members give every broker group the same totals.
+		group.RecentlySucceeded = max(group.RecentlySucceeded, share.reports.GetRecentlySucceeded())
+		group.RecentlyFailed = max(group.RecentlyFailed, share.reports.GetRecentlyFailed())
+		group.Conflicts = append(group.Conflicts, share.Conflicts...)
+	}
+	slices.Sort(group.Conflicts)
+	group.Conflicts = slices.Compact(group.Conflicts)
+	for _, topic := range group.Topics {
+		if group.Lag += topic.Lag; topic.Topic == messages.RetryTopic(group.Name) {
+			group.Retries += topic.Lag
+		}
+		if topic.Oldest != nil {
+			group.LagTime.Duration = max(group.LagTime.Duration, topic.Oldest.Age.Duration)
+		}
+	}
+	return group
+}
+
+func (s groupShare) brief(brief *messages.Brief) *MessageBrief {
+	if brief == nil {
+		return nil
+	}
+	return &MessageBrief{
+		ID: brief.Id, Key: brief.Key, Queue: int(brief.Queue), Offset: brief.Offset, LastError: brief.LastError,
+		Stored: timeAtMs(brief.StoreMs), Age: elapsedMs(s.page.NowMs - cmp.Or(brief.StoreMs, s.page.NowMs)),
+	}
+}
+
+func later(a, b *MessageBrief) *MessageBrief {
+	if a == nil || b != nil && b.Stored.After(a.Stored) {
+		return b
+	}
+	return a
+}
+
+func mergeTopics(shares []groupShare) []TopicProgress {
+	byName := map[string]TopicProgress{}
+	for _, share := range shares {
+		for _, topic := range share.Topics {
+			sum := byName[topic.Topic]
+			sum.Topic, sum.Lag, sum.Unowned = topic.Topic, sum.Lag+topic.Lag, sum.Unowned+int(topic.Unowned)
+			if oldest := share.brief(topic.Oldest); oldest != nil && (sum.Oldest == nil || oldest.Age.Duration > sum.Oldest.Age.Duration) {
+				sum.Oldest = oldest
+			}
+			for _, queue := range topic.Queues {
+				sum.Queues = append(sum.Queues, QueueProgress{
+					Queue: int(queue.Queue), Broker: share.broker, MinOffset: queue.MinOffset, MaxOffset: queue.MaxOffset,
+					Offset: queue.Offset, Lag: queue.Lag, Owner: queue.Owner, Oldest: share.brief(queue.Oldest),
+				})
+			}
+			byName[topic.Topic] = sum
+		}
+	}
+	for _, topic := range byName {
+		slices.SortFunc(topic.Queues, func(a, b QueueProgress) int { return cmp.Compare(a.Queue, b.Queue) })
+	}
+	return valuesByKey(byName)
+}
+
+func mergeMembers(shares []groupShare) []MemberInfo {
+	byID := map[string]MemberInfo{}
+	for _, share := range shares {
+		for _, member := range share.Members {
+			info, known := byID[member.Id]
+			if !known {
+				info = describeMember(member)
+			}
+			if report := share.reports.GetMembers()[member.Id]; report != nil {
+				info.add(report)
+			}
+			byID[member.Id] = info
+		}
+	}
+	for _, member := range byID {
+		slices.SortFunc(member.InHand, func(a, b InHand) int { return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Queue, b.Queue)) })
+	}
+	return valuesByKey(byID)
+}
+
+func describeMember(member *messages.Member) MemberInfo {
+	info := MemberInfo{
+		ID: member.Id, ClientID: member.ClientId, Address: member.Address, Orderly: member.Orderly,
+		MaxAttempts: int(member.MaxAttempts), Subscriptions: map[string]string{},
+	}
+	for _, subscription := range member.Subscriptions {
+		info.Subscriptions[subscription.Topic] = subscription.Filter.GetExpression()
+	}
+	return info
+}
+
+func (m *MemberInfo) add(report *messages.MemberReport) {
+	m.Reports, m.Succeeded, m.Failed = true, max(m.Succeeded, report.Succeeded), max(m.Failed, report.Failed)
+	for _, queue := range report.Queues {
+		m.InHand = append(m.InHand, InHand{
+			Topic: queue.Topic, Queue: int(queue.Queue), Buffered: int(queue.Buffered), Offset: queue.Offset,
+			Attempts: int(queue.Attempts), Handling: elapsedMs(queue.HandlingMs), LastError: queue.LastError,
+		})
+	}
+}
+
+// valuesByKey is never nil, so that JSON shows an empty list.
+func valuesByKey[V any](all map[string]V) []V {
+	values := make([]V, 0, len(all))
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		values = append(values, all[key])
+	}
+	return values
+}
