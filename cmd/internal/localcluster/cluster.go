@@ -30,8 +30,10 @@ const (
 type Options struct {
 	// Executable is the troupe command.
 	Executable string
-	Dir        string
-	Nodes      int
+	// Prefix goes before each child's arguments.
+	Prefix []string
+	Dir    string
+	Nodes  int
 	// FreePorts picks unused ports. Otherwise the name servers are on 9876, 9877 and so on.
 	FreePorts bool
 	// Flags are added to each node's troupe serve.
@@ -122,6 +124,12 @@ func (c *Cluster) Add() (*Node, error) {
 	node := &Node{Name: name, Dir: filepath.Join(c.options.Dir, name), Log: filepath.Join(c.options.Dir, name+".log"), cluster: c, ports: ports}
 	c.Nodes = append(c.Nodes, node)
 	return node, nil
+}
+
+// Companion returns a child that is no part of the cluster, and whose only arguments are the Prefix.
+// The caller must end it.
+func (c *Cluster) Companion(name string) *Node {
+	return &Node{Name: name, Log: filepath.Join(c.options.Dir, name+".log"), cluster: c}
 }
 
 // Node returns the node with this name, or nil.

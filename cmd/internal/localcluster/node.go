@@ -31,6 +31,8 @@ type Node struct {
 	Dir, Log string
 	// Flags are added to the cluster's at the next Start, and override them.
 	Flags []string
+	// Stdout, if set, takes the standard output of the next Start in place of Log.
+	Stdout io.Writer
 
 	cluster *Cluster
 	ports   map[string]string
@@ -40,7 +42,7 @@ type Node struct {
 // run is one process of a node.
 type run struct {
 	*process.Process
-	lifeline io.Closer
+	lifeline io.WriteCloser
 	// logStart is where its output begins in the log.
 	logStart int64
 }
@@ -52,11 +54,17 @@ func (n *Node) address(flag string) string { return net.JoinHostPort(n.cluster.h
 // Addr returns the address of the node's name server.
 func (n *Node) Addr() string { return n.address(nameServerPort) }
 
+// BrokerAddr returns the address of the node's broker.
+func (n *Node) BrokerAddr() string { return n.address(brokerPort) }
+
 // PeerAddr returns where the other nodes reach it.
 func (n *Node) PeerAddr() string { return n.address(peerPort) }
 
 func (n *Node) arguments() []string {
 	c := n.cluster
+	if n.ports == nil {
+		return c.options.Prefix
+	}
 	args := []string{
 		"serve", "--" + LifelineFlag, "--data", n.Dir, "--node-name", n.Name, "--bind", c.host, "--advertise", c.host,
 		"--cluster-key-file", c.keyFile(), "--peers", c.join((*Node).PeerAddr),
@@ -64,7 +72,7 @@ func (n *Node) arguments() []string {
 	for _, flag := range slices.Sorted(maps.Keys(n.ports)) {
 		args = append(args, "--"+flag, n.ports[flag])
 	}
-	return slices.Concat(args, c.options.Flags, n.Flags)
+	return slices.Concat(c.options.Prefix, args, c.options.Flags, n.Flags)
 }
 
 // Start starts the node's process, after killing any earlier one. It does not wait for the node to serve.
@@ -81,6 +89,9 @@ func (n *Node) Start() (err error) {
 	}
 	command := exec.Command(n.cluster.options.Executable, n.arguments()...) //nolint:noctx // The lifeline ends it.
 	command.Env, command.Stdout, command.Stderr, command.SysProcAttr = n.cluster.options.Env, log, log, ownProcessGroup()
+	if n.Stdout != nil {
+		command.Stdout = n.Stdout
+	}
 	if started.lifeline, err = command.StdinPipe(); err != nil {
 		return err
 	}
@@ -113,6 +124,14 @@ func (n *Node) Signal(signal os.Signal) error {
 		return r.Cmd.Process.Signal(signal)
 	}
 	return fmt.Errorf("%s is not running", n.Name)
+}
+
+// Write writes to the process's stdin.
+func (n *Node) Write(data []byte) (int, error) {
+	if r := n.current(); r != nil {
+		return r.lifeline.Write(data)
+	}
+	return 0, fmt.Errorf("%s is not running", n.Name)
 }
 
 // Failure says how the process ended, if it has and neither Stop nor Kill ended it.
