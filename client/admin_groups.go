@@ -32,6 +32,15 @@ type GroupInfo struct {
 	Members []MemberInfo    `json:"members"`
 	// Conflicts has a sentence for each disagreement between members.
 	Conflicts []string `json:"conflicts,omitempty"`
+	Losses    []Loss   `json:"losses,omitempty"`
+}
+
+// Loss counts the messages of a topic that were deleted by force before a group had finished them.
+type Loss struct {
+	Topic    string `json:"topic"`
+	Messages uint64 `json:"messages"`
+	// Age is how long ago the latest were.
+	Age Elapsed `json:"age_seconds"`
 }
 
 // TopicProgress is where a group stands in a topic.

@@ -27,7 +27,7 @@ func mergeGroup(shares []groupShare) GroupInfo {
 	newest := slices.MaxFunc(shares, func(a, b groupShare) int { return cmp.Compare(a.page.CatalogVersion, b.page.CatalogVersion) })
 	group := GroupInfo{
 		Name: newest.Name, Paused: newest.Settings.GetPaused(), MaxAttempts: int(newest.Settings.GetMaxAttempts()),
-		Topics: mergeTopics(shares), Members: mergeMembers(shares),
+		Topics: mergeTopics(shares), Members: mergeMembers(shares), Losses: mergeLosses(shares),
 	}
 	for _, share := range shares {
 		group.Retries += share.WaitingRetries.GetCount()
@@ -91,6 +91,21 @@ func mergeTopics(shares []groupShare) []TopicProgress {
 		slices.SortFunc(topic.Queues, func(a, b QueueProgress) int { return cmp.Compare(a.Queue, b.Queue) })
 	}
 	return valuesByKey(byName)
+}
+
+func mergeLosses(shares []groupShare) []Loss {
+	byTopic := map[string]Loss{}
+	for _, share := range shares {
+		for _, loss := range share.Losses {
+			sum, known := byTopic[loss.Name]
+			if age := elapsedMs(share.page.NowMs - loss.TimeMs); !known || age.Duration < sum.Age.Duration {
+				sum.Age = age
+			}
+			sum.Topic, sum.Messages = loss.Name, sum.Messages+loss.Count
+			byTopic[loss.Name] = sum
+		}
+	}
+	return valuesByKey(byTopic)
 }
 
 func mergeMembers(shares []groupShare) []MemberInfo {

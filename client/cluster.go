@@ -41,6 +41,12 @@ type Node struct {
 	Replicas, Leads int
 	// FreeBytes and TotalBytes describe the data directory's disk. They are zero on a node without replicas.
 	FreeBytes, TotalBytes uint64
+	// Disk is the data directory. Sends stop once it has only FloorBytes free, and DiskAlert warns before that.
+	Disk       string
+	FloorBytes uint64
+	DiskAlert  bool
+	// SyncTime is the typical time of a recent sync in the node's slowest replica, or zero if it is idle.
+	SyncTime time.Duration
 }
 
 // BrokerGroup is one replicated log.
@@ -221,7 +227,9 @@ func describeNode(heard *messages.NodeStatus, known *messages.NodeLayout, leads 
 	for _, replica := range report.GetReplicas() {
 		if replica.TotalBytes > 0 {
 			node.FreeBytes, node.TotalBytes = replica.FreeBytes, replica.TotalBytes
+			node.Disk, node.FloorBytes, node.DiskAlert = replica.Disk, replica.FloorBytes, replica.DiskAlert
 		}
+		node.SyncTime = max(node.SyncTime, time.Duration(replica.SyncUs)*time.Microsecond)
 	}
 	return node
 }

@@ -472,7 +472,8 @@ type GroupSurvey struct {
 	// Failed messages that wait out their delay before they enter the retry topic.
 	WaitingRetries *Tally `protobuf:"bytes,6,opt,name=waiting_retries,json=waitingRetries,proto3" json:"waiting_retries,omitempty"`
 	// Those that are neither redriven nor purged.
-	DeadLetters   *Tally `protobuf:"bytes,7,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
+	DeadLetters   *Tally  `protobuf:"bytes,7,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
+	Losses        []*Loss `protobuf:"bytes,8,rep,name=losses,proto3" json:"losses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -552,6 +553,13 @@ func (x *GroupSurvey) GetWaitingRetries() *Tally {
 func (x *GroupSurvey) GetDeadLetters() *Tally {
 	if x != nil {
 		return x.DeadLetters
+	}
+	return nil
+}
+
+func (x *GroupSurvey) GetLosses() []*Loss {
+	if x != nil {
+		return x.Losses
 	}
 	return nil
 }
@@ -1998,7 +2006,7 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\x06groups\x18\x01 \x03(\v2\x13.troupe.GroupSurveyR\x06groups\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x12\x15\n" +
 	"\x06now_ms\x18\x03 \x01(\x03R\x05nowMs\x12'\n" +
-	"\x0fcatalog_version\x18\x04 \x01(\x04R\x0ecatalogVersion\"\xb0\x02\n" +
+	"\x0fcatalog_version\x18\x04 \x01(\x04R\x0ecatalogVersion\"\xd6\x02\n" +
 	"\vGroupSurvey\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
 	"\bsettings\x18\x02 \x01(\v2\x15.troupe.GroupSettingsR\bsettings\x12(\n" +
@@ -2006,7 +2014,8 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\tconflicts\x18\x04 \x03(\tR\tconflicts\x12(\n" +
 	"\x06topics\x18\x05 \x03(\v2\x10.troupe.TopicLagR\x06topics\x126\n" +
 	"\x0fwaiting_retries\x18\x06 \x01(\v2\r.troupe.TallyR\x0ewaitingRetries\x120\n" +
-	"\fdead_letters\x18\a \x01(\v2\r.troupe.TallyR\vdeadLetters\"_\n" +
+	"\fdead_letters\x18\a \x01(\v2\r.troupe.TallyR\vdeadLetters\x12$\n" +
+	"\x06losses\x18\b \x03(\v2\f.troupe.LossR\x06losses\"_\n" +
 	"\x05Tally\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x04R\x05count\x12%\n" +
@@ -2169,7 +2178,8 @@ var file_troupemq_troupe_admin_proto_goTypes = []any{
 	nil,                       // 25: troupe.GroupReports.MembersEntry
 	(*GroupSettings)(nil),     // 26: troupe.GroupSettings
 	(*Member)(nil),            // 27: troupe.Member
-	(*MemberReport)(nil),      // 28: troupe.MemberReport
+	(*Loss)(nil),              // 28: troupe.Loss
+	(*MemberReport)(nil),      // 29: troupe.MemberReport
 }
 var file_troupemq_troupe_admin_proto_depIdxs = []int32{
 	2,  // 0: troupe.AdminRequest.survey:type_name -> troupe.SurveyGroups
@@ -2194,19 +2204,20 @@ var file_troupemq_troupe_admin_proto_depIdxs = []int32{
 	6,  // 19: troupe.GroupSurvey.topics:type_name -> troupe.TopicLag
 	5,  // 20: troupe.GroupSurvey.waiting_retries:type_name -> troupe.Tally
 	5,  // 21: troupe.GroupSurvey.dead_letters:type_name -> troupe.Tally
-	8,  // 22: troupe.Tally.latest:type_name -> troupe.Brief
-	8,  // 23: troupe.TopicLag.oldest:type_name -> troupe.Brief
-	7,  // 24: troupe.TopicLag.queues:type_name -> troupe.QueueLag
-	8,  // 25: troupe.QueueLag.oldest:type_name -> troupe.Brief
-	25, // 26: troupe.GroupReports.members:type_name -> troupe.GroupReports.MembersEntry
-	13, // 27: troupe.FoundMessages.messages:type_name -> troupe.FoundMessage
-	18, // 28: troupe.ResetOffsets.queues:type_name -> troupe.QueueOffset
-	28, // 29: troupe.GroupReports.MembersEntry.value:type_name -> troupe.MemberReport
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	28, // 22: troupe.GroupSurvey.losses:type_name -> troupe.Loss
+	8,  // 23: troupe.Tally.latest:type_name -> troupe.Brief
+	8,  // 24: troupe.TopicLag.oldest:type_name -> troupe.Brief
+	7,  // 25: troupe.TopicLag.queues:type_name -> troupe.QueueLag
+	8,  // 26: troupe.QueueLag.oldest:type_name -> troupe.Brief
+	25, // 27: troupe.GroupReports.members:type_name -> troupe.GroupReports.MembersEntry
+	13, // 28: troupe.FoundMessages.messages:type_name -> troupe.FoundMessage
+	18, // 29: troupe.ResetOffsets.queues:type_name -> troupe.QueueOffset
+	29, // 30: troupe.GroupReports.MembersEntry.value:type_name -> troupe.MemberReport
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_admin_proto_init() }

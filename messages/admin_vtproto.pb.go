@@ -238,6 +238,13 @@ func (m *GroupSurvey) CloneVT() *GroupSurvey {
 		}
 		r.Topics = tmpContainer
 	}
+	if rhs := m.Losses; rhs != nil {
+		tmpContainer := make([]*Loss, len(rhs))
+		for k, v := range rhs {
+			tmpContainer[k] = v.CloneVT()
+		}
+		r.Losses = tmpContainer
+	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -1168,6 +1175,23 @@ func (this *GroupSurvey) EqualVT(that *GroupSurvey) bool {
 	}
 	if !this.DeadLetters.EqualVT(that.DeadLetters) {
 		return false
+	}
+	if len(this.Losses) != len(that.Losses) {
+		return false
+	}
+	for i, vx := range this.Losses {
+		vy := that.Losses[i]
+		if p, q := vx, vy; p != q {
+			if p == nil {
+				p = &Loss{}
+			}
+			if q == nil {
+				q = &Loss{}
+			}
+			if !p.EqualVT(q) {
+				return false
+			}
+		}
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
@@ -2329,6 +2353,18 @@ func (m *GroupSurvey) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.Losses) > 0 {
+		for iNdEx := len(m.Losses) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Losses[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
+			i--
+			dAtA[i] = 0x42
+		}
 	}
 	if m.DeadLetters != nil {
 		size, err := m.DeadLetters.MarshalToSizedBufferVT(dAtA[:i])
@@ -3900,6 +3936,12 @@ func (m *GroupSurvey) SizeVT() (n int) {
 	if m.DeadLetters != nil {
 		l = m.DeadLetters.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if len(m.Losses) > 0 {
+		for _, e := range m.Losses {
+			l = e.SizeVT()
+			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+		}
 	}
 	n += len(m.unknownFields)
 	return n
@@ -5699,6 +5741,40 @@ func (m *GroupSurvey) UnmarshalVT(dAtA []byte) error {
 				m.DeadLetters = &Tally{}
 			}
 			if err := m.DeadLetters.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 8:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Losses", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Losses = append(m.Losses, &Loss{})
+			if err := m.Losses[len(m.Losses)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex

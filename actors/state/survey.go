@@ -26,7 +26,7 @@ func (s *State) Survey(asked *messages.SurveyGroups) *messages.GroupSurveys {
 		survey := &messages.GroupSurvey{Name: name, Settings: s.GroupSettings(name)}
 		group := s.Groups[name]
 		if group != nil {
-			survey.Members, survey.Conflicts = group.SortedMembers(), group.Conflicts()
+			survey.Members, survey.Conflicts, survey.Losses = group.SortedMembers(), group.Conflicts(), group.Losses
 		}
 		for _, topic := range s.topicsRead(name, asked.Topic) {
 			survey.Topics = append(survey.Topics, topic.lagOf(group, asked.Group != ""))

@@ -24,6 +24,10 @@ func rootCommand() *cobra.Command {
 		serveCommand(),
 		configCommand(),
 		topicCommand(),
+		groupCommand(),
+		messageCommand(),
+		dlqCommand(),
+		doctorCommand(),
 		sendCommand(),
 		consumeCommand(),
 		clusterCommand(),
@@ -32,6 +36,7 @@ func rootCommand() *cobra.Command {
 	)
 	root.Version = buildVersion().Version
 	root.SilenceErrors, root.SilenceUsage = true, true
+	completeNames(root)
 	return root
 }
 

@@ -17,6 +17,7 @@ func topicCommand() *cobra.Command {
 		topicListCommand(),
 		topicDescribeCommand(),
 		topicUpdateCommand(),
+		topicDeleteCommand(),
 	)
 }
 
@@ -27,6 +28,7 @@ type topicJSON struct {
 	Messages     uint64      `json:"messages"`
 	Created      time.Time   `json:"created,omitzero"`
 	QueueDetails []queueJSON `json:"queue_details,omitempty"`
+	policyJSON
 }
 
 type queueJSON struct {
@@ -39,18 +41,12 @@ type queueJSON struct {
 func topicView(topic client.Topic) topicJSON {
 	view := topicJSON{
 		Name: topic.Name, Queues: topic.Queues, WriteQueues: topic.WriteQueues, Messages: topic.Messages, Created: topic.Created.UTC(),
+		policyJSON: policyView(topic),
 	}
 	for _, q := range topic.QueueDetails {
 		view.QueueDetails = append(view.QueueDetails, queueJSON{q.Queue, q.Broker, q.MinOffset, q.MaxOffset})
 	}
 	return view
-}
-
-func topicRows(table show.Table, topics ...topicJSON) {
-	table.Row("TOPIC", "QUEUES", "WRITE QUEUES", "MESSAGES")
-	for _, topic := range topics {
-		table.Row(topic.Name, topic.Queues, topic.WriteQueues, topic.Messages)
-	}
 }
 
 func reportTopic(command *cobra.Command, topic client.Topic) error {
@@ -60,6 +56,9 @@ func reportTopic(command *cobra.Command, topic client.Topic) error {
 
 // topicOptions returns the settings that the flags of create or update name.
 func topicOptions(command *cobra.Command) (options []client.TopicOption, err error) {
+	if options, err = topicPolicy(command); err != nil {
+		return nil, err
+	}
 	if queues, _ := command.Flags().GetInt("queues"); command.Flags().Changed("queues") {
 		options = append(options, client.WithQueues(queues))
 		err = checkRange("queues", queues, 1, messages.MaxQueues)
@@ -86,6 +85,7 @@ func topicCreateCommand() *cobra.Command {
 		}),
 	}
 	command.Flags().Int("queues", 0, "make `N` queues (default: the broker's, which is 4 unless set)")
+	addRetentionFlags(command)
 	return clientCommand(command, briefPatience)
 }
 
@@ -93,11 +93,11 @@ func topicUpdateCommand() *cobra.Command {
 	var options []client.TopicOption
 	command := &cobra.Command{
 		Use:   "update NAME",
-		Short: "Change a topic's queues",
+		Short: "Change a topic's queues, retention or permissions",
 		Args:  topicArguments,
 		PreRunE: func(command *cobra.Command, _ []string) (err error) {
-			if options, err = topicOptions(command); len(options) == 0 {
-				return errors.New("nothing to change; pass --queues")
+			if options, err = topicOptions(command); err == nil && len(options) == 0 {
+				return errors.New("nothing to change; pass --queues, --retention, --retention-size, --deny-send or --deny-consume")
 			}
 			return err
 		},
@@ -114,6 +114,8 @@ func topicUpdateCommand() *cobra.Command {
 		}),
 	}
 	command.Flags().Int("queues", 0, "send to `N` queues; none is removed, but ordering keys move")
+	addRetentionFlags(command)
+	addPermissionFlags(command)
 	return clientCommand(command, briefPatience)
 }
 
@@ -124,14 +126,11 @@ func topicListCommand() *cobra.Command {
 		Args:  arguments,
 		RunE: withClient(func(command *cobra.Command, c *client.Client, _ []string) error {
 			topics, err := c.Topics(command.Context())
-			if err != nil {
-				return err
-			}
 			views := make([]topicJSON, len(topics))
 			for i, topic := range topics {
 				views[i] = topicView(topic)
 			}
-			return report(command, views, func(table show.Table) { topicRows(table, views...) })
+			return reportPartial(command, views, err, func(table show.Table) { topicRows(table, views...) })
 		}),
 	}, briefPatience)
 }

@@ -1,0 +1,99 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kballard/go-shellquote"
+
+	"github.com/troupemq/troupe/client"
+)
+
+// Finding is one thing that is wrong.
+type Finding struct {
+	// Rule names the kind of finding, and does not change between releases.
+	Rule string `json:"rule"`
+	// Subject is the consumer group, broker group or node concerned.
+	Subject  string   `json:"subject"`
+	Summary  string   `json:"summary"`
+	Evidence []string `json:"evidence"`
+	// Advice says what Command does, and what else is needed.
+	Advice string `json:"advice"`
+	// Command is quoted for a POSIX shell.
+	Command string `json:"command"`
+	// Message is where the message that holds a queue is, if the finding is about one.
+	Message *client.MessagePlace `json:"message,omitempty"`
+}
+
+// Diagnose applies every rule. What is wrong with the cluster comes first, since it explains much else.
+func Diagnose(overview client.Overview) []Finding {
+	findings := slices.Concat([]Finding{}, silentBrokers(overview), laggingReplicas(overview), slowSyncs(overview), fillingDisks(overview))
+	topics := make(map[string]client.Topic, len(overview.Topics))
+	for _, topic := range overview.Topics {
+		topics[topic.Name] = topic
+	}
+	for _, info := range overview.Groups {
+		g := group{info, topics}
+		found := slices.Concat(g.heldQueues(), g.retryStorm(), g.deadLetters(), g.conflicts(), g.idleMembers(), g.backlogs(), g.losses())
+		for i := range found {
+			found[i].Subject = info.Name
+		}
+		findings = append(findings, found...)
+	}
+	return findings
+}
+
+// Examine diagnoses a cluster as it is now. It returns an empty list, not nil, for a healthy one.
+func Examine(ctx context.Context, c *client.Client) ([]Finding, error) {
+	overview, err := c.Overview(ctx)
+	if err != nil {
+		return nil, err
+	}
+	findings := append([]Finding{}, Diagnose(overview)...)
+	for i, finding := range findings {
+		if at := finding.Message; at != nil {
+			// The finding stands without the message's name, which may have been trimmed meanwhile.
+			if message, err := c.MessageAt(ctx, at.Topic, at.Queue, at.Offset); err == nil {
+				findings[i].Evidence = slices.Insert(finding.Evidence, 0, "it is "+nameOf(message.ID, message.Key))
+			}
+		}
+	}
+	return findings, nil
+}
+
+func nameOf(id, key string) string {
+	if key == "" {
+		return "message " + id
+	}
+	return fmt.Sprintf("message %s, with key %q", id, key)
+}
+
+// command writes out `troupe VERBS NAMES FLAGS`. A name that would pass for a flag goes last, after "--".
+func command(verbs string, names []string, flags ...any) string {
+	words := append([]string{"troupe"}, strings.Fields(verbs)...)
+	var options []string
+	for _, flag := range flags {
+		options = append(options, fmt.Sprint(flag))
+	}
+	if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "-") }) {
+		return shellquote.Join(slices.Concat(words, options, []string{"--"}, names)...)
+	}
+	return shellquote.Join(slices.Concat(words, names, options)...)
+}
+
+func about(d time.Duration) time.Duration {
+	if d < time.Second {
+		return d.Round(time.Millisecond)
+	}
+	return d.Round(time.Second)
+}
+
+func count[N int | uint64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
