@@ -99,12 +99,12 @@ func calendarTime(text string, local *time.Location) (time.Time, error) {
 	return onWallClock(wall, local)
 }
 
-// asPrinted gives a word the case that the library expects.
+// asPrinted gives a word the case and length that the library expects.
 func asPrinted(word string) string {
 	if len(word) <= 2 {
 		return strings.ToUpper(word)
 	}
-	return strings.ToUpper(word[:1]) + word[1:]
+	return strings.ToUpper(word[:1]) + word[1:3]
 }
 
 // onWallClock returns the one instant at which a zone's clocks show what UTC's do at wall.
