@@ -12,10 +12,12 @@ import (
 const (
 	ackEach mode = "ack each"
 	// ackAll acknowledges a run of messages at once, as an offset commit does.
-	ackAll      mode = "ack every 256th"
-	ackAllEvery      = 256
+	ackAll mode = "ack every 256th"
+)
 
-	largePull = 4096
+const (
+	ackAllEvery = 256
+	largePull   = 4096
 )
 
 func (d *jetStreamDriver) Read(ctx context.Context, topic string, receive func([]byte)) error {
