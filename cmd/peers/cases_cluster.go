@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/troupemq/troupe/client"
 	"github.com/troupemq/troupe/cmd/internal/load"
 )
 
@@ -33,7 +35,7 @@ const idleCPU = "busiest node's % of a core"
 // idleCluster is a cluster that is given nothing to do.
 type idleCluster struct {
 	nodes, groups, queues int
-	// used queues have each had a message sent and read.
+	// used queues have each had a message.
 	used bool
 }
 
@@ -84,14 +86,17 @@ func (i idleCluster) prepare(ctx context.Context, c troupeCluster) error {
 	if err := c.driver.CreateTopic(ctx, topic, i.queues); err != nil || !i.used {
 		return err
 	}
-	run := load.NewRun(topic, 128)
-	if _, err := sendAll(ctx, run, c.driver, load.Pace{InFlight: fillInFlight, Count: uint64(i.queues)}); err != nil {
+	if _, err := sendAll(ctx, load.NewRun(topic, 128), c.driver, load.Pace{InFlight: fillInFlight, Count: uint64(i.queues)}); err != nil {
 		return err
 	}
-	if _, err := run.ReadBack(ctx, c.driver.Read); err != nil {
+	described, err := c.driver.Client.DescribeTopic(ctx, topic)
+	if err != nil {
 		return err
 	}
-	_, err := c.settle(ctx)
+	if at := slices.IndexFunc(described.QueueDetails, func(q client.QueueDetail) bool { return q.MaxOffset == 0 }); at >= 0 {
+		return fmt.Errorf("queue %d got no message", at)
+	}
+	_, err = c.settle(ctx)
 	return err
 }
 
