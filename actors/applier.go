@@ -18,8 +18,8 @@ type applier struct {
 	// torn is set while an entry is half applied, so that a crash leaves no checkpoint of it.
 	torn bool
 
-	checkpoints checkpoints
-	janitor     *actor.PID
+	checkpoints      checkpoints
+	janitor, backups *actor.PID
 }
 
 func newApplier(incarnation *Incarnation, applied *appliedLog) *applier {
@@ -49,15 +49,19 @@ func (a *applier) Receive(ctx actor.Context) {
 		a.system.Send(a.replica, &messages.StateCopy{Term: message.Term, Image: image, EndPosition: a.applied.mark.End})
 	case *messages.Tick:
 		a.system.Send(a.janitor, message)
+		a.system.Send(a.backups, message)
 		a.checkpointIfDue(ctx.Self())
 	case *messages.Checkpointed:
 		a.checkpointed(message)
+	case *messages.DamageMet:
+		a.checkpoints.owed = 2
 	case *messages.Survey:
 		holdings, err := a.applied.state.Holdings()
 		must(err)
 		a.system.Send(a.janitor, holdings)
 	case *actor.Started:
 		a.janitor = ctx.SpawnPrefix(a.system.Props(KindJanitor, func() actor.Actor { return &janitor{Incarnation: a.Incarnation} }), KindJanitor)
+		a.backups = ctx.SpawnPrefix(a.system.Props(KindBackups, func() actor.Actor { return &backups{a.Incarnation, map[uint64]*backup{}} }), KindBackups)
 	case *actor.Stopping:
 		a.lastCheckpoint()
 	}
@@ -91,6 +95,9 @@ func (a *applier) query(request *messages.Request) {
 		a.listTransactions(request, body.ListTransactions)
 	case *messages.Request_Admin:
 		a.admin(request)
+	case *messages.Request_ReadBackup:
+		at := a.applied.mark
+		a.system.Send(a.backups, &messages.BackupAt{Request: request, Index: at.Index, Term: at.Term, End: at.End})
 	case *messages.Request_CancelDelay:
 		a.cancelDelay(request, body.CancelDelay)
 	default:

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -22,11 +21,7 @@ func NewID() uint64 { return rand.Uint64()>>2 | 1<<62 }
 
 // Found makes the first replica of a broker group, as its sole voter, in an empty folder.
 func Found(config Config) error {
-	identity := &messages.Identity{Id: NewID(), Epoch: 1}
-	if err := takeOver(config, identity); err != nil {
-		return err
-	}
-	return writeIdentity(config, identity)
+	return takeOver(config, &messages.Identity{Id: NewID(), Epoch: 1})
 }
 
 // Join makes an empty replica for the group's leader to fill. Its Raft ID is new: a replica that had
@@ -58,6 +53,7 @@ func takeOver(config Config, identity *messages.Identity) (err error) {
 	if err := log.replay(last); err != nil {
 		return err
 	}
+	identity.Epoch = max(identity.Epoch, log.state.Membership.Epoch+1)
 	savedTerm, _ := log.store.Vote()
 	term := max(savedTerm, log.mark.Term) + 1
 	var entries []store.Entry
@@ -75,8 +71,10 @@ func takeOver(config Config, identity *messages.Identity) (err error) {
 	if err := log.store.Append(entries, last); err != nil {
 		return err
 	}
-	_, err = log.store.Sync()
-	return err
+	if _, err := log.store.Sync(); err != nil {
+		return err
+	}
+	return writeIdentity(config, identity)
 }
 
 // stepsToSoleVoter changes one replica at a time, as Raft needs. The very first step raises the epoch,
@@ -95,21 +93,4 @@ func stepsToSoleVoter(from *messages.Membership, self *messages.ReplicaMember, m
 		steps = append(steps, step(raftpb.ConfChangeRemoveNode, removed))
 	}
 	return steps
-}
-
-func writeIdentity(config Config, identity *messages.Identity) error {
-	encoded, err := identity.MarshalVT()
-	if err != nil {
-		return err
-	}
-	return store.WriteFile(config.Store.FS, filepath.Join(config.Store.Dir, IdentityFile), encoded)
-}
-
-func readIdentity(config Config) (*messages.Identity, error) {
-	encoded, err := store.ReadFile(config.Store.FS, filepath.Join(config.Store.Dir, IdentityFile))
-	if err != nil {
-		return nil, err
-	}
-	identity := &messages.Identity{}
-	return identity, identity.UnmarshalVT(encoded)
 }

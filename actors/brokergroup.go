@@ -3,6 +3,7 @@ package actors
 import (
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -22,13 +23,17 @@ type BrokerGroup struct {
 	metrics  *metrics
 	identity *messages.Identity
 
-	supervisor, receiver *actor.PID
-	installation         atomic.Pointer[installation]
+	supervisor, receiver, scrubber *actor.PID
+	installation                   atomic.Pointer[installation]
 	// current is nil while the replica is down.
 	current atomic.Pointer[Incarnation]
 	report  atomic.Pointer[messages.ReplicaReport]
 	failure atomic.Pointer[error]
 	space   atomic.Pointer[Space]
+	// The Scrubber sets these.
+	damaged, beyondRepair atomic.Bool
+	// opening keeps the Scrubber away from the files while the store is being opened.
+	opening sync.Mutex
 }
 
 // Incarnation is one run of a replica, from opening its store to closing it.
@@ -42,8 +47,6 @@ type Incarnation struct {
 	appliedMs      atomic.Int64
 	catalogVersion atomic.Uint64
 	syncTimes      syncTimes
-	// damage is set once a read has found the log damaged.
-	damage atomic.Pointer[error]
 	// requestIDs numbers the requests that actors make of the Replica.
 	requestIDs atomic.Uint64
 }
@@ -56,7 +59,7 @@ func StartBrokerGroup(system *mailbox.System, host Host, config Config) (*Broker
 		return nil, err
 	}
 	g := &BrokerGroup{
-		config: config, system: system, host: host, identity: identity,
+		config: config, system: system, host: host, identity: identity, scrubber: system.NewLocalPID(scrubberName(config.Broker)),
 		log: system.Log.With("broker", config.Broker), metrics: newMetrics(system.Metrics),
 	}
 	g.report.Store(&messages.ReplicaReport{Broker: config.Broker, Id: identity.Id, Epoch: identity.Epoch})
@@ -71,18 +74,24 @@ func StartBrokerGroup(system *mailbox.System, host Host, config Config) (*Broker
 		system.Drain(g.supervisor)
 		return nil, fmt.Errorf("start broker group %d: %w", config.Broker, err)
 	}
+	props = system.Props(KindScrubber, func() actor.Actor { return newScrubber(g) })
+	if _, err = system.Root.SpawnNamed(system.Guarded(props), scrubberName(config.Broker)); err != nil {
+		system.Drain(g.receiver, g.supervisor)
+		return nil, fmt.Errorf("start broker group %d: %w", config.Broker, err)
+	}
 	return g, nil
 }
 
 func supervisorName(broker uint32) string { return fmt.Sprintf("broker-%d", broker) }
 
-// Other nodes address these two actors by name.
+// Other nodes address these actors by name.
+func scrubberName(broker uint32) string { return supervisorName(broker) + "-scrubber" }
 func receiverName(broker uint32) string { return supervisorName(broker) + "-snapshots" }
 func replicaName(broker uint32) string  { return supervisorName(broker) + "/" + KindReplica }
 
 // Stop returns once the replica's actors have stopped and its store is closed.
 func (g *BrokerGroup) Stop() {
-	g.system.Drain(g.receiver)
+	g.system.Drain(g.scrubber, g.receiver)
 	g.system.Drain(g.supervisor)
 }
 
@@ -106,7 +115,10 @@ func (g *BrokerGroup) Failure() error {
 }
 
 // Tick advances the replica's clock by TickInterval.
-func (g *BrokerGroup) Tick() { g.tellReplica(&messages.Tick{}) }
+func (g *BrokerGroup) Tick() {
+	g.tellReplica(&messages.Tick{})
+	g.system.Send(g.scrubber, &messages.Tick{})
+}
 
 // LinkChanged tells the replica that a peer has come or gone.
 func (g *BrokerGroup) LinkChanged(change *messages.LinkChanged) { g.tellReplica(change) }

@@ -20,6 +20,8 @@ type checkpoints struct {
 	// twinned says that the one before it has the same mark. Only what lies below both can be reclaimed,
 	// so a log that has gone quiet is given a second.
 	twinned bool
+	// owed counts those that are to replace damaged ones.
+	owed int
 	// writing is what the Janitor is to be told of the one being written.
 	writing    *messages.Reclaimable
 	background sync.WaitGroup
@@ -31,7 +33,7 @@ func (a *applier) checkpointDue() bool {
 	switch {
 	case c.writing != nil || a.applied.mark.Index == 0:
 		return false
-	case grown >= a.config.CheckpointBytes:
+	case grown >= a.config.CheckpointBytes || c.owed > 0:
 		return true
 	case grown == 0:
 		// Forced deletion counts checkpoints while it waits for its effect.
@@ -50,7 +52,7 @@ func (a *applier) checkpointIfDue(self *actor.PID) {
 	must(err)
 	c := &a.checkpoints
 	c.twinned, c.last, c.lastAt = a.store.Checkpointed() == a.applied.mark, a.applied.mark, time.Now()
-	c.writing = &messages.Reclaimable{Held: image.Held}
+	c.writing, c.owed = &messages.Reclaimable{Held: image.Held}, max(c.owed-1, 0)
 	c.background.Go(func() {
 		a.system.Send(self, &messages.Checkpointed{Failure: failureText(checkpoint.Write())})
 	})

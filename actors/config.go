@@ -23,6 +23,8 @@ type Config struct {
 	MaxBodySize   int
 	// CheckpointBytes is how much log there may be between checkpoints, and so to replay after a crash.
 	CheckpointBytes uint64
+	// ScrubRate is how many bytes of log are verified each second.
+	ScrubRate int64
 	// IdleTimeout is how long a grain outlives its last use.
 	IdleTimeout time.Duration
 	// LeaseDuration is how long a silent member keeps its leases.
@@ -41,6 +43,8 @@ type Host interface {
 	Dismiss(broker uint32, kinds ...string)
 	// PeerAddress returns where a node's actors are reached, or nothing.
 	PeerAddress(node string) string
+	// ReplicaAddresses returns where the other live replicas of a broker group are reached.
+	ReplicaAddresses(broker uint32) []string
 	// ReplicaChanged says that a replica has a new role, membership or failure.
 	ReplicaChanged()
 	// CatalogApplied hands over a replica's copy of the catalog.
@@ -56,6 +60,8 @@ const (
 	KindTimers           = "Timers"
 	KindTransactions     = "Transactions"
 	KindJanitor          = "Janitor"
+	KindScrubber         = "Scrubber"
+	KindBackups          = "Backups"
 	KindSnapshotSender   = "SnapshotSender"
 	KindSnapshotReceiver = "SnapshotReceiver"
 	KindMessageQueue     = "MessageQueue"

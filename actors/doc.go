@@ -9,5 +9,6 @@
 // Everything else holds soft state that the Applier sends it, and may restart alone: the MessageQueue
 // and ConsumerGroup grains, the Janitor, and a leader's Timers, Transactions and Inboxes.
 //
-// Only the BrokerGroup, the Flusher, the Janitor, the Timers, the Transactions and the read workers wait for the disk.
+// Only the BrokerGroup, the Flusher, the Janitor, the Scrubber, the Backups, the Timers, the Transactions
+// and the read workers wait for the disk.
 package actors

@@ -122,7 +122,7 @@ func (j *janitor) reclaim() {
 		}
 		return held == nil || ticket >= held.Next || held.Pending.Contains(ticket)
 	})
-	j.note("cannot reclaim disk space", err)
+	j.note("cannot reclaim disk space", j.met(err))
 	if freed > 0 {
 		j.log.Debug("reclaimed disk space", "bytes", freed)
 		j.reclaimSoon()

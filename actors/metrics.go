@@ -11,6 +11,7 @@ import (
 // metrics add up over a node's broker groups, so that their number does not grow with the cluster.
 type metrics struct {
 	sent, sentBytes, pulled, pulledBytes tally.Counter
+	patches                              tally.Counter
 	parked, unparked                     tally.Counter
 	entries, syncs, elections, released  tally.Counter
 	syncTime, commitTime, lateness       tally.Histogram
@@ -29,6 +30,7 @@ func newMetrics(scope tally.Scope) *metrics {
 		syncs:       scope.Counter("log_syncs"),
 		elections:   scope.Counter("elections_won"),
 		released:    scope.Counter("delays_released"),
+		patches:     scope.Counter("log_patches"),
 		syncTime:    scope.Histogram("sync_seconds", durations),
 		commitTime:  scope.Histogram("commit_seconds", durations),
 		lateness:    scope.Histogram("delay_lateness_seconds", durations),

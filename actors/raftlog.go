@@ -14,6 +14,8 @@ import (
 // raftLog is the store as Raft sees it. Recent entries come from memory, and older ones from the segments.
 type raftLog struct {
 	store *store.Store
+	// met reports damage.
+	met func(error) error
 	// hard and conf are how the replica started.
 	hard *raftpb.HardState
 	conf *raftpb.ConfState
@@ -79,7 +81,8 @@ func (l *raftLog) Entries(lo, hi, maxBytes uint64) ([]*raftpb.Entry, error) {
 	}
 	stored, err := l.store.Entries(lo, hi, maxBytes)
 	if err != nil {
-		if lo < l.store.FirstIndex() {
+		// Any other error makes Raft panic. This one makes it try a snapshot, while the damage is mended.
+		if _ = l.met(err); lo < l.store.FirstIndex() || isDamage(err) {
 			return nil, raft.ErrCompacted
 		}
 		return nil, err

@@ -88,13 +88,7 @@ func (i *Incarnation) repairing(key store.QueueKey, read func() error) error {
 			err = read()
 		}
 	}
-	if !isDamage(err) {
-		return err
-	}
-	if i.damage.Swap(&err) == nil {
-		i.log.Error("the log is damaged", "error", err)
-	}
-	return messages.Fail(messages.Code_CODE_DAMAGED, "%v", err)
+	return i.met(err)
 }
 
 func isDamage(err error) bool {

@@ -54,7 +54,7 @@ func newReplica(incarnation *Incarnation, recovered *appliedLog) *replica {
 		r.term, r.vote = lastTerm, raft.None
 	}
 	r.raftLog = &raftLog{
-		store: r.store, conf: confState(r.membership),
+		store: r.store, met: r.met, conf: confState(r.membership),
 		hard: &raftpb.HardState{Term: new(r.term), Vote: new(r.vote), Commit: new(r.commit)},
 	}
 	return r
@@ -275,7 +275,7 @@ func (r *replica) publish() {
 		Broker: r.config.Broker, Id: r.identity.Id, Epoch: r.epoch(), Term: r.term, Leader: r.leader, Leading: r.leadership != nil,
 		LastIndex: r.lastIndex, LastTerm: lastTerm, AppliedIndex: r.appliedIndex, EndPosition: r.store.End(),
 		AppliedMs: r.appliedMs.Load(), CatalogVersion: r.catalogVersion.Load(),
-		Membership: r.membership, Reconfiguring: r.appliedIndex < r.lastChange, InStep: r.peers.inStep, Damaged: r.damage.Load() != nil,
+		Membership: r.membership, Reconfiguring: r.appliedIndex < r.lastChange, InStep: r.peers.inStep, Damaged: r.damaged.Load(),
 		Serving: r.leadership != nil && r.leadership.serving, SyncUs: r.syncTimes.typical().Microseconds(),
 	})
 }

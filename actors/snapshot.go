@@ -97,6 +97,7 @@ func (s *snapshotSender) check(err error) {
 	if err != nil {
 		s.log.Warn("cannot send a snapshot", "to", s.to.Address, "error", err)
 		s.timeout.Reset(snapshotRetry)
+		s.system.Send(s.scrubber, &messages.DamageMet{}) // The receiver checks every entry, so damage here may be why.
 	}
 }
 

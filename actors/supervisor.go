@@ -107,6 +107,9 @@ func (s *supervisor) retry(ctx actor.Context) {
 	}
 	s.failures++
 	s.failedAt = time.Now()
+	if s.timer != nil { // A patch brings a try forward.
+		s.timer.Stop()
+	}
 	s.timer = s.system.After(reopenBackoff.Delay(s.failures), ctx.Self(), &messages.Reopen{})
 }
 
@@ -122,6 +125,8 @@ func (s *supervisor) reopen(ctx actor.Context) {
 	if pending := s.installation.Swap(nil); pending != nil { // Opening the store discards it.
 		pending.done <- errTransferEnded
 	}
+	s.opening.Lock()
+	defer s.opening.Unlock()
 	recovered, err := recoverLog(s.config)
 	if err != nil {
 		err = fmt.Errorf("open broker group %d: %w", s.config.Broker, err)

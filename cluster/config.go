@@ -51,6 +51,8 @@ type Config struct {
 	TransactionTimeout, TransactionCheckInterval time.Duration
 	TransactionCheckMax                          int
 	Retention                                    Retention
+	// ScrubRate is how many bytes of log each replica verifies in a second, in the background.
+	ScrubRate int64
 
 	// ClusterKey is the secret that the nodes of a cluster share. Without one the node stands alone and
 	// opens no peer port.
@@ -108,6 +110,7 @@ func DefaultConfig() Config {
 		SegmentSize:      store.DefaultSegmentSize,
 		MaxBodySize:      messages.MaxBodySize,
 		Retention:        Retention{Age: 72 * h, Interval: 10 * s, AlertPercent: 75, ForcePercent: 85},
+		ScrubRate:        8 << 20,
 		ClusterName:      "DefaultCluster",
 		BrokerName:       layout.BrokerName(0),
 		BrokerGroups:     1,
@@ -133,6 +136,7 @@ func (c *Config) fillDefaults() {
 	fill(&c.TransactionTimeout, d.TransactionTimeout)
 	fill(&c.TransactionCheckInterval, d.TransactionCheckInterval)
 	fill(&c.TransactionCheckMax, d.TransactionCheckMax)
+	fill(&c.ScrubRate, d.ScrubRate)
 	c.Retention.fill(d.Retention)
 	fill(&c.ClusterName, d.ClusterName)
 	fill(&c.BrokerName, d.BrokerName)
@@ -165,6 +169,7 @@ func (c *Config) check() error {
 	require(!c.NameServerOnly || len(c.Peers) > 0, "a node that is only a name server needs peers")
 	require(c.TransactionTimeout > 0 && c.TransactionCheckInterval > 0 && c.TransactionCheckMax > 0, "the timeout, check interval and check limit of transactions must be positive")
 	require(c.Listen != Off, "the broker's port cannot be off")
+	require(c.ScrubRate > 0, "the scrub rate must be positive, not %d", c.ScrubRate)
 	c.Retention.check(require)
 	for _, level := range c.DelayLevels {
 		require(level > 0 && level <= messages.MaxDelay, "a delay level must be positive and at most %v, not %v", messages.MaxDelay, level)

@@ -9,13 +9,14 @@ import (
 
 	"github.com/troupemq/troupe/actors"
 	"github.com/troupemq/troupe/messages"
-	"github.com/troupemq/troupe/store"
 	"github.com/troupemq/troupe/store/disk"
 )
 
 // dataDir is a node's folder:
 //
 //	node              its identity, and the last layout that it knew
+//	node.spare        a second copy of that
+//	restore           present between a restore and the first start
 //	reserve           room that is given up when the disk fills
 //	broker-N/         its replica of broker group N
 //	broker-N.aside/   the last replica that it had to give up, kept for an operator to inspect
@@ -32,14 +33,13 @@ func (d dataDir) replicaPath(broker uint32) string {
 
 // identify returns the directory's identity, giving an empty one the name asked for or else the fallback.
 func (d dataDir) identify(name, fallback string) (*messages.Identity, error) {
-	encoded, err := store.ReadFile(d.fs, d.identityPath())
-	identity := &messages.Identity{}
+	identity, err := actors.ReadIdentity(d.fs, d.identityPath())
 	if errors.Is(err, fs.ErrNotExist) {
-		identity.Id, identity.Node = actors.NewID(), name
+		identity = &messages.Identity{Id: actors.NewID(), Node: name}
 		fill(&identity.Node, fallback)
 		return identity, d.save(identity)
 	}
-	if err = errors.Join(err, identity.UnmarshalVT(encoded)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	if name != "" && name != identity.Node {
@@ -49,15 +49,28 @@ func (d dataDir) identify(name, fallback string) (*messages.Identity, error) {
 }
 
 func (d dataDir) save(identity *messages.Identity) error {
-	encoded, err := identity.MarshalVT()
-	if err != nil {
-		return err
-	}
-	return store.WriteFile(d.fs, d.identityPath(), encoded)
+	return actors.WriteIdentity(d.fs, d.identityPath(), identity)
+}
+
+// forget deletes the directory's identity, so that the next start makes a new one.
+func (d dataDir) forget() error {
+	return errors.Join(os.RemoveAll(d.identityPath()+actors.SpareSuffix), os.RemoveAll(d.identityPath()))
+}
+
+func (d dataDir) replicaIdentityPath(broker uint32) string {
+	return filepath.Join(d.replicaPath(broker), actors.IdentityFile)
 }
 
 // replicas lists the broker groups that have a complete replica here.
 func (d dataDir) replicas() ([]uint32, error) {
+	return d.folders(func(path string) bool {
+		_, err := os.Stat(filepath.Join(path, actors.IdentityFile))
+		return !errors.Is(err, fs.ErrNotExist)
+	})
+}
+
+// folders lists the broker groups whose folders pass a test.
+func (d dataDir) folders(wanted func(path string) bool) ([]uint32, error) {
 	entries, err := os.ReadDir(d.path)
 	var brokers []uint32
 	for _, entry := range entries {
@@ -65,7 +78,7 @@ func (d dataDir) replicas() ([]uint32, error) {
 		if _, err := fmt.Sscanf(entry.Name(), "broker-%d", &broker); err != nil || entry.Name() != filepath.Base(d.replicaPath(broker)) {
 			continue
 		}
-		if _, err := os.Stat(filepath.Join(d.replicaPath(broker), actors.IdentityFile)); !errors.Is(err, fs.ErrNotExist) {
+		if wanted(d.replicaPath(broker)) {
 			brokers = append(brokers, broker)
 		}
 	}
@@ -84,7 +97,7 @@ func (d dataDir) setAside(broker uint32) (string, error) {
 
 // remove deletes the identity first, so that an interrupted removal leaves no replica with holes.
 func (d dataDir) remove(broker uint32) error {
-	if err := os.Remove(filepath.Join(d.replicaPath(broker), actors.IdentityFile)); err != nil {
+	if err := os.Remove(d.replicaIdentityPath(broker)); err != nil {
 		return err
 	}
 	return os.RemoveAll(d.replicaPath(broker))

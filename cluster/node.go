@@ -105,7 +105,7 @@ func (n *Node) start() error {
 	if err != nil {
 		return err
 	}
-	identity, err := n.dir.identify(n.config.NodeName, peers.advertised)
+	identity, err := n.identify(peers.advertised)
 	if err != nil {
 		return err
 	}
@@ -113,6 +113,9 @@ func (n *Node) start() error {
 		return fmt.Errorf("the data directory %s belongs to a cluster of %d nodes; give this node the cluster key", n.dir.path, len(identity.Layout.Nodes))
 	}
 	n.identity.Store(identity)
+	if err := n.finishRestore(peers.advertised); err != nil {
+		return err
+	}
 	n.system = mailbox.NewSystem(mailbox.Options{
 		Logger: n.config.Logger, Metrics: n.config.Metrics, Address: peers.advertised,
 		Backoff: n.config.Lab.Backoff, Intercept: n.config.Lab.Intercept,
@@ -133,6 +136,20 @@ func (n *Node) start() error {
 		n.server.Serve(listener)
 	}
 	return nil
+}
+
+// identify gives a node of a cluster a new identity if both copies of its own are damaged. Its peers
+// then enrol it as they would a new data directory.
+func (n *Node) identify(peerAddress string) (*messages.Identity, error) {
+	identity, err := n.dir.identify(n.config.NodeName, peerAddress)
+	if !isDamage(err) || len(n.config.Peers) == 0 {
+		return identity, err
+	}
+	n.config.Logger.Warn("taking a new identity", "error", err)
+	if err := n.dir.forget(); err != nil {
+		return nil, err
+	}
+	return n.dir.identify(n.config.NodeName, peerAddress)
 }
 
 func (n *Node) onClose(undo func()) {

@@ -34,6 +34,7 @@ func (n *Node) replicaConfig(broker uint32) actors.Config {
 		},
 
 		AsyncFlush: c.AsyncFlush, FlushInterval: c.FlushInterval, MaxBodySize: c.MaxBodySize,
+		ScrubRate:       c.ScrubRate,
 		Retention:       actors.Retention{Age: c.Retention.Age, Interval: c.Retention.Interval, Hours: c.Retention.Hours},
 		CheckpointBytes: uint64(n.disk.scale(int64(c.Lab.CheckpointBytes))), IdleTimeout: c.Lab.IdleTimeout, LeaseDuration: c.Lab.LeaseDuration, Now: c.Lab.Now,
 	}
@@ -50,15 +51,21 @@ func (n *Node) openReplicas() error {
 		n.await(listenFirst, func() bool { return n.view.Load().hearsAll(layout) })
 	}
 	for _, broker := range brokers {
-		if err := n.startReplica(broker); err != nil {
-			return err
+		// One whose identity is lost stays stopped, until the Steward has a leader to refill it from.
+		err := n.startReplica(broker)
+		if err == nil {
+			err = n.replica(broker).Failure()
 		}
-		err := n.replica(broker).Failure()
-		if _, damaged := errors.AsType[*store.DamageError](err); err != nil && (!damaged || n.alone()) {
+		if err != nil && (!isDamage(err) || n.alone()) {
 			return err
 		}
 	}
 	return nil
+}
+
+func isDamage(err error) bool {
+	_, damaged := errors.AsType[*store.DamageError](err)
+	return damaged
 }
 
 // await polls, because what it waits for happens only as the node starts or stops.
@@ -129,6 +136,15 @@ func (h host) PeerAddress(node string) string {
 		return status.Report.PeerAddress
 	}
 	return messages.Find(h.layout().GetNodes(), node).GetPeerAddress()
+}
+
+func (h host) ReplicaAddresses(broker uint32) (addresses []string) {
+	for _, at := range h.view.Load().broker(broker).replicas {
+		if at.node.Name != h.name() {
+			addresses = append(addresses, at.node.PeerAddress)
+		}
+	}
+	return addresses
 }
 
 func (h host) ReplicaChanged() { h.system.Send(h.reporter, &messages.ReplicaChanged{}) }

@@ -104,6 +104,8 @@ func (n *Node) route(request *messages.Request) {
 		request.Broker, to = 0, toInbox(body.PollReplies.ClientId)
 	case *messages.Request_EndTransaction, *messages.Request_PollChecks, *messages.Request_ListTransactions, *messages.Request_CancelDelay:
 		to.query = true
+	case *messages.Request_ReadBackup:
+		to.query = true
 	case *messages.Request_ListTopics:
 		to = destination{need: needFresh, query: true}
 	case *messages.Request_CreateTopic, *messages.Request_UpdateTopic, *messages.Request_DeleteTopic:

@@ -30,7 +30,7 @@ func (s *steward) keepReplica(broker uint32, seen *view) error {
 	switch own := replica.Report(); {
 	case own.Epoch < seen.epoch(broker) && own.Failure == "" && leader.GetServing():
 		return s.giveUp(broker, "another replica has been promoted by force")
-	case own.Damaged && ledWithout(leader, own.Id):
+	case own.Damaged && (replica.BeyondRepair() || own.Epoch < seen.epoch(broker)) && ledWithout(leader, own.Id):
 		return s.giveUp(broker, "it is damaged")
 	case own.Damaged && s.alone():
 		return replica.Failure()

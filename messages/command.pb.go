@@ -92,6 +92,7 @@ type Command struct {
 	//	*Command_DropGroup
 	//	*Command_Settle
 	//	*Command_AwaitRetry
+	//	*Command_Reconcile
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -251,6 +252,15 @@ func (x *Command) GetAwaitRetry() *TopicOffsets {
 	return nil
 }
 
+func (x *Command) GetReconcile() *Reconcile {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Reconcile); ok {
+			return x.Reconcile
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -310,6 +320,10 @@ type Command_AwaitRetry struct {
 	AwaitRetry *TopicOffsets `protobuf:"bytes,13,opt,name=await_retry,json=awaitRetry,proto3,oneof"`
 }
 
+type Command_Reconcile struct {
+	Reconcile *Reconcile `protobuf:"bytes,14,opt,name=reconcile,proto3,oneof"`
+}
+
 func (*Command_Catalog) isCommand_Kind() {}
 
 func (*Command_OpenGroupTopic) isCommand_Kind() {}
@@ -335,6 +349,8 @@ func (*Command_DropGroup) isCommand_Kind() {}
 func (*Command_Settle) isCommand_Kind() {}
 
 func (*Command_AwaitRetry) isCommand_Kind() {}
+
+func (*Command_Reconcile) isCommand_Kind() {}
 
 // Resume is a leader's first command under async flush, or after it. It is synced. If the entries
 // before it were not, some may be gone, and a new era begins.
@@ -1129,14 +1145,76 @@ func (x *Checked) GetTickets() []uint64 {
 	return nil
 }
 
+// Reconcile follows a salvage. It gives queues the bounds that they have in the store.
+type Reconcile struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	TopicId uint64                 `protobuf:"varint,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
+	// Set if the entry that opened the topic was lost.
+	Topic         *Topic         `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
+	Queues        []*QueueBounds `protobuf:"bytes,3,rep,name=queues,proto3" json:"queues,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reconcile) Reset() {
+	*x = Reconcile{}
+	mi := &file_troupemq_troupe_command_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reconcile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reconcile) ProtoMessage() {}
+
+func (x *Reconcile) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_command_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reconcile.ProtoReflect.Descriptor instead.
+func (*Reconcile) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_command_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Reconcile) GetTopicId() uint64 {
+	if x != nil {
+		return x.TopicId
+	}
+	return 0
+}
+
+func (x *Reconcile) GetTopic() *Topic {
+	if x != nil {
+		return x.Topic
+	}
+	return nil
+}
+
+func (x *Reconcile) GetQueues() []*QueueBounds {
+	if x != nil {
+		return x.Queues
+	}
+	return nil
+}
+
 var File_troupemq_troupe_command_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_command_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtroupemq/troupe/command.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/queue.proto\"k\n" +
+	"\x1dtroupemq/troupe/command.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/topic.proto\"k\n" +
 	"\bCommands\x12+\n" +
 	"\bcommands\x18\x01 \x03(\v2\x0f.troupe.CommandR\bcommands\x122\n" +
-	"\tproducers\x18\x02 \x03(\v2\x14.troupe.ProducerMarkR\tproducers\"\x9c\x05\n" +
+	"\tproducers\x18\x02 \x03(\v2\x14.troupe.ProducerMarkR\tproducers\"\xcf\x05\n" +
 	"\aCommand\x121\n" +
 	"\acatalog\x18\x01 \x01(\v2\x15.troupe.CatalogChangeH\x00R\acatalog\x12*\n" +
 	"\x10open_group_topic\x18\x02 \x01(\tH\x00R\x0eopenGroupTopic\x124\n" +
@@ -1154,7 +1232,8 @@ const file_troupemq_troupe_command_proto_rawDesc = "" +
 	"drop_group\x18\v \x01(\v2\x11.troupe.DropGroupH\x00R\tdropGroup\x12.\n" +
 	"\x06settle\x18\f \x01(\v2\x14.troupe.TopicOffsetsH\x00R\x06settle\x127\n" +
 	"\vawait_retry\x18\r \x01(\v2\x14.troupe.TopicOffsetsH\x00R\n" +
-	"awaitRetryB\x06\n" +
+	"awaitRetry\x121\n" +
+	"\treconcile\x18\x0e \x01(\v2\x11.troupe.ReconcileH\x00R\treconcileB\x06\n" +
 	"\x04kind\"$\n" +
 	"\x06Resume\x12\x1a\n" +
 	"\bunsynced\x18\x01 \x01(\bR\bunsynced\"\xb2\x01\n" +
@@ -1209,7 +1288,11 @@ const file_troupemq_troupe_command_proto_rawDesc = "" +
 	"\n" +
 	"min_offset\x18\x03 \x01(\x04R\tminOffset\"#\n" +
 	"\aChecked\x12\x18\n" +
-	"\atickets\x18\x01 \x03(\x04R\aticketsB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
+	"\atickets\x18\x01 \x03(\x04R\atickets\"x\n" +
+	"\tReconcile\x12\x19\n" +
+	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12#\n" +
+	"\x05topic\x18\x02 \x01(\v2\r.troupe.TopicR\x05topic\x12+\n" +
+	"\x06queues\x18\x03 \x03(\v2\x13.troupe.QueueBoundsR\x06queuesB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
 	file_troupemq_troupe_command_proto_rawDescOnce sync.Once
@@ -1223,7 +1306,7 @@ func file_troupemq_troupe_command_proto_rawDescGZIP() []byte {
 	return file_troupemq_troupe_command_proto_rawDescData
 }
 
-var file_troupemq_troupe_command_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_troupemq_troupe_command_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_troupemq_troupe_command_proto_goTypes = []any{
 	(*Commands)(nil),      // 0: troupe.Commands
 	(*Command)(nil),       // 1: troupe.Command
@@ -1240,16 +1323,19 @@ var file_troupemq_troupe_command_proto_goTypes = []any{
 	(*Trims)(nil),         // 12: troupe.Trims
 	(*Trim)(nil),          // 13: troupe.Trim
 	(*Checked)(nil),       // 14: troupe.Checked
-	(*CatalogChange)(nil), // 15: troupe.CatalogChange
-	(*Sent)(nil),          // 16: troupe.Sent
-	(*Receipt)(nil),       // 17: troupe.Receipt
-	(*Member)(nil),        // 18: troupe.Member
-	(*Progress)(nil),      // 19: troupe.Progress
+	(*Reconcile)(nil),     // 15: troupe.Reconcile
+	(*CatalogChange)(nil), // 16: troupe.CatalogChange
+	(*Sent)(nil),          // 17: troupe.Sent
+	(*Receipt)(nil),       // 18: troupe.Receipt
+	(*Member)(nil),        // 19: troupe.Member
+	(*Progress)(nil),      // 20: troupe.Progress
+	(*Topic)(nil),         // 21: troupe.Topic
+	(*QueueBounds)(nil),   // 22: troupe.QueueBounds
 }
 var file_troupemq_troupe_command_proto_depIdxs = []int32{
 	1,  // 0: troupe.Commands.commands:type_name -> troupe.Command
 	3,  // 1: troupe.Commands.producers:type_name -> troupe.ProducerMark
-	15, // 2: troupe.Command.catalog:type_name -> troupe.CatalogChange
+	16, // 2: troupe.Command.catalog:type_name -> troupe.CatalogChange
 	4,  // 3: troupe.Command.remember_key:type_name -> troupe.KeyMark
 	5,  // 4: troupe.Command.put_member:type_name -> troupe.PutMember
 	6,  // 5: troupe.Command.remove_member:type_name -> troupe.RemoveMember
@@ -1261,17 +1347,20 @@ var file_troupemq_troupe_command_proto_depIdxs = []int32{
 	9,  // 11: troupe.Command.drop_group:type_name -> troupe.DropGroup
 	10, // 12: troupe.Command.settle:type_name -> troupe.TopicOffsets
 	10, // 13: troupe.Command.await_retry:type_name -> troupe.TopicOffsets
-	16, // 14: troupe.ProducerMark.sent:type_name -> troupe.Sent
-	17, // 15: troupe.KeyMark.receipt:type_name -> troupe.Receipt
-	18, // 16: troupe.PutMember.member:type_name -> troupe.Member
-	8,  // 17: troupe.ChangeCursors.changes:type_name -> troupe.CursorChange
-	19, // 18: troupe.CursorChange.progress:type_name -> troupe.Progress
-	13, // 19: troupe.Trims.trims:type_name -> troupe.Trim
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	15, // 14: troupe.Command.reconcile:type_name -> troupe.Reconcile
+	17, // 15: troupe.ProducerMark.sent:type_name -> troupe.Sent
+	18, // 16: troupe.KeyMark.receipt:type_name -> troupe.Receipt
+	19, // 17: troupe.PutMember.member:type_name -> troupe.Member
+	8,  // 18: troupe.ChangeCursors.changes:type_name -> troupe.CursorChange
+	20, // 19: troupe.CursorChange.progress:type_name -> troupe.Progress
+	13, // 20: troupe.Trims.trims:type_name -> troupe.Trim
+	21, // 21: troupe.Reconcile.topic:type_name -> troupe.Topic
+	22, // 22: troupe.Reconcile.queues:type_name -> troupe.QueueBounds
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_command_proto_init() }
@@ -1282,6 +1371,7 @@ func file_troupemq_troupe_command_proto_init() {
 	file_troupemq_troupe_catalog_proto_init()
 	file_troupemq_troupe_group_proto_init()
 	file_troupemq_troupe_queue_proto_init()
+	file_troupemq_troupe_topic_proto_init()
 	file_troupemq_troupe_command_proto_msgTypes[1].OneofWrappers = []any{
 		(*Command_Catalog)(nil),
 		(*Command_OpenGroupTopic)(nil),
@@ -1296,6 +1386,7 @@ func file_troupemq_troupe_command_proto_init() {
 		(*Command_DropGroup)(nil),
 		(*Command_Settle)(nil),
 		(*Command_AwaitRetry)(nil),
+		(*Command_Reconcile)(nil),
 	}
 	file_troupemq_troupe_command_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
@@ -1304,7 +1395,7 @@ func file_troupemq_troupe_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_command_proto_rawDesc), len(file_troupemq_troupe_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -61,6 +61,7 @@ type Request struct {
 	//	*Request_ListTransactions
 	//	*Request_SendReply
 	//	*Request_PollReplies
+	//	*Request_ReadBackup
 	Body          isRequest_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -354,6 +355,15 @@ func (x *Request) GetPollReplies() *PollReplies {
 	return nil
 }
 
+func (x *Request) GetReadBackup() *ReadBackup {
+	if x != nil {
+		if x, ok := x.Body.(*Request_ReadBackup); ok {
+			return x.ReadBackup
+		}
+	}
+	return nil
+}
+
 type isRequest_Body interface {
 	isRequest_Body()
 }
@@ -454,6 +464,10 @@ type Request_PollReplies struct {
 	PollReplies *PollReplies `protobuf:"bytes,29,opt,name=poll_replies,json=pollReplies,proto3,oneof"`
 }
 
+type Request_ReadBackup struct {
+	ReadBackup *ReadBackup `protobuf:"bytes,30,opt,name=read_backup,json=readBackup,proto3,oneof"`
+}
+
 func (*Request_Ping) isRequest_Body() {}
 
 func (*Request_Send) isRequest_Body() {}
@@ -501,6 +515,8 @@ func (*Request_ListTransactions) isRequest_Body() {}
 func (*Request_SendReply) isRequest_Body() {}
 
 func (*Request_PollReplies) isRequest_Body() {}
+
+func (*Request_ReadBackup) isRequest_Body() {}
 
 // Ping is answered by the connection itself.
 type Ping struct {
@@ -620,6 +636,7 @@ type Reply struct {
 	//	*Reply_TransactionEnded
 	//	*Reply_Checks
 	//	*Reply_Transactions
+	//	*Reply_BackupPiece
 	Body          isReply_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -823,6 +840,15 @@ func (x *Reply) GetTransactions() *TransactionList {
 	return nil
 }
 
+func (x *Reply) GetBackupPiece() *BackupPiece {
+	if x != nil {
+		if x, ok := x.Body.(*Reply_BackupPiece); ok {
+			return x.BackupPiece
+		}
+	}
+	return nil
+}
+
 type isReply_Body interface {
 	isReply_Body()
 }
@@ -883,6 +909,10 @@ type Reply_Transactions struct {
 	Transactions *TransactionList `protobuf:"bytes,19,opt,name=transactions,proto3,oneof"`
 }
 
+type Reply_BackupPiece struct {
+	BackupPiece *BackupPiece `protobuf:"bytes,20,opt,name=backup_piece,json=backupPiece,proto3,oneof"`
+}
+
 func (*Reply_Sent) isReply_Body() {}
 
 func (*Reply_Pulled) isReply_Body() {}
@@ -910,6 +940,8 @@ func (*Reply_TransactionEnded) isReply_Body() {}
 func (*Reply_Checks) isReply_Body() {}
 
 func (*Reply_Transactions) isReply_Body() {}
+
+func (*Reply_BackupPiece) isReply_Body() {}
 
 // Requests is everything that one read from a socket brought.
 type Requests struct {
@@ -1005,8 +1037,7 @@ var File_troupemq_troupe_request_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtroupemq/troupe/request.proto\x12\x06troupe\x1a\vactor.proto\x1a\x1btroupemq/troupe/admin.proto\x1a\x1dtroupemq/troupe/cluster.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1etroupemq/troupe/internal.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/reply.proto\x1a\x1btroupemq/troupe/topic.proto\x1a!troupemq/troupe/transaction.proto\"\xe8\n" +
-	"\n" +
+	"\x1dtroupemq/troupe/request.proto\x12\x06troupe\x1a\vactor.proto\x1a\x1btroupemq/troupe/admin.proto\x1a\x1ctroupemq/troupe/backup.proto\x1a\x1dtroupemq/troupe/cluster.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1etroupemq/troupe/internal.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/reply.proto\x1a\x1btroupemq/troupe/topic.proto\x1a!troupemq/troupe/transaction.proto\"\x9f\v\n" +
 	"\aRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
 	"\x06broker\x18\x02 \x01(\rR\x06broker\x12\x18\n" +
@@ -1042,13 +1073,15 @@ const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"\x11list_transactions\x18\x1b \x01(\v2\x18.troupe.ListTransactionsH\x00R\x10listTransactions\x122\n" +
 	"\n" +
 	"send_reply\x18\x1c \x01(\v2\x11.troupe.SendReplyH\x00R\tsendReply\x128\n" +
-	"\fpoll_replies\x18\x1d \x01(\v2\x13.troupe.PollRepliesH\x00R\vpollRepliesB\x06\n" +
+	"\fpoll_replies\x18\x1d \x01(\v2\x13.troupe.PollRepliesH\x00R\vpollReplies\x125\n" +
+	"\vread_backup\x18\x1e \x01(\v2\x12.troupe.ReadBackupH\x00R\n" +
+	"readBackupB\x06\n" +
 	"\x04body\"\x06\n" +
 	"\x04Ping\"I\n" +
 	"\x06Origin\x12%\n" +
 	"\breply_to\x18\x01 \x01(\v2\n" +
 	".actor.PIDR\areplyTo\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress\"\xb8\x06\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\"\xf2\x06\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12)\n" +
 	"\afailure\x18\x02 \x01(\v2\x0f.troupe.FailureR\afailure\x12\x18\n" +
@@ -1069,7 +1102,8 @@ const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"\acluster\x18\x10 \x01(\v2\x15.troupe.ClusterStatusH\x00R\acluster\x12G\n" +
 	"\x11transaction_ended\x18\x11 \x01(\v2\x18.troupe.TransactionEndedH\x00R\x10transactionEnded\x12(\n" +
 	"\x06checks\x18\x12 \x01(\v2\x0e.troupe.ChecksH\x00R\x06checks\x12=\n" +
-	"\ftransactions\x18\x13 \x01(\v2\x17.troupe.TransactionListH\x00R\ftransactionsB\x06\n" +
+	"\ftransactions\x18\x13 \x01(\v2\x17.troupe.TransactionListH\x00R\ftransactions\x128\n" +
+	"\fbackup_piece\x18\x14 \x01(\v2\x13.troupe.BackupPieceH\x00R\vbackupPieceB\x06\n" +
 	"\x04body\"7\n" +
 	"\bRequests\x12+\n" +
 	"\brequests\x18\x01 \x03(\v2\x0f.troupe.RequestR\brequests\"2\n" +
@@ -1119,23 +1153,25 @@ var file_troupemq_troupe_request_proto_goTypes = []any{
 	(*ListTransactions)(nil), // 26: troupe.ListTransactions
 	(*SendReply)(nil),        // 27: troupe.SendReply
 	(*PollReplies)(nil),      // 28: troupe.PollReplies
-	(*actor.PID)(nil),        // 29: actor.PID
-	(*Failure)(nil),          // 30: troupe.Failure
-	(*Span)(nil),             // 31: troupe.Span
-	(*Sent)(nil),             // 32: troupe.Sent
-	(*Pulled)(nil),           // 33: troupe.Pulled
-	(*Leases)(nil),           // 34: troupe.Leases
-	(*GroupView)(nil),        // 35: troupe.GroupView
-	(*SentBack)(nil),         // 36: troupe.SentBack
-	(*Route)(nil),            // 37: troupe.Route
-	(*FoundOffset)(nil),      // 38: troupe.FoundOffset
-	(*Topic)(nil),            // 39: troupe.Topic
-	(*TopicList)(nil),        // 40: troupe.TopicList
-	(*AdminReply)(nil),       // 41: troupe.AdminReply
-	(*ClusterStatus)(nil),    // 42: troupe.ClusterStatus
-	(*TransactionEnded)(nil), // 43: troupe.TransactionEnded
-	(*Checks)(nil),           // 44: troupe.Checks
-	(*TransactionList)(nil),  // 45: troupe.TransactionList
+	(*ReadBackup)(nil),       // 29: troupe.ReadBackup
+	(*actor.PID)(nil),        // 30: actor.PID
+	(*Failure)(nil),          // 31: troupe.Failure
+	(*Span)(nil),             // 32: troupe.Span
+	(*Sent)(nil),             // 33: troupe.Sent
+	(*Pulled)(nil),           // 34: troupe.Pulled
+	(*Leases)(nil),           // 35: troupe.Leases
+	(*GroupView)(nil),        // 36: troupe.GroupView
+	(*SentBack)(nil),         // 37: troupe.SentBack
+	(*Route)(nil),            // 38: troupe.Route
+	(*FoundOffset)(nil),      // 39: troupe.FoundOffset
+	(*Topic)(nil),            // 40: troupe.Topic
+	(*TopicList)(nil),        // 41: troupe.TopicList
+	(*AdminReply)(nil),       // 42: troupe.AdminReply
+	(*ClusterStatus)(nil),    // 43: troupe.ClusterStatus
+	(*TransactionEnded)(nil), // 44: troupe.TransactionEnded
+	(*Checks)(nil),           // 45: troupe.Checks
+	(*TransactionList)(nil),  // 46: troupe.TransactionList
+	(*BackupPiece)(nil),      // 47: troupe.BackupPiece
 }
 var file_troupemq_troupe_request_proto_depIdxs = []int32{
 	2,  // 0: troupe.Request.origin:type_name -> troupe.Origin
@@ -1163,30 +1199,32 @@ var file_troupemq_troupe_request_proto_depIdxs = []int32{
 	26, // 22: troupe.Request.list_transactions:type_name -> troupe.ListTransactions
 	27, // 23: troupe.Request.send_reply:type_name -> troupe.SendReply
 	28, // 24: troupe.Request.poll_replies:type_name -> troupe.PollReplies
-	29, // 25: troupe.Origin.reply_to:type_name -> actor.PID
-	30, // 26: troupe.Reply.failure:type_name -> troupe.Failure
-	31, // 27: troupe.Reply.spans:type_name -> troupe.Span
-	32, // 28: troupe.Reply.sent:type_name -> troupe.Sent
-	33, // 29: troupe.Reply.pulled:type_name -> troupe.Pulled
-	34, // 30: troupe.Reply.leases:type_name -> troupe.Leases
-	35, // 31: troupe.Reply.view:type_name -> troupe.GroupView
-	36, // 32: troupe.Reply.sent_back:type_name -> troupe.SentBack
-	37, // 33: troupe.Reply.route:type_name -> troupe.Route
-	38, // 34: troupe.Reply.found_offset:type_name -> troupe.FoundOffset
-	39, // 35: troupe.Reply.topic:type_name -> troupe.Topic
-	40, // 36: troupe.Reply.topics:type_name -> troupe.TopicList
-	41, // 37: troupe.Reply.admin:type_name -> troupe.AdminReply
-	42, // 38: troupe.Reply.cluster:type_name -> troupe.ClusterStatus
-	43, // 39: troupe.Reply.transaction_ended:type_name -> troupe.TransactionEnded
-	44, // 40: troupe.Reply.checks:type_name -> troupe.Checks
-	45, // 41: troupe.Reply.transactions:type_name -> troupe.TransactionList
-	0,  // 42: troupe.Requests.requests:type_name -> troupe.Request
-	3,  // 43: troupe.Replies.replies:type_name -> troupe.Reply
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	29, // 25: troupe.Request.read_backup:type_name -> troupe.ReadBackup
+	30, // 26: troupe.Origin.reply_to:type_name -> actor.PID
+	31, // 27: troupe.Reply.failure:type_name -> troupe.Failure
+	32, // 28: troupe.Reply.spans:type_name -> troupe.Span
+	33, // 29: troupe.Reply.sent:type_name -> troupe.Sent
+	34, // 30: troupe.Reply.pulled:type_name -> troupe.Pulled
+	35, // 31: troupe.Reply.leases:type_name -> troupe.Leases
+	36, // 32: troupe.Reply.view:type_name -> troupe.GroupView
+	37, // 33: troupe.Reply.sent_back:type_name -> troupe.SentBack
+	38, // 34: troupe.Reply.route:type_name -> troupe.Route
+	39, // 35: troupe.Reply.found_offset:type_name -> troupe.FoundOffset
+	40, // 36: troupe.Reply.topic:type_name -> troupe.Topic
+	41, // 37: troupe.Reply.topics:type_name -> troupe.TopicList
+	42, // 38: troupe.Reply.admin:type_name -> troupe.AdminReply
+	43, // 39: troupe.Reply.cluster:type_name -> troupe.ClusterStatus
+	44, // 40: troupe.Reply.transaction_ended:type_name -> troupe.TransactionEnded
+	45, // 41: troupe.Reply.checks:type_name -> troupe.Checks
+	46, // 42: troupe.Reply.transactions:type_name -> troupe.TransactionList
+	47, // 43: troupe.Reply.backup_piece:type_name -> troupe.BackupPiece
+	0,  // 44: troupe.Requests.requests:type_name -> troupe.Request
+	3,  // 45: troupe.Replies.replies:type_name -> troupe.Reply
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_request_proto_init() }
@@ -1195,6 +1233,7 @@ func file_troupemq_troupe_request_proto_init() {
 		return
 	}
 	file_troupemq_troupe_admin_proto_init()
+	file_troupemq_troupe_backup_proto_init()
 	file_troupemq_troupe_cluster_proto_init()
 	file_troupemq_troupe_failure_proto_init()
 	file_troupemq_troupe_group_proto_init()
@@ -1228,6 +1267,7 @@ func file_troupemq_troupe_request_proto_init() {
 		(*Request_ListTransactions)(nil),
 		(*Request_SendReply)(nil),
 		(*Request_PollReplies)(nil),
+		(*Request_ReadBackup)(nil),
 	}
 	file_troupemq_troupe_request_proto_msgTypes[3].OneofWrappers = []any{
 		(*Reply_Sent)(nil),
@@ -1244,6 +1284,7 @@ func file_troupemq_troupe_request_proto_init() {
 		(*Reply_TransactionEnded)(nil),
 		(*Reply_Checks)(nil),
 		(*Reply_Transactions)(nil),
+		(*Reply_BackupPiece)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

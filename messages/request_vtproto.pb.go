@@ -264,6 +264,15 @@ func (m *Request_PollReplies) CloneVT() isRequest_Body {
 	return r
 }
 
+func (m *Request_ReadBackup) CloneVT() isRequest_Body {
+	if m == nil {
+		return (*Request_ReadBackup)(nil)
+	}
+	r := new(Request_ReadBackup)
+	r.ReadBackup = m.ReadBackup.CloneVT()
+	return r
+}
+
 func (m *Ping) CloneVT() *Ping {
 	if m == nil {
 		return (*Ping)(nil)
@@ -461,6 +470,15 @@ func (m *Reply_Transactions) CloneVT() isReply_Body {
 	}
 	r := new(Reply_Transactions)
 	r.Transactions = m.Transactions.CloneVT()
+	return r
+}
+
+func (m *Reply_BackupPiece) CloneVT() isReply_Body {
+	if m == nil {
+		return (*Reply_BackupPiece)(nil)
+	}
+	r := new(Reply_BackupPiece)
+	r.BackupPiece = m.BackupPiece.CloneVT()
 	return r
 }
 
@@ -1151,6 +1169,31 @@ func (this *Request_PollReplies) EqualVT(thatIface isRequest_Body) bool {
 	return true
 }
 
+func (this *Request_ReadBackup) EqualVT(thatIface isRequest_Body) bool {
+	that, ok := thatIface.(*Request_ReadBackup)
+	if !ok {
+		return false
+	}
+	if this == that {
+		return true
+	}
+	if this == nil && that != nil || this != nil && that == nil {
+		return false
+	}
+	if p, q := this.ReadBackup, that.ReadBackup; p != q {
+		if p == nil {
+			p = &ReadBackup{}
+		}
+		if q == nil {
+			q = &ReadBackup{}
+		}
+		if !p.EqualVT(q) {
+			return false
+		}
+	}
+	return true
+}
+
 func (this *Ping) EqualVT(that *Ping) bool {
 	if this == that {
 		return true
@@ -1590,6 +1633,31 @@ func (this *Reply_Transactions) EqualVT(thatIface isReply_Body) bool {
 		}
 		if q == nil {
 			q = &TransactionList{}
+		}
+		if !p.EqualVT(q) {
+			return false
+		}
+	}
+	return true
+}
+
+func (this *Reply_BackupPiece) EqualVT(thatIface isReply_Body) bool {
+	that, ok := thatIface.(*Reply_BackupPiece)
+	if !ok {
+		return false
+	}
+	if this == that {
+		return true
+	}
+	if this == nil && that != nil || this != nil && that == nil {
+		return false
+	}
+	if p, q := this.BackupPiece, that.BackupPiece; p != q {
+		if p == nil {
+			p = &BackupPiece{}
+		}
+		if q == nil {
+			q = &BackupPiece{}
 		}
 		if !p.EqualVT(q) {
 			return false
@@ -2351,6 +2419,33 @@ func (m *Request_PollReplies) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	}
 	return len(dAtA) - i, nil
 }
+func (m *Request_ReadBackup) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Request_ReadBackup) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	if m.ReadBackup != nil {
+		size, err := m.ReadBackup.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xf2
+	} else {
+		i = protohelpers.EncodeVarint(dAtA, i, 0)
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xf2
+	}
+	return len(dAtA) - i, nil
+}
 func (m *Ping) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
@@ -2865,6 +2960,33 @@ func (m *Reply_Transactions) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	}
 	return len(dAtA) - i, nil
 }
+func (m *Reply_BackupPiece) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Reply_BackupPiece) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	if m.BackupPiece != nil {
+		size, err := m.BackupPiece.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xa2
+	} else {
+		i = protohelpers.EncodeVarint(dAtA, i, 0)
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xa2
+	}
+	return len(dAtA) - i, nil
+}
 func (m *Requests) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
@@ -3321,6 +3443,20 @@ func (m *Request_PollReplies) SizeVT() (n int) {
 	}
 	return n
 }
+func (m *Request_ReadBackup) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.ReadBackup != nil {
+		l = m.ReadBackup.SizeVT()
+		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
+	} else {
+		n += 3
+	}
+	return n
+}
 func (m *Ping) SizeVT() (n int) {
 	if m == nil {
 		return 0
@@ -3578,6 +3714,20 @@ func (m *Reply_Transactions) SizeVT() (n int) {
 	_ = l
 	if m.Transactions != nil {
 		l = m.Transactions.SizeVT()
+		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
+	} else {
+		n += 3
+	}
+	return n
+}
+func (m *Reply_BackupPiece) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.BackupPiece != nil {
+		l = m.BackupPiece.SizeVT()
 		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
 	} else {
 		n += 3
@@ -4757,6 +4907,47 @@ func (m *Request) UnmarshalVT(dAtA []byte) error {
 				m.Body = &Request_PollReplies{PollReplies: v}
 			}
 			iNdEx = postIndex
+		case 30:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ReadBackup", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if oneof, ok := m.Body.(*Request_ReadBackup); ok {
+				if err := oneof.ReadBackup.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+			} else {
+				v := &ReadBackup{}
+				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+				m.Body = &Request_ReadBackup{ReadBackup: v}
+			}
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -5700,6 +5891,47 @@ func (m *Reply) UnmarshalVT(dAtA []byte) error {
 					return err
 				}
 				m.Body = &Reply_Transactions{Transactions: v}
+			}
+			iNdEx = postIndex
+		case 20:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field BackupPiece", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if oneof, ok := m.Body.(*Reply_BackupPiece); ok {
+				if err := oneof.BackupPiece.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+			} else {
+				v := &BackupPiece{}
+				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+				m.Body = &Reply_BackupPiece{BackupPiece: v}
 			}
 			iNdEx = postIndex
 		default:

@@ -47,14 +47,18 @@ type survey struct {
 }
 
 func surveyStore(o Options) (*survey, error) {
+	return partSurvey(o, (*survey).loadVote, (*survey).loadSegments, (*survey).loadCheckpoints, (*survey).readLog, (*survey).readIndexes)
+}
+
+func partSurvey(o Options, steps ...func(*survey, []string) error) (*survey, error) {
 	y := &survey{store: newStore(o)}
 	names, err := y.store.list()
 	if slices.Contains(names, installKind.name) {
 		err = errors.New("a snapshot is half installed; start the broker once to finish it")
 	}
-	for _, step := range []func([]string) error{y.loadVote, y.loadSegments, y.loadCheckpoints, y.readLog, y.readIndexes} {
+	for _, step := range steps {
 		if err == nil {
-			err = step(names)
+			err = step(y, names)
 		}
 	}
 	if err != nil {

@@ -62,10 +62,25 @@ func (g *segment) overwrite(at int64, data []byte) error {
 // ReadPatch copies about a MiB of the applied log around a position, for the ApplyPatch of a replica
 // that has found damage there. Its error matches ErrTrimmed if this replica has reclaimed the position.
 func (s *Store) ReadPatch(position uint64) ([]byte, error) {
-	applied, patch := s.indexed.Load(), &messages.StoredPatch{}
+	applied := s.indexed.Load()
 	if position >= applied {
 		return nil, fmt.Errorf("position %d is not applied here yet", position)
 	}
+	return s.readPatch(position, func(e *Entry) bool { return e.Position < applied })
+}
+
+// Reclaimed reports whether the segment that had a position is gone.
+func (s *Store) Reclaimed(position uint64) bool {
+	l := s.layout.Load()
+	return position < l.start.End && l.holder(position) == nil
+}
+
+func entryOf(stored *messages.StoredEntry) *Entry {
+	return &Entry{Term: stored.Term, Index: stored.Index, Type: uint8(stored.Type), Data: stored.Data, Position: stored.Position}
+}
+
+func (s *Store) readPatch(position uint64, committed func(*Entry) bool) ([]byte, error) {
+	patch := &messages.StoredPatch{}
 	err := s.view(func(v *view) error {
 		g, at, err := v.entryAround(position)
 		if err != nil {
@@ -75,9 +90,9 @@ func (s *Store) ReadPatch(position uint64) ([]byte, error) {
 			_, err = s.walk(g, at, at+1, func(_ place, record messages.Record) { patch.Record = bytes.Clone(record) })
 			return err
 		}
-		for at < min(applied, g.end.Load(), position+pointStride) {
+		for at < min(g.end.Load(), position+pointStride) {
 			e, _, err := g.entry(at)
-			if err != nil && len(patch.Entries) > 0 {
+			if err != nil && len(patch.Entries) > 0 || err == nil && !committed(&e) {
 				break
 			} else if err != nil {
 				return err
@@ -114,7 +129,7 @@ func (s *Store) ApplyPatch(data []byte) error {
 				return v.patchRecord(record.Position(), record)
 			}
 			for i, stored := range patch.Entries {
-				e := &Entry{Term: stored.Term, Index: stored.Index, Type: uint8(stored.Type), Data: stored.Data, Position: stored.Position}
+				e := entryOf(stored)
 				if e.Index > s.Commit() && e.Position >= s.indexed.Load() && i > 0 {
 					break
 				}

@@ -144,6 +144,8 @@ func (s *State) Apply(command *messages.Command) error {
 		s.settled.add(kind.Settle)
 	case *messages.Command_AwaitRetry:
 		s.retrying.add(kind.AwaitRetry)
+	case *messages.Command_Reconcile:
+		s.reconcile(kind.Reconcile)
 	case *messages.Command_Trims:
 		s.trim(kind.Trims)
 	case *messages.Command_Resume:

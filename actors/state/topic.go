@@ -96,8 +96,7 @@ func (s *State) Append(run *messages.Run) {
 func (s *State) putTopic(settings *messages.Topic) {
 	topic := s.Topics[settings.Name]
 	if topic == nil {
-		topic = s.addTopic(s.nextTopicID, settings.Name, s.TimeMs)
-		s.nextTopicID++
+		topic = s.addTopic(s.takeTopicID(), settings.Name, s.TimeMs)
 	}
 	topic.configure(settings, s.Broker)
 	s.observer.TopicChanged(settings.Name)

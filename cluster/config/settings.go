@@ -55,6 +55,7 @@ func (c *Config) settings() []setting {
 		{"diskSpaceCleanForciblyRatio", "force-delete-percent", number(&n.Retention.ForcePercent, 1, 100), "the use of the disk that counts as too full for that"},
 		{"diskMaxUsedSpaceRatio", "disk-alert-percent", number(&n.Retention.AlertPercent, 1, 100), "the use of the disk at which to warn"},
 		{"diskFreeFloor", "disk-floor", size(&n.Retention.FloorBytes, 0, 1<<40), "the free space at which sends stop; 0 means a sixteenth of the disk, up to 512 MiB"},
+		{"scrubRate", "scrub-rate", size(&n.ScrubRate, 1<<10, 1<<30), "how much of its log each replica verifies in a second"},
 		{"maxMessageSize", "max-body-size", size(&n.MaxBodySize, 1, messages.MaxBodySize), "the largest message body"},
 		{"clusterKeyFile", "cluster-key-file", path(&c.keyFile), "the file with the secret that a cluster's nodes share, unless it is in TROUPE_CLUSTER_KEY"},
 		{"peers", "peers", addresses(&n.Peers), "the peer addresses of the cluster's nodes"},

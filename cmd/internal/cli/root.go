@@ -31,6 +31,9 @@ func rootCommand() *cobra.Command {
 		sendCommand(),
 		consumeCommand(),
 		clusterCommand(),
+		backupCommand(),
+		restoreCommand(),
+		checkCommand(),
 		benchCommand(),
 		versionCommand(),
 	)

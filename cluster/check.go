@@ -1,0 +1,155 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/troupemq/troupe/actors"
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/store"
+)
+
+// Inspection is a stopped node's data directory, locked until Close.
+type Inspection struct {
+	dir     dataDir
+	unlock  func() error
+	brokers []uint32
+	// identity is nil if it is lost, or if the directory has been restored and not started since.
+	identity *messages.Identity
+	restored bool
+}
+
+// Checked is the condition of one replica.
+type Checked struct {
+	Broker uint32 `json:"broker_group"`
+	// Messages and Bytes count what was read and verified, including what retention has yet to reclaim.
+	Messages uint64 `json:"messages"`
+	Bytes    uint64 `json:"bytes"`
+	// Damage takes a peer, a backup or a salvage. A starting node mends what is Mendable by itself.
+	Damage   []string `json:"damage"`
+	Mendable []string `json:"mendable"`
+}
+
+// Inspect opens a data directory for Check and Salvage.
+func Inspect(dir string) (*Inspection, error) {
+	in := &Inspection{dir: dataDir{path: dir}, unlock: func() error { return nil }}
+	var err error
+	if in.brokers, err = in.dir.folders(store.IsStore); err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat(in.dir.identityPath()); err != nil && len(in.brokers) == 0 {
+		return nil, fmt.Errorf("%s is not a TroupeMQ data directory", dir)
+	}
+	switch lock, err := store.LockDir(dir); {
+	case err == nil:
+		in.unlock = lock.Close
+	case !errors.Is(err, store.ErrUnwritable): // A copy on a read-only disk can still be checked.
+		return nil, fmt.Errorf("%w; stop the broker first", err)
+	}
+	manifest, err := in.dir.pendingRestore()
+	if err != nil {
+		return nil, errors.Join(err, in.Close())
+	}
+	in.restored = manifest != nil
+	in.identity, _ = peekIdentity(in.dir.identityPath())
+	if in.Nodes() == 1 { // Every group must be here, so one that is not is checked, and found missing.
+		for number, broker := range in.identity.GetLayout().GetBrokers() {
+			if broker.Founder == 0 && !slices.Contains(in.brokers, uint32(number)) {
+				in.brokers = append(in.brokers, uint32(number))
+			}
+		}
+	}
+	slices.Sort(in.brokers)
+	return in, nil
+}
+
+// peekIdentity changes nothing. It returns the identity if either copy has it, and what is wrong with the first.
+func peekIdentity(path string) (*messages.Identity, error) {
+	encoded, err := store.ReadFile(nil, path)
+	if err != nil {
+		var spareErr error
+		if encoded, spareErr = store.ReadFile(nil, path+actors.SpareSuffix); spareErr != nil {
+			return nil, err
+		}
+	}
+	identity := &messages.Identity{}
+	return identity, errors.Join(err, identity.UnmarshalVT(encoded))
+}
+
+// Close unlocks the directory.
+func (in *Inspection) Close() error { return in.unlock() }
+
+// Brokers lists the broker groups that have a replica here.
+func (in *Inspection) Brokers() []uint32 { return in.brokers }
+
+// Nodes counts the nodes of the directory's cluster.
+func (in *Inspection) Nodes() int { return max(len(in.identity.GetLayout().GetNodes()), 1) }
+
+// Check reads and verifies all of a replica, and changes nothing. Broker group 0's, or else the first,
+// also covers the node's own identity.
+func (in *Inspection) Check(broker uint32) (Checked, error) {
+	checked := Checked{Broker: broker, Damage: []string{}, Mendable: []string{}}
+	if !store.IsStore(in.dir.replicaPath(broker)) {
+		checked.Damage = append(checked.Damage, in.dir.replicaPath(broker)+" is missing or empty")
+		return checked, nil
+	}
+	report, err := store.Check(in.dir.replicaPath(broker))
+	if err != nil {
+		return checked, err
+	}
+	checked.Messages, checked.Bytes = report.Messages, report.Bytes
+	for _, damage := range report.Damage {
+		checked.Damage = append(checked.Damage, damage.Error())
+	}
+	for _, damage := range report.Rebuildable {
+		checked.Mendable = append(checked.Mendable, damage.Error())
+	}
+	if !in.restored {
+		checked.noteIdentity(in.dir.replicaIdentityPath(broker), false)
+		if broker == in.brokers[0] {
+			checked.noteIdentity(in.dir.identityPath(), true)
+		}
+	}
+	return checked, nil
+}
+
+func (c *Checked) noteIdentity(path string, mayBeMissing bool) {
+	switch identity, err := peekIdentity(path); {
+	case err == nil:
+	case identity != nil && (mayBeMissing || !errors.Is(err, fs.ErrNotExist)):
+		c.Mendable = append(c.Mendable, err.Error())
+	default:
+		c.Damage = append(c.Damage, err.Error())
+	}
+}
+
+// Salvage keeps all that can be verified of a damaged replica, and says what is gone. The replica then
+// leads its group alone, and any others are set aside and refilled from it: use it only if no peer has
+// a good copy.
+func (in *Inspection) Salvage(broker uint32) (*actors.Salvaged, error) {
+	if !store.IsStore(in.dir.replicaPath(broker)) {
+		return nil, fmt.Errorf("nothing is left in %s to salvage; restore a backup", in.dir.replicaPath(broker))
+	}
+	if in.identity == nil && !in.restored {
+		if err := in.disown(); err != nil {
+			return nil, err
+		}
+	}
+	return actors.Salvage(actors.Config{
+		Broker: broker, Node: in.identity.GetNode(), Store: store.Options{Dir: in.dir.replicaPath(broker)},
+		CheckpointBytes: DefaultConfig().Lab.CheckpointBytes, Now: time.Now,
+	}, in.identity.GetLayout())
+}
+
+// disown has a directory that has lost its identity start as a restored one does.
+func (in *Inspection) disown() error {
+	if int(slices.Max(in.brokers)) >= len(in.brokers) {
+		return errors.New("the node's identity is lost and it does not hold every broker group; start it with its peers, which gives it a new one")
+	}
+	in.restored = true
+	return errors.Join(in.dir.markRestore(&messages.BackupManifest{Brokers: make([]string, len(in.brokers))}, true), in.dir.forget())
+}

@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/cmd/internal/show"
+	"github.com/troupemq/troupe/store/disk"
+)
+
+// standardStream as a file's name means stdout or stdin.
+const standardStream = "-"
+
+func backupCommand() *cobra.Command {
+	var force bool
+	command := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Copy a running cluster into one file",
+		Long: `Copy a running cluster into one file, or with - to stdout.
+
+The copy has every message that was acknowledged before the command began, with the topics, the pending
+delays and the groups' progress. The file appears only once it is whole.`,
+		Args: arguments,
+		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+			if args[0] != standardStream {
+				return backUpToFile(command, c, args[0], force)
+			}
+			if show.IsTerminal(os.Stdout) {
+				return misuse("a backup is not text; redirect stdout or name a file")
+			}
+			return backUp(command, c, os.Stdout)
+		}),
+	}
+	command.Flags().BoolVar(&force, "force", false, "replace FILE without asking")
+	return clientCommand(command, time.Minute)
+}
+
+func backUp(command *cobra.Command, c *client.Client, out *os.File) error {
+	var bar *progressbar.ProgressBar
+	var broker string
+	return c.Backup(command.Context(), out, func(progress client.BackupProgress) {
+		if progress.Broker != broker {
+			broker, bar = progress.Broker, byteBar(progress.Broker, progress.Total)
+		}
+		_ = bar.Set64(progress.Done) // Only the display can fail.
+	})
+}
+
+// byteBar draws on stderr if that is a terminal. A negative total is unknown.
+func byteBar(what string, total int64) *progressbar.ProgressBar {
+	if !show.IsTerminal(os.Stderr) {
+		return progressbar.DefaultBytesSilent(total)
+	}
+	return progressbar.DefaultBytes(total, show.Safe(what))
+}
+
+func backUpToFile(command *cobra.Command, c *client.Client, path string, force bool) error {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return misuse("%s is not a regular file; name one, or use - for stdout", path)
+	case !force:
+		if err := show.Confirm(command.Context(), os.Stdin, command.ErrOrStderr(), fmt.Sprintf("Replace %s?", path)); err != nil {
+			return err
+		}
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
+	if err != nil {
+		return err
+	}
+	if err = backUp(command, c, file); err == nil {
+		err = file.Sync()
+	}
+	info, statErr := file.Stat()
+	if err = errors.Join(err, statErr, file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	if err := disk.OS.SyncDir(filepath.Dir(path)); err != nil {
+		return err
+	}
+	result := struct {
+		File  string `json:"file"`
+		Bytes int64  `json:"bytes"`
+	}{path, info.Size()}
+	return report(command, result, func(table show.Table) {
+		table.Row(fmt.Sprintf("Backed up %s to %s", humanize.IBytes(uint64(result.Bytes)), path))
+	})
+}

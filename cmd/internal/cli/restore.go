@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupemq/troupe/cluster"
+	"github.com/troupemq/troupe/cmd/internal/show"
+)
+
+// addDataFlag is for commands that work on a stopped node's directory, which they find as serve does.
+func addDataFlag(command *cobra.Command, dir *string) {
+	command.Flags().StringVar(dir, "data", cmp.Or(os.Getenv("TROUPE_DATA"), cluster.DefaultConfig().DataDir), "the data directory, as a `PATH`")
+}
+
+func restoreCommand() *cobra.Command {
+	var dir string
+	command := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Fill an empty data directory from a backup",
+		Long: `Fill an empty data directory from a backup, or with - from stdin.
+
+Whatever cluster the backup is of, serve then starts the directory as a single node that holds everything.
+Empty nodes can join it.`,
+		Args: arguments,
+		RunE: func(command *cobra.Command, args []string) error {
+			restored, err := restore(command.Context(), args[0], dir)
+			if err != nil {
+				return err
+			}
+			return report(command, restored, func(table show.Table) {
+				table.Row(fmt.Sprintf("Restored %s as of %s into %s", strings.Join(restored.Brokers, ", "), restored.Taken.Format(time.RFC3339), dir))
+			})
+		},
+	}
+	addDataFlag(command, &dir)
+	addJSONFlag(command)
+	return command
+}
+
+func restore(ctx context.Context, path, dir string) (restored cluster.Restored, err error) {
+	file, size := os.Stdin, int64(-1)
+	if path != standardStream {
+		if file, err = os.Open(path); err != nil {
+			return restored, err
+		}
+	}
+	defer file.Close()
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+		size = info.Size()
+	}
+	bar := byteBar("restoring", size)
+	restored, err = cluster.Restore(dir, io.TeeReader(file, bar))
+	if err != nil {
+		_ = bar.Exit() // Only the display can fail.
+		return restored, fmt.Errorf("restore %s: %w", path, cmp.Or(context.Cause(ctx), err))
+	}
+	_ = bar.Finish()
+	return restored, nil
+}
