@@ -93,6 +93,8 @@ func (a *applier) query(request *messages.Request) {
 		a.pollChecks(request)
 	case *messages.Request_ListTransactions:
 		a.listTransactions(request, body.ListTransactions)
+	case *messages.Request_Guest:
+		a.sendBackAt(request, body.Guest.GetSendBack().GetPosition())
 	case *messages.Request_Admin:
 		a.admin(request)
 	case *messages.Request_ReadBackup:

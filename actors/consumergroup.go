@@ -19,6 +19,7 @@ type consumerGroup struct {
 	state    *messages.GroupState
 	presence map[string]*presence
 	outcomes outcomes
+	guests   guestBook
 	watching []parkedRequest
 	// heartbeats wait for the Replica to log them or to confirm that it still leads.
 	heartbeats map[uint64]*messages.Request
@@ -29,6 +30,7 @@ type presence struct {
 	// connection carried the latest heartbeat; nil if none has come in this term.
 	connection *actor.PID
 	report     *messages.MemberReport
+	guest      bool
 }
 
 type parkedRequest struct {
@@ -60,8 +62,9 @@ func (g *consumerGroup) Receive(ctx actor.Context) {
 	case *messages.Alarm:
 		now := g.alarm.rang()
 		g.expire(now)
+		g.expireLocks(now)
 		g.answerWatchers(now)
-		g.idleStep(now, len(g.presence)+len(g.watching) > 0)
+		g.idleStep(now, len(g.presence)+len(g.watching)+len(g.guests.locks) > 0)
 	case *actor.Started:
 		g.origin = &messages.Origin{ReplyTo: ctx.Self()}
 		g.start(ctx.Self(), &messages.Watch{Group: g.name})
@@ -91,6 +94,8 @@ func (g *consumerGroup) serve(request *messages.Request) {
 		g.answerWatchers(now)
 	case *messages.Request_Leave:
 		g.leave(request, body.Leave)
+	case *messages.Request_Guest:
+		g.serveGuest(request, body.Guest)
 	case *messages.Request_Admin:
 		g.showReports(request)
 	case *messages.Request_Acquire:
@@ -105,9 +110,10 @@ func (g *consumerGroup) follow(state *messages.GroupState) {
 	now := time.Now()
 	for _, member := range state.View.Members {
 		if g.presence[member.Id] == nil {
-			g.renew(member.Id, now)
+			g.renew(member, messages.GuestGrace, now)
 		}
 	}
+	g.followGuests(now)
 	g.answerWatchers(now)
 	early := g.early
 	g.early = nil
@@ -116,9 +122,12 @@ func (g *consumerGroup) follow(state *messages.GroupState) {
 	}
 }
 
-func (g *consumerGroup) renew(member string, now time.Time) *presence {
-	renewed := &presence{expires: now.Add(g.config.LeaseDuration)}
-	g.presence[member] = renewed
+func (g *consumerGroup) renew(member *messages.Member, ifGuest time.Duration, now time.Time) *presence {
+	renewed := &presence{expires: now.Add(g.config.LeaseDuration), guest: member.Guest != nil}
+	if renewed.guest {
+		renewed.expires = now.Add(g.config.guestTime(ifGuest))
+	}
+	g.presence[member.Id] = renewed
 	g.alarm.ringBy(renewed.expires)
 	return renewed
 }
@@ -130,13 +139,16 @@ func (g *consumerGroup) heartbeat(request *messages.Request, heartbeat *messages
 	}
 	now := time.Now()
 	g.outcomes.note(g.presence[heartbeat.Member.Id], heartbeat.Report, now)
-	renewed := g.renew(heartbeat.Member.Id, now)
+	renewed := g.renew(heartbeat.Member, messages.GuestDuration, now)
 	renewed.connection, renewed.report = request.GetOrigin().GetReplyTo(), heartbeat.Report
 	heartbeat.Member.Address = request.GetOrigin().GetAddress()
 	// Unique across this actor's restarts, which replies to an earlier life may outlast.
 	id := g.requestIDs.Add(1)
 	g.heartbeats[id] = request
 	g.Propose(&messages.Request{Id: id, Broker: request.Broker, Origin: g.origin, Forwarded: true, Body: request.Body})
+	if renewed.guest {
+		g.replaceUnheard(heartbeat.Member)
+	}
 }
 
 // confirmed answers a heartbeat. The Applier has sent any state that it caused ahead of this reply.
@@ -154,8 +166,12 @@ func (g *consumerGroup) confirmed(reply *messages.Reply) {
 }
 
 func (g *consumerGroup) leave(request *messages.Request, leave *messages.Leave) {
-	// A member that has reconnected, or has yet to reach this leader, outlives its old connection.
-	if present := g.presence[leave.Member]; leave.Disconnected && (present == nil || !request.GetOrigin().GetReplyTo().Equal(present.connection)) {
+	connection := request.GetOrigin().GetReplyTo()
+	if leave.Disconnected {
+		g.shortenLocks(connection)
+	}
+	// A member that has reconnected, or has yet to reach this leader, outlives its old connection. A guest has only one.
+	if present := g.presence[leave.Member]; leave.Disconnected && (present == nil || !present.guest && !connection.Equal(present.connection)) {
 		g.system.Reply(request, &messages.Reply{})
 		return
 	}
@@ -171,12 +187,16 @@ func (g *consumerGroup) expire(now time.Time) {
 				continue
 			}
 			g.log.Info("a silent member loses its leases", "group", g.name, "member", id)
-			leave := &messages.Leave{Group: g.name, Member: id}
-			g.Propose(&messages.Request{Broker: g.config.Broker, Forwarded: true, Body: &messages.Request_Leave{Leave: leave}})
+			g.remove(id)
 			present.expires = now.Add(time.Second)
 		}
 		g.alarm.ringBy(present.expires)
 	}
+}
+
+func (g *consumerGroup) remove(member string) {
+	leave := &messages.Leave{Group: g.name, Member: member}
+	g.Propose(&messages.Request{Broker: g.config.Broker, Forwarded: true, Body: &messages.Request_Leave{Leave: leave}})
 }
 
 func (g *consumerGroup) answerWatchers(now time.Time) {

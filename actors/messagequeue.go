@@ -21,6 +21,8 @@ type messageQueue struct {
 	parked []parkedPull
 	// filters holds what each group's members subscribe to between them, once it has been asked for.
 	filters map[string]*filter.Filter
+	// seatFilters does the same for single guests.
+	seatFilters map[*messages.Filter]*filter.Filter
 }
 
 // NewMessageQueue returns the actor for one queue.
@@ -52,7 +54,7 @@ func (q *messageQueue) Receive(ctx actor.Context) {
 }
 
 func (q *messageQueue) follow(state *messages.QueueState) {
-	q.state, q.tail, q.filters = state, state.MaxOffset, nil
+	q.state, q.tail, q.filters, q.seatFilters = state, state.MaxOffset, nil, nil
 	q.wake()
 	early := q.early
 	q.early = nil

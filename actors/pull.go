@@ -18,6 +18,10 @@ type parkedPull struct {
 	request  *messages.Request
 	filter   *filter.Filter
 	deadline time.Time
+	// asked is the offset that it came with.
+	asked uint64
+	// barred says that it is a guest's, and waits because the queue is another's.
+	barred bool
 }
 
 func (q *messageQueue) pull(request *messages.Request, pull *messages.Pull) {
@@ -26,11 +30,10 @@ func (q *messageQueue) pull(request *messages.Request, pull *messages.Pull) {
 		q.system.Refuse(request, err)
 		return
 	}
-	waiting := parkedPull{request: request, filter: selected}
-	asked := pull.Offset
+	waiting := parkedPull{request: request, filter: selected, asked: pull.Offset}
 	switch {
 	case q.tryPull(&waiting):
-	case pull.WaitMs == 0 || pull.Offset > asked:
+	case pull.WaitMs == 0 || pull.Offset > waiting.asked:
 		q.answerEmpty(request)
 	default:
 		waiting.deadline = time.Now().Add(request.Wait())
@@ -96,14 +99,24 @@ func (q *messageQueue) tryPull(waiting *parkedPull) bool {
 		q.answerMoved(request, offset)
 		return true
 	}
+	if pull.Guest != nil {
+		return q.tryGuestPull(waiting)
+	}
+	return q.read(waiting, q.withGroup(waiting.filter, pull.Group), nil)
+}
+
+// read finds what the filter selects. If there is a sieve, what does not pass it is dead-lettered.
+func (q *messageQueue) read(waiting *parkedPull, selected *filter.Filter, sieve func(messages.Properties) bool) bool {
+	request, pull := waiting.request, waiting.request.GetPull()
 	// A replica of an earlier era has other messages at these offsets, or is about to catch up.
 	if pull.Offset >= q.tail || q.state.Groups[pull.Group].GetPaused() || pull.Epoch > q.state.Era && !q.Leading() {
 		return false
 	}
 	broker, pulled := q.Incarnation, q.bounds()
-	pass := newScan(q.key(), pull, q.withGroup(waiting.filter, pull.Group), q.tail)
-	if !q.store.Hot(pass.key, pass.next) || pass.run(q.store, false) != nil {
-		broker.pullCold(request, pass, pulled)
+	pulled.Generation = pull.Guest.GetGeneration()
+	pass := newScan(q.key(), pull, selected, q.tail)
+	if sieve != nil || !q.store.Hot(pass.key, pass.next) || pass.run(q.store, false) != nil {
+		broker.pullCold(request, pass, pulled, sieve)
 		return true
 	}
 	if pass.count == 0 && pass.next == q.tail {
@@ -154,7 +167,7 @@ func (q *messageQueue) answerEmpty(request *messages.Request) {
 		q.answerMoved(request, q.tail)
 		return
 	}
-	pulled.NextOffset = pull.Offset
+	pulled.NextOffset, pulled.Generation = pull.Offset, pull.Guest.GetGeneration()
 	if !q.Leading() {
 		pulled.Epoch = max(pulled.Epoch, pull.Epoch)
 	}
@@ -167,7 +180,7 @@ func (q *messageQueue) answerMoved(request *messages.Request, offset uint64) {
 	q.system.Reply(request, &messages.Reply{Body: &messages.Reply_Pulled{Pulled: pulled}})
 }
 
-func (i *Incarnation) pullCold(request *messages.Request, pass scan, pulled *messages.Pulled) {
+func (i *Incarnation) pullCold(request *messages.Request, pass scan, pulled *messages.Pulled, sieve func(messages.Properties) bool) {
 	i.offload(request, func() error {
 		err := i.repairing(pass.key, func() error { return pass.run(i.store, true) })
 		if isGone(err) { // Trimmed meanwhile, or lost to damage and given up by a salvage.
@@ -176,6 +189,9 @@ func (i *Incarnation) pullCold(request *messages.Request, pass scan, pulled *mes
 		// What lies before a bad record is still delivered; the next pull meets the cause.
 		if err != nil && pass.next == request.GetPull().Offset {
 			return err
+		}
+		if sieve != nil {
+			return i.pullSifted(request, &pass, pulled, sieve)
 		}
 		i.answerPull(request, &pass, pulled)
 		return nil

@@ -77,6 +77,13 @@ func toAdmin(request *messages.Request, admin *messages.AdminRequest) destinatio
 	return destination{query: true}
 }
 
+func toGuest(guest *messages.GuestRequest) destination {
+	if guest.GetPeers() != nil || guest.GetLock() != nil {
+		return toGroup(guest.Group)
+	}
+	return destination{query: guest.GetSendBack() != nil}
+}
+
 // route sends a request on its way. It never blocks.
 func (n *Node) route(request *messages.Request) {
 	var to destination
@@ -85,6 +92,11 @@ func (n *Node) route(request *messages.Request) {
 		to = toQueue(needLeader, body.Send.Topic, body.Send.Queue)
 	case *messages.Request_Pull:
 		to = toQueue(needReplica, body.Pull.Topic, body.Pull.Queue)
+		if body.Pull.Guest != nil {
+			to.need = needFresh // It may have to write to the log.
+		}
+	case *messages.Request_Guest:
+		to = toGuest(body.Guest)
 	case *messages.Request_SendBack:
 		to = toQueue(needLeader, body.SendBack.Topic, body.SendBack.Queue)
 	case *messages.Request_FindOffset:

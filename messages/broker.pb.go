@@ -720,6 +720,7 @@ type Readers struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Filters       []*Filter              `protobuf:"bytes,1,rep,name=filters,proto3" json:"filters,omitempty"`
 	Paused        bool                   `protobuf:"varint,2,opt,name=paused,proto3" json:"paused,omitempty"`
+	Seating       *Seating               `protobuf:"bytes,3,opt,name=seating,proto3" json:"seating,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -766,6 +767,13 @@ func (x *Readers) GetPaused() bool {
 		return x.Paused
 	}
 	return false
+}
+
+func (x *Readers) GetSeating() *Seating {
+	if x != nil {
+		return x.Seating
+	}
+	return nil
 }
 
 // TailMoved tells a MessageQueue that records have been committed.
@@ -1385,7 +1393,7 @@ var File_troupemq_troupe_broker_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_broker_proto_rawDesc = "" +
 	"\n" +
-	"\x1ctroupemq/troupe/broker.proto\x12\x06troupe\x1a\vactor.proto\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1dtroupemq/troupe/request.proto\x1a\x1btroupemq/troupe/state.proto\"\x06\n" +
+	"\x1ctroupemq/troupe/broker.proto\x12\x06troupe\x1a\vactor.proto\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/guest.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1dtroupemq/troupe/request.proto\x1a\x1btroupemq/troupe/state.proto\"\x06\n" +
 	"\x04Tick\"\x06\n" +
 	"\x04Turn\"\a\n" +
 	"\x05Alarm\"K\n" +
@@ -1433,10 +1441,11 @@ const file_troupemq_troupe_broker_proto_rawDesc = "" +
 	"\x06groups\x18\a \x03(\v2\x1e.troupe.QueueState.GroupsEntryR\x06groups\x1aJ\n" +
 	"\vGroupsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12%\n" +
-	"\x05value\x18\x02 \x01(\v2\x0f.troupe.ReadersR\x05value:\x028\x01\"K\n" +
+	"\x05value\x18\x02 \x01(\v2\x0f.troupe.ReadersR\x05value:\x028\x01\"v\n" +
 	"\aReaders\x12(\n" +
 	"\afilters\x18\x01 \x03(\v2\x0e.troupe.FilterR\afilters\x12\x16\n" +
-	"\x06paused\x18\x02 \x01(\bR\x06paused\"*\n" +
+	"\x06paused\x18\x02 \x01(\bR\x06paused\x12)\n" +
+	"\aseating\x18\x03 \x01(\v2\x0f.troupe.SeatingR\aseating\"*\n" +
 	"\tTailMoved\x12\x1d\n" +
 	"\n" +
 	"max_offset\x18\x01 \x01(\x04R\tmaxOffset\"\xb6\x01\n" +
@@ -1529,10 +1538,11 @@ var file_troupemq_troupe_broker_proto_goTypes = []any{
 	(*Failure)(nil),        // 31: troupe.Failure
 	(*Fork)(nil),           // 32: troupe.Fork
 	(*Filter)(nil),         // 33: troupe.Filter
-	(*GroupView)(nil),      // 34: troupe.GroupView
-	(*HeldImage)(nil),      // 35: troupe.HeldImage
-	(*Catalog)(nil),        // 36: troupe.Catalog
-	(*Leases)(nil),         // 37: troupe.Leases
+	(*Seating)(nil),        // 34: troupe.Seating
+	(*GroupView)(nil),      // 35: troupe.GroupView
+	(*HeldImage)(nil),      // 36: troupe.HeldImage
+	(*Catalog)(nil),        // 37: troupe.Catalog
+	(*Leases)(nil),         // 38: troupe.Leases
 }
 var file_troupemq_troupe_broker_proto_depIdxs = []int32{
 	27, // 0: troupe.Admitted.request:type_name -> troupe.Request
@@ -1545,18 +1555,19 @@ var file_troupemq_troupe_broker_proto_depIdxs = []int32{
 	32, // 7: troupe.QueueState.forks:type_name -> troupe.Fork
 	25, // 8: troupe.QueueState.groups:type_name -> troupe.QueueState.GroupsEntry
 	33, // 9: troupe.Readers.filters:type_name -> troupe.Filter
-	34, // 10: troupe.GroupState.view:type_name -> troupe.GroupView
-	26, // 11: troupe.GroupState.leases:type_name -> troupe.GroupState.LeasesEntry
-	35, // 12: troupe.HeldChanged.image:type_name -> troupe.HeldImage
-	28, // 13: troupe.SnapshotChunk.sender:type_name -> actor.PID
-	36, // 14: troupe.CatalogApplied.catalog:type_name -> troupe.Catalog
-	13, // 15: troupe.QueueState.GroupsEntry.value:type_name -> troupe.Readers
-	37, // 16: troupe.GroupState.LeasesEntry.value:type_name -> troupe.Leases
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	34, // 10: troupe.Readers.seating:type_name -> troupe.Seating
+	35, // 11: troupe.GroupState.view:type_name -> troupe.GroupView
+	26, // 12: troupe.GroupState.leases:type_name -> troupe.GroupState.LeasesEntry
+	36, // 13: troupe.HeldChanged.image:type_name -> troupe.HeldImage
+	28, // 14: troupe.SnapshotChunk.sender:type_name -> actor.PID
+	37, // 15: troupe.CatalogApplied.catalog:type_name -> troupe.Catalog
+	13, // 16: troupe.QueueState.GroupsEntry.value:type_name -> troupe.Readers
+	38, // 17: troupe.GroupState.LeasesEntry.value:type_name -> troupe.Leases
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_broker_proto_init() }
@@ -1567,6 +1578,7 @@ func file_troupemq_troupe_broker_proto_init() {
 	file_troupemq_troupe_catalog_proto_init()
 	file_troupemq_troupe_failure_proto_init()
 	file_troupemq_troupe_group_proto_init()
+	file_troupemq_troupe_guest_proto_init()
 	file_troupemq_troupe_queue_proto_init()
 	file_troupemq_troupe_request_proto_init()
 	file_troupemq_troupe_state_proto_init()

@@ -291,6 +291,7 @@ func (m *Readers) CloneVT() *Readers {
 	}
 	r := new(Readers)
 	r.Paused = m.Paused
+	r.Seating = m.Seating.CloneVT()
 	if rhs := m.Filters; rhs != nil {
 		tmpContainer := make([]*Filter, len(rhs))
 		for k, v := range rhs {
@@ -893,6 +894,9 @@ func (this *Readers) EqualVT(that *Readers) bool {
 		}
 	}
 	if this.Paused != that.Paused {
+		return false
+	}
+	if !this.Seating.EqualVT(that.Seating) {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1880,6 +1884,16 @@ func (m *Readers) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Seating != nil {
+		size, err := m.Seating.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x1a
+	}
 	if m.Paused {
 		i--
 		if m.Paused {
@@ -2750,6 +2764,10 @@ func (m *Readers) SizeVT() (n int) {
 	}
 	if m.Paused {
 		n += 2
+	}
+	if m.Seating != nil {
+		l = m.Seating.SizeVT()
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -4520,6 +4538,42 @@ func (m *Readers) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Paused = bool(v != 0)
+		case 3:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Seating", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Seating == nil {
+				m.Seating = &Seating{}
+			}
+			if err := m.Seating.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -725,7 +725,9 @@ type CursorChange struct {
 	Owner *string `protobuf:"bytes,5,opt,name=owner,proto3,oneof" json:"owner,omitempty"`
 	Fence uint64  `protobuf:"varint,6,opt,name=fence,proto3" json:"fence,omitempty"`
 	// Not zero if an operator moved the progress: the serial of the entry that did.
-	ResetSerial   uint64 `protobuf:"varint,7,opt,name=reset_serial,json=resetSerial,proto3" json:"reset_serial,omitempty"`
+	ResetSerial uint64 `protobuf:"varint,7,opt,name=reset_serial,json=resetSerial,proto3" json:"reset_serial,omitempty"`
+	// Not zero if a consumer has started again from the reset with this serial.
+	ResetSeen     uint64 `protobuf:"varint,8,opt,name=reset_seen,json=resetSeen,proto3" json:"reset_seen,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -805,6 +807,13 @@ func (x *CursorChange) GetFence() uint64 {
 func (x *CursorChange) GetResetSerial() uint64 {
 	if x != nil {
 		return x.ResetSerial
+	}
+	return 0
+}
+
+func (x *CursorChange) GetResetSeen() uint64 {
+	if x != nil {
+		return x.ResetSeen
 	}
 	return 0
 }
@@ -1257,7 +1266,7 @@ const file_troupemq_troupe_command_proto_rawDesc = "" +
 	"\rChangeCursors\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12.\n" +
 	"\achanges\x18\x02 \x03(\v2\x14.troupe.CursorChangeR\achanges\x12\x16\n" +
-	"\x06topics\x18\x03 \x03(\tR\x06topics\"\xe0\x01\n" +
+	"\x06topics\x18\x03 \x03(\tR\x06topics\"\xff\x01\n" +
 	"\fCursorChange\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\rR\x05queue\x12,\n" +
@@ -1265,7 +1274,9 @@ const file_troupemq_troupe_command_proto_rawDesc = "" +
 	"\areplace\x18\x04 \x01(\bR\areplace\x12\x19\n" +
 	"\x05owner\x18\x05 \x01(\tH\x00R\x05owner\x88\x01\x01\x12\x14\n" +
 	"\x05fence\x18\x06 \x01(\x04R\x05fence\x12!\n" +
-	"\freset_serial\x18\a \x01(\x04R\vresetSerialB\b\n" +
+	"\freset_serial\x18\a \x01(\x04R\vresetSerial\x12\x1d\n" +
+	"\n" +
+	"reset_seen\x18\b \x01(\x04R\tresetSeenB\b\n" +
 	"\x06_owner\"7\n" +
 	"\tDropGroup\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +

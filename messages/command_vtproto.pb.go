@@ -333,6 +333,7 @@ func (m *CursorChange) CloneVT() *CursorChange {
 	r.Replace = m.Replace
 	r.Fence = m.Fence
 	r.ResetSerial = m.ResetSerial
+	r.ResetSeen = m.ResetSeen
 	if rhs := m.Owner; rhs != nil {
 		tmpVal := *rhs
 		r.Owner = &tmpVal
@@ -1111,6 +1112,9 @@ func (this *CursorChange) EqualVT(that *CursorChange) bool {
 		return false
 	}
 	if this.ResetSerial != that.ResetSerial {
+		return false
+	}
+	if this.ResetSeen != that.ResetSeen {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -2099,6 +2103,11 @@ func (m *CursorChange) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.ResetSeen != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ResetSeen))
+		i--
+		dAtA[i] = 0x40
+	}
 	if m.ResetSerial != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ResetSerial))
 		i--
@@ -2926,6 +2935,9 @@ func (m *CursorChange) SizeVT() (n int) {
 	}
 	if m.ResetSerial != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.ResetSerial))
+	}
+	if m.ResetSeen != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.ResetSeen))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -4778,6 +4790,25 @@ func (m *CursorChange) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.ResetSerial |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ResetSeen", wireType)
+			}
+			m.ResetSeen = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.ResetSeen |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

@@ -259,7 +259,9 @@ type Member struct {
 	// The member's own limit on deliveries of a message; zero means none.
 	MaxAttempts uint32 `protobuf:"varint,6,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
 	// Names how the member shares out queues.
-	Strategy      string `protobuf:"bytes,7,opt,name=strategy,proto3" json:"strategy,omitempty"`
+	Strategy string `protobuf:"bytes,7,opt,name=strategy,proto3" json:"strategy,omitempty"`
+	// Set for a member that picks its own queues and takes no leases. Its subscriptions are sorted by topic.
+	Guest         *Guest `protobuf:"bytes,8,opt,name=guest,proto3" json:"guest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -343,6 +345,93 @@ func (x *Member) GetStrategy() string {
 	return ""
 }
 
+func (x *Member) GetGuest() *Guest {
+	if x != nil {
+		return x.Guest
+	}
+	return nil
+}
+
+// Guest describes a consumer of RocketMQ's kind; see guest.proto. Its ID is unique to one connection.
+type Guest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The client pulls and commits for the application, and also reads the retry topic.
+	Push bool `protobuf:"varint,1,opt,name=push,proto3" json:"push,omitempty"`
+	// A broadcast consumer's subscriptions stand here, and not among the member's.
+	Broadcast    []*Subscription `protobuf:"bytes,2,rep,name=broadcast,proto3" json:"broadcast,omitempty"`
+	StartsByTime bool            `protobuf:"varint,3,opt,name=starts_by_time,json=startsByTime,proto3" json:"starts_by_time,omitempty"`
+	JoinedMs     int64           `protobuf:"varint,4,opt,name=joined_ms,json=joinedMs,proto3" json:"joined_ms,omitempty"`
+	// The address that the client connected to.
+	Gateway       string `protobuf:"bytes,5,opt,name=gateway,proto3" json:"gateway,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Guest) Reset() {
+	*x = Guest{}
+	mi := &file_troupemq_troupe_group_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Guest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Guest) ProtoMessage() {}
+
+func (x *Guest) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_group_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Guest.ProtoReflect.Descriptor instead.
+func (*Guest) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Guest) GetPush() bool {
+	if x != nil {
+		return x.Push
+	}
+	return false
+}
+
+func (x *Guest) GetBroadcast() []*Subscription {
+	if x != nil {
+		return x.Broadcast
+	}
+	return nil
+}
+
+func (x *Guest) GetStartsByTime() bool {
+	if x != nil {
+		return x.StartsByTime
+	}
+	return false
+}
+
+func (x *Guest) GetJoinedMs() int64 {
+	if x != nil {
+		return x.JoinedMs
+	}
+	return 0
+}
+
+func (x *Guest) GetGateway() string {
+	if x != nil {
+		return x.Gateway
+	}
+	return ""
+}
+
 // GroupSettings is what an operator has set for a consumer group.
 type GroupSettings struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -356,7 +445,7 @@ type GroupSettings struct {
 
 func (x *GroupSettings) Reset() {
 	*x = GroupSettings{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -368,7 +457,7 @@ func (x *GroupSettings) String() string {
 func (*GroupSettings) ProtoMessage() {}
 
 func (x *GroupSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -381,7 +470,7 @@ func (x *GroupSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupSettings.ProtoReflect.Descriptor instead.
 func (*GroupSettings) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{3}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GroupSettings) GetName() string {
@@ -420,7 +509,7 @@ type Heartbeat struct {
 
 func (x *Heartbeat) Reset() {
 	*x = Heartbeat{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -432,7 +521,7 @@ func (x *Heartbeat) String() string {
 func (*Heartbeat) ProtoMessage() {}
 
 func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -445,7 +534,7 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{4}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Heartbeat) GetGroup() string {
@@ -490,7 +579,7 @@ type MemberReport struct {
 
 func (x *MemberReport) Reset() {
 	*x = MemberReport{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -502,7 +591,7 @@ func (x *MemberReport) String() string {
 func (*MemberReport) ProtoMessage() {}
 
 func (x *MemberReport) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -515,7 +604,7 @@ func (x *MemberReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberReport.ProtoReflect.Descriptor instead.
 func (*MemberReport) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{5}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *MemberReport) GetSucceeded() uint64 {
@@ -557,7 +646,7 @@ type QueueReport struct {
 
 func (x *QueueReport) Reset() {
 	*x = QueueReport{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +658,7 @@ func (x *QueueReport) String() string {
 func (*QueueReport) ProtoMessage() {}
 
 func (x *QueueReport) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +671,7 @@ func (x *QueueReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueReport.ProtoReflect.Descriptor instead.
 func (*QueueReport) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{6}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *QueueReport) GetTopic() string {
@@ -647,7 +736,7 @@ type WatchGroup struct {
 
 func (x *WatchGroup) Reset() {
 	*x = WatchGroup{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -659,7 +748,7 @@ func (x *WatchGroup) String() string {
 func (*WatchGroup) ProtoMessage() {}
 
 func (x *WatchGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -672,7 +761,7 @@ func (x *WatchGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchGroup.ProtoReflect.Descriptor instead.
 func (*WatchGroup) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{7}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WatchGroup) GetGroup() string {
@@ -726,7 +815,7 @@ type GroupView struct {
 
 func (x *GroupView) Reset() {
 	*x = GroupView{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -738,7 +827,7 @@ func (x *GroupView) String() string {
 func (*GroupView) ProtoMessage() {}
 
 func (x *GroupView) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +840,7 @@ func (x *GroupView) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupView.ProtoReflect.Descriptor instead.
 func (*GroupView) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{8}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GroupView) GetVersion() uint64 {
@@ -817,7 +906,7 @@ type Loss struct {
 
 func (x *Loss) Reset() {
 	*x = Loss{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -829,7 +918,7 @@ func (x *Loss) String() string {
 func (*Loss) ProtoMessage() {}
 
 func (x *Loss) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,7 +931,7 @@ func (x *Loss) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Loss.ProtoReflect.Descriptor instead.
 func (*Loss) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{9}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Loss) GetName() string {
@@ -879,7 +968,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -891,7 +980,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -904,7 +993,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{10}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Lease) GetTopic() string {
@@ -948,7 +1037,7 @@ type Acquire struct {
 
 func (x *Acquire) Reset() {
 	*x = Acquire{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -960,7 +1049,7 @@ func (x *Acquire) String() string {
 func (*Acquire) ProtoMessage() {}
 
 func (x *Acquire) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -973,7 +1062,7 @@ func (x *Acquire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acquire.ProtoReflect.Descriptor instead.
 func (*Acquire) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{11}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Acquire) GetGroup() string {
@@ -1007,7 +1096,7 @@ type Leases struct {
 
 func (x *Leases) Reset() {
 	*x = Leases{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[12]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1019,7 +1108,7 @@ func (x *Leases) String() string {
 func (*Leases) ProtoMessage() {}
 
 func (x *Leases) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[12]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1032,7 +1121,7 @@ func (x *Leases) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leases.ProtoReflect.Descriptor instead.
 func (*Leases) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{12}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Leases) GetLeases() []*Lease {
@@ -1061,7 +1150,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[13]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1073,7 +1162,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[13]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1086,7 +1175,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{13}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Commit) GetGroup() string {
@@ -1123,7 +1212,7 @@ type QueueCommit struct {
 
 func (x *QueueCommit) Reset() {
 	*x = QueueCommit{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[14]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1135,7 +1224,7 @@ func (x *QueueCommit) String() string {
 func (*QueueCommit) ProtoMessage() {}
 
 func (x *QueueCommit) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[14]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1148,7 +1237,7 @@ func (x *QueueCommit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueCommit.ProtoReflect.Descriptor instead.
 func (*QueueCommit) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{14}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *QueueCommit) GetLease() *Lease {
@@ -1185,7 +1274,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[15]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1286,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[15]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1299,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{15}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Leave) GetGroup() string {
@@ -1256,7 +1345,7 @@ type SendBack struct {
 
 func (x *SendBack) Reset() {
 	*x = SendBack{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[16]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1268,7 +1357,7 @@ func (x *SendBack) String() string {
 func (*SendBack) ProtoMessage() {}
 
 func (x *SendBack) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[16]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1281,7 +1370,7 @@ func (x *SendBack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendBack.ProtoReflect.Descriptor instead.
 func (*SendBack) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{16}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SendBack) GetGroup() string {
@@ -1363,7 +1452,7 @@ type SentBack struct {
 
 func (x *SentBack) Reset() {
 	*x = SentBack{}
-	mi := &file_troupemq_troupe_group_proto_msgTypes[17]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1375,7 +1464,7 @@ func (x *SentBack) String() string {
 func (*SentBack) ProtoMessage() {}
 
 func (x *SentBack) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_group_proto_msgTypes[17]
+	mi := &file_troupemq_troupe_group_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1388,7 +1477,7 @@ func (x *SentBack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SentBack.ProtoReflect.Descriptor instead.
 func (*SentBack) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{17}
+	return file_troupemq_troupe_group_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SentBack) GetDead() bool {
@@ -1413,7 +1502,7 @@ const file_troupemq_troupe_group_proto_rawDesc = "" +
 	"\rstart_offsets\x18\x04 \x03(\v2&.troupe.Subscription.StartOffsetsEntryR\fstartOffsets\x1a?\n" +
 	"\x11StartOffsetsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xe4\x01\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x89\x02\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12:\n" +
@@ -1421,7 +1510,14 @@ const file_troupemq_troupe_group_proto_rawDesc = "" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x18\n" +
 	"\aorderly\x18\x05 \x01(\bR\aorderly\x12!\n" +
 	"\fmax_attempts\x18\x06 \x01(\rR\vmaxAttempts\x12\x1a\n" +
-	"\bstrategy\x18\a \x01(\tR\bstrategy\"^\n" +
+	"\bstrategy\x18\a \x01(\tR\bstrategy\x12#\n" +
+	"\x05guest\x18\b \x01(\v2\r.troupe.GuestR\x05guest\"\xac\x01\n" +
+	"\x05Guest\x12\x12\n" +
+	"\x04push\x18\x01 \x01(\bR\x04push\x122\n" +
+	"\tbroadcast\x18\x02 \x03(\v2\x14.troupe.SubscriptionR\tbroadcast\x12$\n" +
+	"\x0estarts_by_time\x18\x03 \x01(\bR\fstartsByTime\x12\x1b\n" +
+	"\tjoined_ms\x18\x04 \x01(\x03R\bjoinedMs\x12\x18\n" +
+	"\agateway\x18\x05 \x01(\tR\agateway\"^\n" +
 	"\rGroupSettings\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06paused\x18\x02 \x01(\bR\x06paused\x12!\n" +
@@ -1525,54 +1621,57 @@ func file_troupemq_troupe_group_proto_rawDescGZIP() []byte {
 }
 
 var file_troupemq_troupe_group_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_troupemq_troupe_group_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_troupemq_troupe_group_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_troupemq_troupe_group_proto_goTypes = []any{
 	(Start)(0),            // 0: troupe.Start
 	(Verdict)(0),          // 1: troupe.Verdict
 	(*Progress)(nil),      // 2: troupe.Progress
 	(*Subscription)(nil),  // 3: troupe.Subscription
 	(*Member)(nil),        // 4: troupe.Member
-	(*GroupSettings)(nil), // 5: troupe.GroupSettings
-	(*Heartbeat)(nil),     // 6: troupe.Heartbeat
-	(*MemberReport)(nil),  // 7: troupe.MemberReport
-	(*QueueReport)(nil),   // 8: troupe.QueueReport
-	(*WatchGroup)(nil),    // 9: troupe.WatchGroup
-	(*GroupView)(nil),     // 10: troupe.GroupView
-	(*Loss)(nil),          // 11: troupe.Loss
-	(*Lease)(nil),         // 12: troupe.Lease
-	(*Acquire)(nil),       // 13: troupe.Acquire
-	(*Leases)(nil),        // 14: troupe.Leases
-	(*Commit)(nil),        // 15: troupe.Commit
-	(*QueueCommit)(nil),   // 16: troupe.QueueCommit
-	(*Leave)(nil),         // 17: troupe.Leave
-	(*SendBack)(nil),      // 18: troupe.SendBack
-	(*SentBack)(nil),      // 19: troupe.SentBack
-	nil,                   // 20: troupe.Subscription.StartOffsetsEntry
-	(*Filter)(nil),        // 21: troupe.Filter
+	(*Guest)(nil),         // 5: troupe.Guest
+	(*GroupSettings)(nil), // 6: troupe.GroupSettings
+	(*Heartbeat)(nil),     // 7: troupe.Heartbeat
+	(*MemberReport)(nil),  // 8: troupe.MemberReport
+	(*QueueReport)(nil),   // 9: troupe.QueueReport
+	(*WatchGroup)(nil),    // 10: troupe.WatchGroup
+	(*GroupView)(nil),     // 11: troupe.GroupView
+	(*Loss)(nil),          // 12: troupe.Loss
+	(*Lease)(nil),         // 13: troupe.Lease
+	(*Acquire)(nil),       // 14: troupe.Acquire
+	(*Leases)(nil),        // 15: troupe.Leases
+	(*Commit)(nil),        // 16: troupe.Commit
+	(*QueueCommit)(nil),   // 17: troupe.QueueCommit
+	(*Leave)(nil),         // 18: troupe.Leave
+	(*SendBack)(nil),      // 19: troupe.SendBack
+	(*SentBack)(nil),      // 20: troupe.SentBack
+	nil,                   // 21: troupe.Subscription.StartOffsetsEntry
+	(*Filter)(nil),        // 22: troupe.Filter
 }
 var file_troupemq_troupe_group_proto_depIdxs = []int32{
-	21, // 0: troupe.Subscription.filter:type_name -> troupe.Filter
+	22, // 0: troupe.Subscription.filter:type_name -> troupe.Filter
 	0,  // 1: troupe.Subscription.start:type_name -> troupe.Start
-	20, // 2: troupe.Subscription.start_offsets:type_name -> troupe.Subscription.StartOffsetsEntry
+	21, // 2: troupe.Subscription.start_offsets:type_name -> troupe.Subscription.StartOffsetsEntry
 	3,  // 3: troupe.Member.subscriptions:type_name -> troupe.Subscription
-	4,  // 4: troupe.Heartbeat.member:type_name -> troupe.Member
-	7,  // 5: troupe.Heartbeat.report:type_name -> troupe.MemberReport
-	8,  // 6: troupe.MemberReport.queues:type_name -> troupe.QueueReport
-	4,  // 7: troupe.GroupView.members:type_name -> troupe.Member
-	5,  // 8: troupe.GroupView.settings:type_name -> troupe.GroupSettings
-	12, // 9: troupe.GroupView.leases:type_name -> troupe.Lease
-	11, // 10: troupe.GroupView.losses:type_name -> troupe.Loss
-	2,  // 11: troupe.Lease.progress:type_name -> troupe.Progress
-	12, // 12: troupe.Acquire.queues:type_name -> troupe.Lease
-	12, // 13: troupe.Leases.leases:type_name -> troupe.Lease
-	16, // 14: troupe.Commit.queues:type_name -> troupe.QueueCommit
-	12, // 15: troupe.QueueCommit.lease:type_name -> troupe.Lease
-	1,  // 16: troupe.SendBack.verdict:type_name -> troupe.Verdict
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	5,  // 4: troupe.Member.guest:type_name -> troupe.Guest
+	3,  // 5: troupe.Guest.broadcast:type_name -> troupe.Subscription
+	4,  // 6: troupe.Heartbeat.member:type_name -> troupe.Member
+	8,  // 7: troupe.Heartbeat.report:type_name -> troupe.MemberReport
+	9,  // 8: troupe.MemberReport.queues:type_name -> troupe.QueueReport
+	4,  // 9: troupe.GroupView.members:type_name -> troupe.Member
+	6,  // 10: troupe.GroupView.settings:type_name -> troupe.GroupSettings
+	13, // 11: troupe.GroupView.leases:type_name -> troupe.Lease
+	12, // 12: troupe.GroupView.losses:type_name -> troupe.Loss
+	2,  // 13: troupe.Lease.progress:type_name -> troupe.Progress
+	13, // 14: troupe.Acquire.queues:type_name -> troupe.Lease
+	13, // 15: troupe.Leases.leases:type_name -> troupe.Lease
+	17, // 16: troupe.Commit.queues:type_name -> troupe.QueueCommit
+	13, // 17: troupe.QueueCommit.lease:type_name -> troupe.Lease
+	1,  // 18: troupe.SendBack.verdict:type_name -> troupe.Verdict
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_group_proto_init() }
@@ -1587,7 +1686,7 @@ func file_troupemq_troupe_group_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_group_proto_rawDesc), len(file_troupemq_troupe_group_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

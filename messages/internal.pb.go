@@ -35,6 +35,7 @@ type Internal struct {
 	//	*Internal_ChangeMembership
 	//	*Internal_Transfer
 	//	*Internal_Abandon
+	//	*Internal_SetAside
 	Kind          isInternal_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -158,6 +159,15 @@ func (x *Internal) GetAbandon() *Unhold {
 	return nil
 }
 
+func (x *Internal) GetSetAside() *SetAside {
+	if x != nil {
+		if x, ok := x.Kind.(*Internal_SetAside); ok {
+			return x.SetAside
+		}
+	}
+	return nil
+}
+
 type isInternal_Kind interface {
 	isInternal_Kind()
 }
@@ -206,6 +216,10 @@ type Internal_Abandon struct {
 	Abandon *Unhold `protobuf:"bytes,9,opt,name=abandon,proto3,oneof"`
 }
 
+type Internal_SetAside struct {
+	SetAside *SetAside `protobuf:"bytes,10,opt,name=set_aside,json=setAside,proto3,oneof"`
+}
+
 func (*Internal_Release) isInternal_Kind() {}
 
 func (*Internal_Trims) isInternal_Kind() {}
@@ -223,6 +237,8 @@ func (*Internal_ChangeMembership) isInternal_Kind() {}
 func (*Internal_Transfer) isInternal_Kind() {}
 
 func (*Internal_Abandon) isInternal_Kind() {}
+
+func (*Internal_SetAside) isInternal_Kind() {}
 
 type ReleaseHeld struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -332,7 +348,7 @@ var File_troupemq_troupe_internal_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_internal_proto_rawDesc = "" +
 	"\n" +
-	"\x1etroupemq/troupe/internal.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/command.proto\"\x95\x03\n" +
+	"\x1etroupemq/troupe/internal.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/command.proto\x1a\x1btroupemq/troupe/guest.proto\"\xc6\x03\n" +
 	"\bInternal\x12/\n" +
 	"\arelease\x18\x01 \x01(\v2\x13.troupe.ReleaseHeldH\x00R\arelease\x12%\n" +
 	"\x05trims\x18\x02 \x01(\v2\r.troupe.TrimsH\x00R\x05trims\x12'\n" +
@@ -342,7 +358,9 @@ const file_troupemq_troupe_internal_proto_rawDesc = "" +
 	"\x03led\x18\x06 \x01(\v2\v.troupe.LedH\x00R\x03led\x12A\n" +
 	"\x11change_membership\x18\a \x01(\v2\x12.troupe.MembershipH\x00R\x10changeMembership\x12\x1c\n" +
 	"\btransfer\x18\b \x01(\x06H\x00R\btransfer\x12*\n" +
-	"\aabandon\x18\t \x01(\v2\x0e.troupe.UnholdH\x00R\aabandonB\x06\n" +
+	"\aabandon\x18\t \x01(\v2\x0e.troupe.UnholdH\x00R\aabandon\x12/\n" +
+	"\tset_aside\x18\n" +
+	" \x01(\v2\x10.troupe.SetAsideH\x00R\bsetAsideB\x06\n" +
 	"\x04kind\"(\n" +
 	"\vReleaseHeld\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\"G\n" +
@@ -374,6 +392,7 @@ var file_troupemq_troupe_internal_proto_goTypes = []any{
 	(*NodeLayout)(nil),  // 6: troupe.NodeLayout
 	(*Membership)(nil),  // 7: troupe.Membership
 	(*Unhold)(nil),      // 8: troupe.Unhold
+	(*SetAside)(nil),    // 9: troupe.SetAside
 }
 var file_troupemq_troupe_internal_proto_depIdxs = []int32{
 	1, // 0: troupe.Internal.release:type_name -> troupe.ReleaseHeld
@@ -384,11 +403,12 @@ var file_troupemq_troupe_internal_proto_depIdxs = []int32{
 	2, // 5: troupe.Internal.led:type_name -> troupe.Led
 	7, // 6: troupe.Internal.change_membership:type_name -> troupe.Membership
 	8, // 7: troupe.Internal.abandon:type_name -> troupe.Unhold
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	9, // 8: troupe.Internal.set_aside:type_name -> troupe.SetAside
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_internal_proto_init() }
@@ -398,6 +418,7 @@ func file_troupemq_troupe_internal_proto_init() {
 	}
 	file_troupemq_troupe_catalog_proto_init()
 	file_troupemq_troupe_command_proto_init()
+	file_troupemq_troupe_guest_proto_init()
 	file_troupemq_troupe_internal_proto_msgTypes[0].OneofWrappers = []any{
 		(*Internal_Release)(nil),
 		(*Internal_Trims)(nil),
@@ -408,6 +429,7 @@ func file_troupemq_troupe_internal_proto_init() {
 		(*Internal_ChangeMembership)(nil),
 		(*Internal_Transfer)(nil),
 		(*Internal_Abandon)(nil),
+		(*Internal_SetAside)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

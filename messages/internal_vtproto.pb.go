@@ -120,6 +120,15 @@ func (m *Internal_Abandon) CloneVT() isInternal_Kind {
 	return r
 }
 
+func (m *Internal_SetAside) CloneVT() isInternal_Kind {
+	if m == nil {
+		return (*Internal_SetAside)(nil)
+	}
+	r := new(Internal_SetAside)
+	r.SetAside = m.SetAside.CloneVT()
+	return r
+}
+
 func (m *ReleaseHeld) CloneVT() *ReleaseHeld {
 	if m == nil {
 		return (*ReleaseHeld)(nil)
@@ -391,6 +400,31 @@ func (this *Internal_Abandon) EqualVT(thatIface isInternal_Kind) bool {
 		}
 		if q == nil {
 			q = &Unhold{}
+		}
+		if !p.EqualVT(q) {
+			return false
+		}
+	}
+	return true
+}
+
+func (this *Internal_SetAside) EqualVT(thatIface isInternal_Kind) bool {
+	that, ok := thatIface.(*Internal_SetAside)
+	if !ok {
+		return false
+	}
+	if this == that {
+		return true
+	}
+	if this == nil && that != nil || this != nil && that == nil {
+		return false
+	}
+	if p, q := this.SetAside, that.SetAside; p != q {
+		if p == nil {
+			p = &SetAside{}
+		}
+		if q == nil {
+			q = &SetAside{}
 		}
 		if !p.EqualVT(q) {
 			return false
@@ -682,6 +716,29 @@ func (m *Internal_Abandon) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	}
 	return len(dAtA) - i, nil
 }
+func (m *Internal_SetAside) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Internal_SetAside) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	if m.SetAside != nil {
+		size, err := m.SetAside.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x52
+	} else {
+		i = protohelpers.EncodeVarint(dAtA, i, 0)
+		i--
+		dAtA[i] = 0x52
+	}
+	return len(dAtA) - i, nil
+}
 func (m *ReleaseHeld) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
@@ -898,6 +955,20 @@ func (m *Internal_Abandon) SizeVT() (n int) {
 	_ = l
 	if m.Abandon != nil {
 		l = m.Abandon.SizeVT()
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	} else {
+		n += 2
+	}
+	return n
+}
+func (m *Internal_SetAside) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.SetAside != nil {
+		l = m.SetAside.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	} else {
 		n += 2
@@ -1303,6 +1374,47 @@ func (m *Internal) UnmarshalVT(dAtA []byte) error {
 					return err
 				}
 				m.Kind = &Internal_Abandon{Abandon: v}
+			}
+			iNdEx = postIndex
+		case 10:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field SetAside", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if oneof, ok := m.Kind.(*Internal_SetAside); ok {
+				if err := oneof.SetAside.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+			} else {
+				v := &SetAside{}
+				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+				m.Kind = &Internal_SetAside{SetAside: v}
 			}
 			iNdEx = postIndex
 		default:

@@ -423,7 +423,9 @@ type Pull struct {
 	Group string `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
 	// The epoch in which the offset was learnt, from an earlier Pulled; zero if unknown. If a lost tail
 	// has since given the offset to another message, the answer is `moved`.
-	Epoch         uint64 `protobuf:"varint,9,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Epoch uint64 `protobuf:"varint,9,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Set by a consumer that holds no lease; see guest.proto. Without a filter it gets its member's.
+	Guest         *GuestPull `protobuf:"bytes,10,opt,name=guest,proto3" json:"guest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -521,6 +523,67 @@ func (x *Pull) GetEpoch() uint64 {
 	return 0
 }
 
+func (x *Pull) GetGuest() *GuestPull {
+	if x != nil {
+		return x.Guest
+	}
+	return nil
+}
+
+type GuestPull struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty while the connection has carried no heartbeat.
+	Member string `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	// See GuestOffset.
+	Generation    uint64 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GuestPull) Reset() {
+	*x = GuestPull{}
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GuestPull) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GuestPull) ProtoMessage() {}
+
+func (x *GuestPull) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GuestPull.ProtoReflect.Descriptor instead.
+func (*GuestPull) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *GuestPull) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+func (x *GuestPull) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 // Pulled comes with the records, each of which states its own offset.
 type Pulled struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -530,15 +593,17 @@ type Pulled struct {
 	MaxOffset  uint64 `protobuf:"varint,3,opt,name=max_offset,json=maxOffset,proto3" json:"max_offset,omitempty"`
 	Count      uint32 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
 	// The offset lay outside the queue, and next_offset is the nearest bound.
-	Moved         bool   `protobuf:"varint,5,opt,name=moved,proto3" json:"moved,omitempty"`
-	Epoch         uint64 `protobuf:"varint,6,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Moved bool   `protobuf:"varint,5,opt,name=moved,proto3" json:"moved,omitempty"`
+	Epoch uint64 `protobuf:"varint,6,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// For a guest, unless the offset has moved.
+	Generation    uint64 `protobuf:"varint,7,opt,name=generation,proto3" json:"generation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Pulled) Reset() {
 	*x = Pulled{}
-	mi := &file_troupemq_troupe_queue_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -550,7 +615,7 @@ func (x *Pulled) String() string {
 func (*Pulled) ProtoMessage() {}
 
 func (x *Pulled) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_queue_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -563,7 +628,7 @@ func (x *Pulled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pulled.ProtoReflect.Descriptor instead.
 func (*Pulled) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{6}
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Pulled) GetNextOffset() uint64 {
@@ -608,6 +673,13 @@ func (x *Pulled) GetEpoch() uint64 {
 	return 0
 }
 
+func (x *Pulled) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 // FindOffset is answered with the queue's bounds and the first offset stored at or after the time.
 type FindOffset struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -620,7 +692,7 @@ type FindOffset struct {
 
 func (x *FindOffset) Reset() {
 	*x = FindOffset{}
-	mi := &file_troupemq_troupe_queue_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -632,7 +704,7 @@ func (x *FindOffset) String() string {
 func (*FindOffset) ProtoMessage() {}
 
 func (x *FindOffset) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_queue_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -645,7 +717,7 @@ func (x *FindOffset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindOffset.ProtoReflect.Descriptor instead.
 func (*FindOffset) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{7}
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *FindOffset) GetTopic() string {
@@ -680,7 +752,7 @@ type FoundOffset struct {
 
 func (x *FoundOffset) Reset() {
 	*x = FoundOffset{}
-	mi := &file_troupemq_troupe_queue_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -692,7 +764,7 @@ func (x *FoundOffset) String() string {
 func (*FoundOffset) ProtoMessage() {}
 
 func (x *FoundOffset) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_queue_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -705,7 +777,7 @@ func (x *FoundOffset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FoundOffset.ProtoReflect.Descriptor instead.
 func (*FoundOffset) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{8}
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FoundOffset) GetOffset() uint64 {
@@ -740,7 +812,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_troupemq_troupe_queue_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -752,7 +824,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_queue_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_queue_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -765,7 +837,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{9}
+	return file_troupemq_troupe_queue_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Span) GetPosition() uint64 {
@@ -811,7 +883,7 @@ const file_troupemq_troupe_queue_proto_rawDesc = "" +
 	"\x04type\x18\x01 \x01(\x0e2\x12.troupe.FilterTypeR\x04type\x12\x1e\n" +
 	"\n" +
 	"expression\x18\x02 \x01(\tR\n" +
-	"expression\"\xf7\x01\n" +
+	"expression\"\xa0\x02\n" +
 	"\x04Pull\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\rR\x05queue\x12\x16\n" +
@@ -821,7 +893,14 @@ const file_troupemq_troupe_queue_proto_rawDesc = "" +
 	"\await_ms\x18\x06 \x01(\rR\x06waitMs\x12&\n" +
 	"\x06filter\x18\a \x01(\v2\x0e.troupe.FilterR\x06filter\x12\x14\n" +
 	"\x05group\x18\b \x01(\tR\x05group\x12\x14\n" +
-	"\x05epoch\x18\t \x01(\x04R\x05epoch\"\xa9\x01\n" +
+	"\x05epoch\x18\t \x01(\x04R\x05epoch\x12'\n" +
+	"\x05guest\x18\n" +
+	" \x01(\v2\x11.troupe.GuestPullR\x05guest\"C\n" +
+	"\tGuestPull\x12\x16\n" +
+	"\x06member\x18\x01 \x01(\tR\x06member\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x04R\n" +
+	"generation\"\xc9\x01\n" +
 	"\x06Pulled\x12\x1f\n" +
 	"\vnext_offset\x18\x01 \x01(\x04R\n" +
 	"nextOffset\x12\x1d\n" +
@@ -831,7 +910,10 @@ const file_troupemq_troupe_queue_proto_rawDesc = "" +
 	"max_offset\x18\x03 \x01(\x04R\tmaxOffset\x12\x14\n" +
 	"\x05count\x18\x04 \x01(\rR\x05count\x12\x14\n" +
 	"\x05moved\x18\x05 \x01(\bR\x05moved\x12\x14\n" +
-	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\"Q\n" +
+	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\x12\x1e\n" +
+	"\n" +
+	"generation\x18\a \x01(\x04R\n" +
+	"generation\"Q\n" +
 	"\n" +
 	"FindOffset\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
@@ -864,7 +946,7 @@ func file_troupemq_troupe_queue_proto_rawDescGZIP() []byte {
 }
 
 var file_troupemq_troupe_queue_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_troupemq_troupe_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_troupemq_troupe_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_troupemq_troupe_queue_proto_goTypes = []any{
 	(FilterType)(0),     // 0: troupe.FilterType
 	(*Send)(nil),        // 1: troupe.Send
@@ -873,20 +955,22 @@ var file_troupemq_troupe_queue_proto_goTypes = []any{
 	(*CancelDelay)(nil), // 4: troupe.CancelDelay
 	(*Filter)(nil),      // 5: troupe.Filter
 	(*Pull)(nil),        // 6: troupe.Pull
-	(*Pulled)(nil),      // 7: troupe.Pulled
-	(*FindOffset)(nil),  // 8: troupe.FindOffset
-	(*FoundOffset)(nil), // 9: troupe.FoundOffset
-	(*Span)(nil),        // 10: troupe.Span
+	(*GuestPull)(nil),   // 7: troupe.GuestPull
+	(*Pulled)(nil),      // 8: troupe.Pulled
+	(*FindOffset)(nil),  // 9: troupe.FindOffset
+	(*FoundOffset)(nil), // 10: troupe.FoundOffset
+	(*Span)(nil),        // 11: troupe.Span
 }
 var file_troupemq_troupe_queue_proto_depIdxs = []int32{
 	3, // 0: troupe.Sent.receipts:type_name -> troupe.Receipt
 	0, // 1: troupe.Filter.type:type_name -> troupe.FilterType
 	5, // 2: troupe.Pull.filter:type_name -> troupe.Filter
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	7, // 3: troupe.Pull.guest:type_name -> troupe.GuestPull
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_queue_proto_init() }
@@ -900,7 +984,7 @@ func file_troupemq_troupe_queue_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_queue_proto_rawDesc), len(file_troupemq_troupe_queue_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

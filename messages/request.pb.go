@@ -62,6 +62,7 @@ type Request struct {
 	//	*Request_SendReply
 	//	*Request_PollReplies
 	//	*Request_ReadBackup
+	//	*Request_Guest
 	Body          isRequest_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -364,6 +365,15 @@ func (x *Request) GetReadBackup() *ReadBackup {
 	return nil
 }
 
+func (x *Request) GetGuest() *GuestRequest {
+	if x != nil {
+		if x, ok := x.Body.(*Request_Guest); ok {
+			return x.Guest
+		}
+	}
+	return nil
+}
+
 type isRequest_Body interface {
 	isRequest_Body()
 }
@@ -468,6 +478,10 @@ type Request_ReadBackup struct {
 	ReadBackup *ReadBackup `protobuf:"bytes,30,opt,name=read_backup,json=readBackup,proto3,oneof"`
 }
 
+type Request_Guest struct {
+	Guest *GuestRequest `protobuf:"bytes,31,opt,name=guest,proto3,oneof"`
+}
+
 func (*Request_Ping) isRequest_Body() {}
 
 func (*Request_Send) isRequest_Body() {}
@@ -517,6 +531,8 @@ func (*Request_SendReply) isRequest_Body() {}
 func (*Request_PollReplies) isRequest_Body() {}
 
 func (*Request_ReadBackup) isRequest_Body() {}
+
+func (*Request_Guest) isRequest_Body() {}
 
 // Ping is answered by the connection itself.
 type Ping struct {
@@ -637,6 +653,7 @@ type Reply struct {
 	//	*Reply_Checks
 	//	*Reply_Transactions
 	//	*Reply_BackupPiece
+	//	*Reply_Guest
 	Body          isReply_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -849,6 +866,15 @@ func (x *Reply) GetBackupPiece() *BackupPiece {
 	return nil
 }
 
+func (x *Reply) GetGuest() *GuestReply {
+	if x != nil {
+		if x, ok := x.Body.(*Reply_Guest); ok {
+			return x.Guest
+		}
+	}
+	return nil
+}
+
 type isReply_Body interface {
 	isReply_Body()
 }
@@ -913,6 +939,10 @@ type Reply_BackupPiece struct {
 	BackupPiece *BackupPiece `protobuf:"bytes,20,opt,name=backup_piece,json=backupPiece,proto3,oneof"`
 }
 
+type Reply_Guest struct {
+	Guest *GuestReply `protobuf:"bytes,21,opt,name=guest,proto3,oneof"`
+}
+
 func (*Reply_Sent) isReply_Body() {}
 
 func (*Reply_Pulled) isReply_Body() {}
@@ -942,6 +972,8 @@ func (*Reply_Checks) isReply_Body() {}
 func (*Reply_Transactions) isReply_Body() {}
 
 func (*Reply_BackupPiece) isReply_Body() {}
+
+func (*Reply_Guest) isReply_Body() {}
 
 // Requests is everything that one read from a socket brought.
 type Requests struct {
@@ -1037,7 +1069,7 @@ var File_troupemq_troupe_request_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtroupemq/troupe/request.proto\x12\x06troupe\x1a\vactor.proto\x1a\x1btroupemq/troupe/admin.proto\x1a\x1ctroupemq/troupe/backup.proto\x1a\x1dtroupemq/troupe/cluster.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1etroupemq/troupe/internal.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/reply.proto\x1a\x1btroupemq/troupe/topic.proto\x1a!troupemq/troupe/transaction.proto\"\x9f\v\n" +
+	"\x1dtroupemq/troupe/request.proto\x12\x06troupe\x1a\vactor.proto\x1a\x1btroupemq/troupe/admin.proto\x1a\x1ctroupemq/troupe/backup.proto\x1a\x1dtroupemq/troupe/cluster.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/guest.proto\x1a\x1etroupemq/troupe/internal.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/reply.proto\x1a\x1btroupemq/troupe/topic.proto\x1a!troupemq/troupe/transaction.proto\"\xcd\v\n" +
 	"\aRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
 	"\x06broker\x18\x02 \x01(\rR\x06broker\x12\x18\n" +
@@ -1075,13 +1107,14 @@ const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"send_reply\x18\x1c \x01(\v2\x11.troupe.SendReplyH\x00R\tsendReply\x128\n" +
 	"\fpoll_replies\x18\x1d \x01(\v2\x13.troupe.PollRepliesH\x00R\vpollReplies\x125\n" +
 	"\vread_backup\x18\x1e \x01(\v2\x12.troupe.ReadBackupH\x00R\n" +
-	"readBackupB\x06\n" +
+	"readBackup\x12,\n" +
+	"\x05guest\x18\x1f \x01(\v2\x14.troupe.GuestRequestH\x00R\x05guestB\x06\n" +
 	"\x04body\"\x06\n" +
 	"\x04Ping\"I\n" +
 	"\x06Origin\x12%\n" +
 	"\breply_to\x18\x01 \x01(\v2\n" +
 	".actor.PIDR\areplyTo\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress\"\xf2\x06\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\"\x9e\a\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12)\n" +
 	"\afailure\x18\x02 \x01(\v2\x0f.troupe.FailureR\afailure\x12\x18\n" +
@@ -1103,7 +1136,8 @@ const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"\x11transaction_ended\x18\x11 \x01(\v2\x18.troupe.TransactionEndedH\x00R\x10transactionEnded\x12(\n" +
 	"\x06checks\x18\x12 \x01(\v2\x0e.troupe.ChecksH\x00R\x06checks\x12=\n" +
 	"\ftransactions\x18\x13 \x01(\v2\x17.troupe.TransactionListH\x00R\ftransactions\x128\n" +
-	"\fbackup_piece\x18\x14 \x01(\v2\x13.troupe.BackupPieceH\x00R\vbackupPieceB\x06\n" +
+	"\fbackup_piece\x18\x14 \x01(\v2\x13.troupe.BackupPieceH\x00R\vbackupPiece\x12*\n" +
+	"\x05guest\x18\x15 \x01(\v2\x12.troupe.GuestReplyH\x00R\x05guestB\x06\n" +
 	"\x04body\"7\n" +
 	"\bRequests\x12+\n" +
 	"\brequests\x18\x01 \x03(\v2\x0f.troupe.RequestR\brequests\"2\n" +
@@ -1154,24 +1188,26 @@ var file_troupemq_troupe_request_proto_goTypes = []any{
 	(*SendReply)(nil),        // 27: troupe.SendReply
 	(*PollReplies)(nil),      // 28: troupe.PollReplies
 	(*ReadBackup)(nil),       // 29: troupe.ReadBackup
-	(*actor.PID)(nil),        // 30: actor.PID
-	(*Failure)(nil),          // 31: troupe.Failure
-	(*Span)(nil),             // 32: troupe.Span
-	(*Sent)(nil),             // 33: troupe.Sent
-	(*Pulled)(nil),           // 34: troupe.Pulled
-	(*Leases)(nil),           // 35: troupe.Leases
-	(*GroupView)(nil),        // 36: troupe.GroupView
-	(*SentBack)(nil),         // 37: troupe.SentBack
-	(*Route)(nil),            // 38: troupe.Route
-	(*FoundOffset)(nil),      // 39: troupe.FoundOffset
-	(*Topic)(nil),            // 40: troupe.Topic
-	(*TopicList)(nil),        // 41: troupe.TopicList
-	(*AdminReply)(nil),       // 42: troupe.AdminReply
-	(*ClusterStatus)(nil),    // 43: troupe.ClusterStatus
-	(*TransactionEnded)(nil), // 44: troupe.TransactionEnded
-	(*Checks)(nil),           // 45: troupe.Checks
-	(*TransactionList)(nil),  // 46: troupe.TransactionList
-	(*BackupPiece)(nil),      // 47: troupe.BackupPiece
+	(*GuestRequest)(nil),     // 30: troupe.GuestRequest
+	(*actor.PID)(nil),        // 31: actor.PID
+	(*Failure)(nil),          // 32: troupe.Failure
+	(*Span)(nil),             // 33: troupe.Span
+	(*Sent)(nil),             // 34: troupe.Sent
+	(*Pulled)(nil),           // 35: troupe.Pulled
+	(*Leases)(nil),           // 36: troupe.Leases
+	(*GroupView)(nil),        // 37: troupe.GroupView
+	(*SentBack)(nil),         // 38: troupe.SentBack
+	(*Route)(nil),            // 39: troupe.Route
+	(*FoundOffset)(nil),      // 40: troupe.FoundOffset
+	(*Topic)(nil),            // 41: troupe.Topic
+	(*TopicList)(nil),        // 42: troupe.TopicList
+	(*AdminReply)(nil),       // 43: troupe.AdminReply
+	(*ClusterStatus)(nil),    // 44: troupe.ClusterStatus
+	(*TransactionEnded)(nil), // 45: troupe.TransactionEnded
+	(*Checks)(nil),           // 46: troupe.Checks
+	(*TransactionList)(nil),  // 47: troupe.TransactionList
+	(*BackupPiece)(nil),      // 48: troupe.BackupPiece
+	(*GuestReply)(nil),       // 49: troupe.GuestReply
 }
 var file_troupemq_troupe_request_proto_depIdxs = []int32{
 	2,  // 0: troupe.Request.origin:type_name -> troupe.Origin
@@ -1200,31 +1236,33 @@ var file_troupemq_troupe_request_proto_depIdxs = []int32{
 	27, // 23: troupe.Request.send_reply:type_name -> troupe.SendReply
 	28, // 24: troupe.Request.poll_replies:type_name -> troupe.PollReplies
 	29, // 25: troupe.Request.read_backup:type_name -> troupe.ReadBackup
-	30, // 26: troupe.Origin.reply_to:type_name -> actor.PID
-	31, // 27: troupe.Reply.failure:type_name -> troupe.Failure
-	32, // 28: troupe.Reply.spans:type_name -> troupe.Span
-	33, // 29: troupe.Reply.sent:type_name -> troupe.Sent
-	34, // 30: troupe.Reply.pulled:type_name -> troupe.Pulled
-	35, // 31: troupe.Reply.leases:type_name -> troupe.Leases
-	36, // 32: troupe.Reply.view:type_name -> troupe.GroupView
-	37, // 33: troupe.Reply.sent_back:type_name -> troupe.SentBack
-	38, // 34: troupe.Reply.route:type_name -> troupe.Route
-	39, // 35: troupe.Reply.found_offset:type_name -> troupe.FoundOffset
-	40, // 36: troupe.Reply.topic:type_name -> troupe.Topic
-	41, // 37: troupe.Reply.topics:type_name -> troupe.TopicList
-	42, // 38: troupe.Reply.admin:type_name -> troupe.AdminReply
-	43, // 39: troupe.Reply.cluster:type_name -> troupe.ClusterStatus
-	44, // 40: troupe.Reply.transaction_ended:type_name -> troupe.TransactionEnded
-	45, // 41: troupe.Reply.checks:type_name -> troupe.Checks
-	46, // 42: troupe.Reply.transactions:type_name -> troupe.TransactionList
-	47, // 43: troupe.Reply.backup_piece:type_name -> troupe.BackupPiece
-	0,  // 44: troupe.Requests.requests:type_name -> troupe.Request
-	3,  // 45: troupe.Replies.replies:type_name -> troupe.Reply
-	46, // [46:46] is the sub-list for method output_type
-	46, // [46:46] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	30, // 26: troupe.Request.guest:type_name -> troupe.GuestRequest
+	31, // 27: troupe.Origin.reply_to:type_name -> actor.PID
+	32, // 28: troupe.Reply.failure:type_name -> troupe.Failure
+	33, // 29: troupe.Reply.spans:type_name -> troupe.Span
+	34, // 30: troupe.Reply.sent:type_name -> troupe.Sent
+	35, // 31: troupe.Reply.pulled:type_name -> troupe.Pulled
+	36, // 32: troupe.Reply.leases:type_name -> troupe.Leases
+	37, // 33: troupe.Reply.view:type_name -> troupe.GroupView
+	38, // 34: troupe.Reply.sent_back:type_name -> troupe.SentBack
+	39, // 35: troupe.Reply.route:type_name -> troupe.Route
+	40, // 36: troupe.Reply.found_offset:type_name -> troupe.FoundOffset
+	41, // 37: troupe.Reply.topic:type_name -> troupe.Topic
+	42, // 38: troupe.Reply.topics:type_name -> troupe.TopicList
+	43, // 39: troupe.Reply.admin:type_name -> troupe.AdminReply
+	44, // 40: troupe.Reply.cluster:type_name -> troupe.ClusterStatus
+	45, // 41: troupe.Reply.transaction_ended:type_name -> troupe.TransactionEnded
+	46, // 42: troupe.Reply.checks:type_name -> troupe.Checks
+	47, // 43: troupe.Reply.transactions:type_name -> troupe.TransactionList
+	48, // 44: troupe.Reply.backup_piece:type_name -> troupe.BackupPiece
+	49, // 45: troupe.Reply.guest:type_name -> troupe.GuestReply
+	0,  // 46: troupe.Requests.requests:type_name -> troupe.Request
+	3,  // 47: troupe.Replies.replies:type_name -> troupe.Reply
+	48, // [48:48] is the sub-list for method output_type
+	48, // [48:48] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_request_proto_init() }
@@ -1237,6 +1275,7 @@ func file_troupemq_troupe_request_proto_init() {
 	file_troupemq_troupe_cluster_proto_init()
 	file_troupemq_troupe_failure_proto_init()
 	file_troupemq_troupe_group_proto_init()
+	file_troupemq_troupe_guest_proto_init()
 	file_troupemq_troupe_internal_proto_init()
 	file_troupemq_troupe_queue_proto_init()
 	file_troupemq_troupe_reply_proto_init()
@@ -1268,6 +1307,7 @@ func file_troupemq_troupe_request_proto_init() {
 		(*Request_SendReply)(nil),
 		(*Request_PollReplies)(nil),
 		(*Request_ReadBackup)(nil),
+		(*Request_Guest)(nil),
 	}
 	file_troupemq_troupe_request_proto_msgTypes[3].OneofWrappers = []any{
 		(*Reply_Sent)(nil),
@@ -1285,6 +1325,7 @@ func file_troupemq_troupe_request_proto_init() {
 		(*Reply_Checks)(nil),
 		(*Reply_Transactions)(nil),
 		(*Reply_BackupPiece)(nil),
+		(*Reply_Guest)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

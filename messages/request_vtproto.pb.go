@@ -273,6 +273,15 @@ func (m *Request_ReadBackup) CloneVT() isRequest_Body {
 	return r
 }
 
+func (m *Request_Guest) CloneVT() isRequest_Body {
+	if m == nil {
+		return (*Request_Guest)(nil)
+	}
+	r := new(Request_Guest)
+	r.Guest = m.Guest.CloneVT()
+	return r
+}
+
 func (m *Ping) CloneVT() *Ping {
 	if m == nil {
 		return (*Ping)(nil)
@@ -479,6 +488,15 @@ func (m *Reply_BackupPiece) CloneVT() isReply_Body {
 	}
 	r := new(Reply_BackupPiece)
 	r.BackupPiece = m.BackupPiece.CloneVT()
+	return r
+}
+
+func (m *Reply_Guest) CloneVT() isReply_Body {
+	if m == nil {
+		return (*Reply_Guest)(nil)
+	}
+	r := new(Reply_Guest)
+	r.Guest = m.Guest.CloneVT()
 	return r
 }
 
@@ -1194,6 +1212,31 @@ func (this *Request_ReadBackup) EqualVT(thatIface isRequest_Body) bool {
 	return true
 }
 
+func (this *Request_Guest) EqualVT(thatIface isRequest_Body) bool {
+	that, ok := thatIface.(*Request_Guest)
+	if !ok {
+		return false
+	}
+	if this == that {
+		return true
+	}
+	if this == nil && that != nil || this != nil && that == nil {
+		return false
+	}
+	if p, q := this.Guest, that.Guest; p != q {
+		if p == nil {
+			p = &GuestRequest{}
+		}
+		if q == nil {
+			q = &GuestRequest{}
+		}
+		if !p.EqualVT(q) {
+			return false
+		}
+	}
+	return true
+}
+
 func (this *Ping) EqualVT(that *Ping) bool {
 	if this == that {
 		return true
@@ -1658,6 +1701,31 @@ func (this *Reply_BackupPiece) EqualVT(thatIface isReply_Body) bool {
 		}
 		if q == nil {
 			q = &BackupPiece{}
+		}
+		if !p.EqualVT(q) {
+			return false
+		}
+	}
+	return true
+}
+
+func (this *Reply_Guest) EqualVT(thatIface isReply_Body) bool {
+	that, ok := thatIface.(*Reply_Guest)
+	if !ok {
+		return false
+	}
+	if this == that {
+		return true
+	}
+	if this == nil && that != nil || this != nil && that == nil {
+		return false
+	}
+	if p, q := this.Guest, that.Guest; p != q {
+		if p == nil {
+			p = &GuestReply{}
+		}
+		if q == nil {
+			q = &GuestReply{}
 		}
 		if !p.EqualVT(q) {
 			return false
@@ -2446,6 +2514,33 @@ func (m *Request_ReadBackup) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	}
 	return len(dAtA) - i, nil
 }
+func (m *Request_Guest) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Request_Guest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	if m.Guest != nil {
+		size, err := m.Guest.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xfa
+	} else {
+		i = protohelpers.EncodeVarint(dAtA, i, 0)
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xfa
+	}
+	return len(dAtA) - i, nil
+}
 func (m *Ping) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
@@ -2987,6 +3082,33 @@ func (m *Reply_BackupPiece) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	}
 	return len(dAtA) - i, nil
 }
+func (m *Reply_Guest) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Reply_Guest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	if m.Guest != nil {
+		size, err := m.Guest.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xaa
+	} else {
+		i = protohelpers.EncodeVarint(dAtA, i, 0)
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xaa
+	}
+	return len(dAtA) - i, nil
+}
 func (m *Requests) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
@@ -3457,6 +3579,20 @@ func (m *Request_ReadBackup) SizeVT() (n int) {
 	}
 	return n
 }
+func (m *Request_Guest) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Guest != nil {
+		l = m.Guest.SizeVT()
+		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
+	} else {
+		n += 3
+	}
+	return n
+}
 func (m *Ping) SizeVT() (n int) {
 	if m == nil {
 		return 0
@@ -3728,6 +3864,20 @@ func (m *Reply_BackupPiece) SizeVT() (n int) {
 	_ = l
 	if m.BackupPiece != nil {
 		l = m.BackupPiece.SizeVT()
+		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
+	} else {
+		n += 3
+	}
+	return n
+}
+func (m *Reply_Guest) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Guest != nil {
+		l = m.Guest.SizeVT()
 		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
 	} else {
 		n += 3
@@ -4948,6 +5098,47 @@ func (m *Request) UnmarshalVT(dAtA []byte) error {
 				m.Body = &Request_ReadBackup{ReadBackup: v}
 			}
 			iNdEx = postIndex
+		case 31:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Guest", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if oneof, ok := m.Body.(*Request_Guest); ok {
+				if err := oneof.Guest.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+			} else {
+				v := &GuestRequest{}
+				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+				m.Body = &Request_Guest{Guest: v}
+			}
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -5932,6 +6123,47 @@ func (m *Reply) UnmarshalVT(dAtA []byte) error {
 					return err
 				}
 				m.Body = &Reply_BackupPiece{BackupPiece: v}
+			}
+			iNdEx = postIndex
+		case 21:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Guest", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if oneof, ok := m.Body.(*Reply_Guest); ok {
+				if err := oneof.Guest.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+			} else {
+				v := &GuestReply{}
+				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+				m.Body = &Reply_Guest{Guest: v}
 			}
 			iNdEx = postIndex
 		default:

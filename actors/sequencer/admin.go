@@ -112,7 +112,7 @@ func (s *Sequencer) skip(skip *messages.SkipMessage, record messages.Record) err
 	}
 	s.copyBack(group, &messages.SendBack{
 		Group: skip.Group, Topic: skip.Topic, Queue: skip.Queue, Offset: skip.Offset, Verdict: messages.Verdict_VERDICT_DEAD, Reason: "skipped by an operator",
-	}, record)
+	}, 0, record.Draft())
 	change := s.revoke(group, skip.Topic, skip.Queue)
 	change.Progress = &messages.Progress{Finished: []uint64{skip.Offset, skip.Offset + 1}}
 	s.changeCursors(&messages.ChangeCursors{Group: skip.Group, Changes: []*messages.CursorChange{change}})

@@ -39,15 +39,16 @@ func (s *Sequencer) join(heartbeat *messages.Heartbeat) error {
 }
 
 func (s *Sequencer) checkMember(group string, member *messages.Member) error {
+	subscriptions := slices.Concat(member.GetSubscriptions(), member.GetGuest().GetBroadcast())
 	switch {
 	case member.GetId() == "":
 		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "the heartbeat names no member")
 	case max(len(member.Id), len(member.ClientId), len(member.Strategy)) > messages.MaxMemberID:
 		return messages.Fail(messages.Code_CODE_LIMIT, "a member or client ID is longer than the limit of %d bytes", messages.MaxMemberID)
-	case len(member.Subscriptions) > messages.MaxSubscriptions:
-		return messages.Fail(messages.Code_CODE_LIMIT, "%d subscriptions is more than a member's limit of %d", len(member.Subscriptions), messages.MaxSubscriptions)
+	case len(subscriptions) > messages.MaxSubscriptions:
+		return messages.Fail(messages.Code_CODE_LIMIT, "%d subscriptions is more than a member's limit of %d", len(subscriptions), messages.MaxSubscriptions)
 	}
-	for _, subscription := range member.Subscriptions {
+	for _, subscription := range subscriptions {
 		if err := messages.CheckTopic(subscription.Topic); err != nil {
 			return err
 		}
@@ -103,7 +104,7 @@ func (s *Sequencer) acquire(acquire *messages.Acquire) (*messages.Reply, error) 
 		}
 		s.begin()
 		fence := max(s.state.Serial, cursor.Fence+1)
-		grants.Changes = append(grants.Changes, &messages.CursorChange{Topic: wanted.Topic, Queue: wanted.Queue, Owner: &acquire.Member, Fence: fence})
+		grants.Changes = append(grants.Changes, &messages.CursorChange{Topic: wanted.Topic, Queue: wanted.Queue, Owner: &acquire.Member, Fence: fence, ResetSeen: cursor.ResetSerial})
 		leases.Leases = append(leases.Leases, &messages.Lease{Topic: wanted.Topic, Queue: wanted.Queue, Fence: fence, Progress: cursor.Progress})
 	}
 	s.changeCursors(grants)

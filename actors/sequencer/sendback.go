@@ -24,7 +24,7 @@ func (s *Sequencer) sendBack(back *messages.SendBack, record messages.Record) (*
 	}
 	outcome := &messages.SentBack{}
 	if !group.Cursor(back.Topic, back.Queue).Progress.Has(back.Offset) {
-		outcome.Dead = s.copyBack(group, back, record)
+		outcome.Dead = s.copyBack(group, back, group.Member(back.Member).GetMaxAttempts(), record.Draft())
 		s.changeCursors(&messages.ChangeCursors{Group: back.Group, Changes: []*messages.CursorChange{{
 			Topic: back.Topic, Queue: back.Queue, Progress: &messages.Progress{Finished: []uint64{back.Offset, back.Offset + 1}},
 		}}})
@@ -33,8 +33,7 @@ func (s *Sequencer) sendBack(back *messages.SendBack, record messages.Record) (*
 }
 
 // copyBack stores the copy that a verdict calls for, and reports whether that is a dead letter.
-func (s *Sequencer) copyBack(group *state.Group, back *messages.SendBack, record messages.Record) bool {
-	draft := record.Draft()
+func (s *Sequencer) copyBack(group *state.Group, back *messages.SendBack, maxAttempts uint32, draft messages.Draft) bool {
 	origin := back.Topic
 	if origin == messages.RetryTopic(group.Name) {
 		origin = cmp.Or(string(draft.Properties.Get(messages.PropertyOriginalTopic)), origin)
@@ -55,7 +54,7 @@ func (s *Sequencer) copyBack(group *state.Group, back *messages.SendBack, record
 		}
 	} else {
 		draft.Retries += max(back.Deliveries, 1)
-		limit := cmp.Or(s.state.GroupSettings(group.Name).GetMaxAttempts(), group.Member(back.Member).GetMaxAttempts())
+		limit := cmp.Or(s.state.GroupSettings(group.Name).GetMaxAttempts(), maxAttempts)
 		dead = dead || limit > 0 && draft.Retries >= limit
 	}
 	draft.Topic = messages.RetryTopic(group.Name)

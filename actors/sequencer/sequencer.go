@@ -95,7 +95,12 @@ func (s *Sequencer) Decide(request *messages.Request) (*messages.Reply, error) {
 		return s.admin(request)
 	case *messages.Request_Cluster:
 		return s.changeLayout(body.Cluster)
+	case *messages.Request_Guest:
+		return s.guest(body.Guest, request.Records)
 	case *messages.Request_Internal:
+		if aside := body.Internal.GetSetAside(); aside != nil {
+			return s.setAside(aside, request.Records)
+		}
 		return done(s.internal(body.Internal, request.Records))
 	}
 	return nil, messages.Unsupported(request)

@@ -34,6 +34,8 @@ type Cursor struct {
 	Fence uint64
 	// ResetSerial is the serial of the last entry in which an operator moved the progress, or zero.
 	ResetSerial uint64
+	// ResetSeen is the latest of those from which a consumer has started again.
+	ResetSeen uint64
 }
 
 // Cursor returns the group's place in a queue. The nil group stands at zero.
@@ -76,7 +78,8 @@ func (s *State) touch(group *Group) {
 	s.observer.GroupChanged(group.Name)
 }
 
-func (s *State) readersChanged(member *messages.Member) {
+func (s *State) readersChanged(group *Group, member *messages.Member) {
+	s.seatsChanged(group, member)
 	for _, subscription := range member.GetSubscriptions() {
 		s.observer.TopicChanged(subscription.Topic)
 	}
@@ -94,15 +97,15 @@ func (s *State) settingsChanged(name string) {
 
 func (s *State) putMember(put *messages.PutMember) {
 	group := s.group(put.Group)
-	s.readersChanged(group.Members[put.Member.Id])
-	s.readersChanged(put.Member)
+	s.readersChanged(group, group.Members[put.Member.Id])
+	s.readersChanged(group, put.Member)
 	group.Members[put.Member.Id] = put.Member
 	s.touch(group)
 }
 
 func (s *State) removeMember(remove *messages.RemoveMember) {
 	group := s.group(remove.Group)
-	s.readersChanged(group.Members[remove.Member])
+	s.readersChanged(group, group.Members[remove.Member])
 	delete(group.Members, remove.Member)
 	for _, cursor := range group.Cursors {
 		if cursor.Owner == remove.Member {
@@ -122,6 +125,7 @@ func (s *State) changeCursors(command *messages.ChangeCursors) {
 			s.touch(group)
 		}
 	}
+	s.claimsChanged(group, command.Changes)
 }
 
 // change reports whether a lease began or ended.
@@ -137,7 +141,7 @@ func (g *Group) change(change *messages.CursorChange) bool {
 	} else if change.Progress != nil {
 		cursor.Progress = cursor.Progress.Union(change.Progress)
 	}
-	cursor.ResetSerial = max(cursor.ResetSerial, change.ResetSerial)
+	cursor.ResetSerial, cursor.ResetSeen = max(cursor.ResetSerial, change.ResetSerial), max(cursor.ResetSeen, change.ResetSeen)
 	if change.Owner == nil {
 		return false
 	}

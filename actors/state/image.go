@@ -55,7 +55,7 @@ func (g *Group) image() *messages.GroupImage {
 		cursor := g.Cursors[name]
 		image.Cursors = append(image.Cursors, &messages.CursorChange{
 			Topic: name.Topic, Queue: name.Queue, Progress: cursor.Progress, Replace: true, Owner: new(cursor.Owner), Fence: cursor.Fence,
-			ResetSerial: cursor.ResetSerial,
+			ResetSerial: cursor.ResetSerial, ResetSeen: cursor.ResetSeen,
 		})
 	}
 	return image

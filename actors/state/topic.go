@@ -42,6 +42,14 @@ func (t *Topic) LocalID(number uint32) (uint32, bool) {
 	return uint32(rank), found
 }
 
+// QueueNumber is the inverse of LocalID. It returns zero for a rank that the topic lacks.
+func (t *Topic) QueueNumber(localID uint32) uint32 {
+	if t == nil || int(localID) >= len(t.local) {
+		return 0
+	}
+	return t.local[localID]
+}
+
 func (t *Topic) queue(number uint32) *Queue {
 	queue := t.queues[number]
 	if queue == nil {

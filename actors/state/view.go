@@ -32,14 +32,15 @@ func (s *State) QueueState(name string, number uint32, readers map[string]*messa
 // Readers returns how each consumer group reads a topic.
 func (s *State) Readers(topic string) map[string]*messages.Readers {
 	if name, ok := messages.RetryGroup(topic); ok {
-		return map[string]*messages.Readers{name: {Paused: s.GroupSettings(name).GetPaused()}}
+		return map[string]*messages.Readers{name: {Paused: s.GroupSettings(name).GetPaused(), Seating: s.seating(s.Groups[name], topic)}}
 	}
 	all := map[string]*messages.Readers{}
 	for name, group := range s.Groups {
-		if !group.Topics[topic] {
+		seating := s.seating(group, topic)
+		if !group.Topics[topic] && seating == nil {
 			continue
 		}
-		readers := &messages.Readers{Paused: s.GroupSettings(name).GetPaused()}
+		readers := &messages.Readers{Paused: s.GroupSettings(name).GetPaused(), Seating: seating}
 		for _, member := range group.Members {
 			if subscription := SubscriptionOf(member, topic); subscription != nil {
 				wanted := cmp.Or(subscription.Filter, &messages.Filter{})
@@ -82,10 +83,10 @@ func (g *Group) SortedMembers() []*messages.Member {
 // Conflicts describes how members disagree: each with the first, so that the list stays short.
 func (g *Group) Conflicts() []string {
 	var conflicts []string
-	members := g.SortedMembers()
+	members := slices.DeleteFunc(g.SortedMembers(), func(member *messages.Member) bool { return member.Guest != nil && len(member.Subscriptions) == 0 })
 	byClient := map[string]*messages.Member{}
 	for _, member := range members {
-		if twin := byClient[member.ClientId]; twin != nil && member.ClientId != "" {
+		if twin := byClient[member.ClientId]; twin != nil && member.ClientId != "" && !moved(twin, member) {
 			conflicts = append(conflicts, fmt.Sprintf("members %q and %q have the same client ID, %q", twin.Id, member.Id, member.ClientId))
 		}
 		byClient[member.ClientId] = member

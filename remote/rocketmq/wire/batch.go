@@ -4,17 +4,6 @@ import (
 	"github.com/troupemq/troupe/messages"
 )
 
-// AppendOffsetID appends what RocketMQ calls an offset message ID: a broker's address and a position in its log.
-func AppendOffsetID(dst []byte, host messages.Host, position uint64) []byte {
-	const digits = "0123456789ABCDEF"
-	var id [16]byte
-	be.PutUint64(id[copy(id[:], host[:]):], position)
-	for _, b := range id {
-		dst = append(dst, digits[b>>4], digits[b&15])
-	}
-	return dst
-}
-
 // BatchEntry is one message in the body of SendBatch:
 //
 //	size 4, magic 4, body CRC 4, user flag 4, body (length 4), properties (length 2)

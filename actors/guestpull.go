@@ -1,0 +1,161 @@
+package actors
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/filter"
+)
+
+// tryGuestPull is tryPull for a consumer that holds no lease, and that drops unasked what its filter does not select.
+func (q *messageQueue) tryGuestPull(waiting *parkedPull) bool {
+	request, pull := waiting.request, waiting.request.GetPull()
+	readers := q.state.Groups[pull.Group]
+	seat, claim := readers.GetSeating().GetSeats()[pull.Guest.Member], readers.GetSeating().GetClaims()[q.queue]
+	own, err := q.guestFilter(waiting, readers, seat)
+	if err != nil {
+		q.system.Refuse(request, err)
+		return true
+	}
+	if !seat.GetBroadcast() {
+		if answered, proceed := q.followClaim(waiting, seat, claim); !proceed {
+			return answered
+		}
+	}
+	if len(seat.GetForeignTopics()) > 0 || seat != nil && !seat.Broadcast && len(readers.Filters) > 1 {
+		return q.read(waiting, q.withGroup(own, pull.Group), func(properties messages.Properties) bool {
+			return own.Match(properties) && !slices.Contains(seat.ForeignTopics, string(properties.Get(messages.PropertyOriginalTopic)))
+		})
+	}
+	return q.read(waiting, own, nil)
+}
+
+// guestFilter returns the pull's own filter, or else the logged one. On a connection that has carried no
+// heartbeat, as after a restart, that is known only while all members agree.
+func (q *messageQueue) guestFilter(waiting *parkedPull, readers *messages.Readers, seat *messages.Seat) (*filter.Filter, error) {
+	pull := waiting.request.GetPull()
+	stranger := pull.Guest.Member == ""
+	switch {
+	case pull.Filter != nil && (!stranger || len(readers.GetFilters()) <= 1):
+		return waiting.filter, nil
+	case seat != nil:
+		return q.compiled(seat.Filter), nil
+	case q.topic == messages.RetryTopic(pull.Group):
+		return nil, nil
+	case stranger && len(readers.GetFilters()) <= 1:
+		if agreed, ok := agreedFilter(readers.GetSeating()); ok {
+			return q.compiled(agreed), nil
+		}
+	}
+	return nil, messages.Fail(messages.Code_CODE_UNKNOWN_MEMBER, "the consumer's subscription to topic %q will be known from its next heartbeat", q.topic)
+}
+
+func agreedFilter(seating *messages.Seating) (agreed *messages.Filter, ok bool) {
+	for _, seat := range seating.GetSeats() {
+		if ok && !agreed.EqualVT(seat.Filter) {
+			return nil, false
+		}
+		agreed, ok = seat.Filter, true
+	}
+	return agreed, ok
+}
+
+// compiled compiles a filter of the queue's state once.
+func (q *messageQueue) compiled(source *messages.Filter) *filter.Filter {
+	known, ok := q.seatFilters[source]
+	if !ok {
+		if q.seatFilters == nil {
+			q.seatFilters = map[*messages.Filter]*filter.Filter{}
+		}
+		known = filter.CompileAll(source)
+		q.seatFilters[source] = known
+	}
+	return known
+}
+
+// followClaim makes a pull follow an offset reset, wait while the queue is another's, and pass what others have finished.
+func (q *messageQueue) followClaim(waiting *parkedPull, seat *messages.Seat, claim *messages.Claim) (answered, proceed bool) {
+	pull := waiting.request.GetPull()
+	if claim.GetResetUnseen() || messages.Outdated(pull.Guest.Generation, claim.GetResetSerial()) {
+		if target := max(claim.Offset, q.state.MinOffset); pull.Offset != target || waiting.mustMove() {
+			q.answerMoved(waiting.request, target)
+			return true, false
+		}
+	}
+	pull.Guest.Generation = messages.Generation(claim.GetResetSerial())
+	if claim.GetResetUnseen() {
+		// Until this is logged, the next pull would be sent back here.
+		seen := &messages.GuestRequest_Store{Store: &messages.GuestOffset{Topic: q.topic, Queue: q.queue, Offset: new(pull.Offset)}}
+		q.host.Route(&messages.Request{Broker: q.config.Broker, Body: &messages.Request_Guest{Guest: &messages.GuestRequest{Group: pull.Group, Kind: seen}}})
+		return false, false
+	}
+	allowed := q.allows(seat, claim)
+	if !allowed || waiting.barred || seat.GetPush() || pull.Filter == nil {
+		pull.Offset = max(pull.Offset, claim.GetOffset())
+	}
+	waiting.barred = !allowed
+	return false, allowed
+}
+
+// mustMove reports whether the pull has reached its offset by passing over messages, so that its consumer is elsewhere.
+func (p *parkedPull) mustMove() bool { return p.request.GetPull().Offset != p.asked }
+
+func (q *messageQueue) allows(seat *messages.Seat, claim *messages.Claim) bool {
+	switch {
+	case claim.GetLeased():
+		return false
+	case seat == nil:
+		return true
+	case claim.GetLockedBy() != "":
+		return claim.LockedBy == seat.ClientId && !seat.Superseded
+	}
+	return seat.Serves(q.queue)
+}
+
+// pullSifted answers with the records that the guest wants, once the others that the pass finds are dead letters.
+func (i *Incarnation) pullSifted(request *messages.Request, pass *scan, pulled *messages.Pulled, wants func(messages.Properties) bool) error {
+	var found, kept, unwanted []byte
+	err := i.store.ReadSpans(pass.spans, func(parts [][]byte) error {
+		found = bytes.Join(parts, nil)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for record := range messages.Records(found) {
+		if wants(record.Properties()) {
+			kept = append(kept, record...)
+			pulled.Count++
+		} else {
+			unwanted = append(unwanted, record...)
+		}
+	}
+	if unwanted == nil {
+		i.answerPull(request, pass, pulled)
+		return nil
+	}
+	pull := request.GetPull()
+	pulled.NextOffset = pass.next
+	aside := messages.NewInternal(request.Broker, &messages.Internal{Kind: &messages.Internal_SetAside{SetAside: &messages.SetAside{
+		Group: pull.Group, Member: pull.Guest.Member, Topic: pull.Topic, Queue: pull.Queue, Pulled: pulled, Kept: kept,
+	}}})
+	aside.Id, aside.Origin, aside.Records = request.Id, request.Origin, unwanted
+	i.Propose(aside)
+	return nil
+}
+
+// sendBackAt reads the failed message, so that the Replica can copy it without touching the disk.
+func (i *Incarnation) sendBackAt(request *messages.Request, position uint64) {
+	i.offload(request, func() error {
+		found, err := i.store.RecordAt(position)
+		if isGone(err) || err == nil && found.Key.TopicID < messages.FirstTopicID {
+			return messages.Fail(messages.Code_CODE_NOT_FOUND, "no retained message starts at position %d", position)
+		}
+		if err == nil {
+			request.Records = found.Record
+			i.Propose(request)
+		}
+		return err
+	})
+}

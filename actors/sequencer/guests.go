@@ -1,0 +1,173 @@
+package sequencer
+
+import (
+	"cmp"
+
+	"github.com/troupemq/troupe/actors/state"
+	"github.com/troupemq/troupe/messages"
+)
+
+// youngQueue is the most messages that a new group of guests reads from the start, whatever it asked for.
+// RocketMQ does so while a queue fits in memory, and applications that start after their producers rely on it.
+const youngQueue = 1_000_000
+
+func (s *Sequencer) guest(request *messages.GuestRequest, records []byte) (*messages.Reply, error) {
+	if err := s.checkGroup(request.Group); err != nil {
+		return nil, err
+	}
+	reply := &messages.GuestReply{}
+	var err error
+	switch kind := request.Kind.(type) {
+	case *messages.GuestRequest_Store:
+		err = s.storeOffset(request.Group, kind.Store)
+	case *messages.GuestRequest_Query:
+		reply.Offset, err = s.queryOffset(request, kind.Query)
+	case *messages.GuestRequest_Lock:
+		reply.Locked, err = s.lock(request, kind.Lock)
+	case *messages.GuestRequest_SendBack:
+		s.sendBackAt(request, kind.SendBack, records)
+	default:
+		err = messages.Fail(messages.Code_CODE_UNSUPPORTED, "this broker does not support the request (%T)", kind)
+	}
+	return &messages.Reply{Body: &messages.Reply_Guest{Guest: reply}}, err
+}
+
+// checkGroup returns a failure unless the group exists or may be made.
+func (s *Sequencer) checkGroup(name string) error {
+	if s.state.Groups[name] == nil && len(s.state.Groups) >= messages.MaxGroups {
+		return tooManyGroups()
+	}
+	return messages.CheckGroup(name)
+}
+
+func (s *Sequencer) queryOffset(request *messages.GuestRequest, query *messages.GuestOffset) (*messages.GuestOffset, error) {
+	topic, err := s.state.Locate(query.Topic, query.Queue)
+	if err != nil {
+		return nil, err
+	}
+	group, queue := s.state.Groups[request.Group], topic.Queue(query.Queue)
+	cursor := group.Cursor(query.Topic, query.Queue)
+	found := &messages.GuestOffset{Generation: messages.Generation(cursor.ResetSerial)}
+	young := queue.Min == 0 && queue.Max <= youngQueue && !group.Member(request.Member).GetGuest().GetStartsByTime()
+	if cursor.Progress != nil || cursor.Leased() || young || query.Topic == messages.RetryTopic(request.Group) {
+		found.Offset = new(max(cursor.Progress.GetOffset(), queue.Min))
+	}
+	return found, nil
+}
+
+func (s *Sequencer) storeOffset(name string, store *messages.GuestOffset) error {
+	topic, err := s.state.Locate(store.Topic, store.Queue)
+	if err != nil {
+		return err
+	}
+	group, queue, offset := s.state.Groups[name], topic.Queue(store.Queue), store.GetOffset()
+	cursor := group.Cursor(store.Topic, store.Queue)
+	change := &messages.CursorChange{Topic: store.Topic, Queue: store.Queue, Progress: &messages.Progress{Offset: offset}}
+	switch stored := cursor.Progress.GetOffset(); {
+	case offset > queue.Max:
+		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "offset %d lies beyond the end of the queue, which is at %d", offset, queue.Max)
+	case cursor.ResetUnseen() && offset == max(stored, queue.Min):
+		change.ResetSeen = cursor.ResetSerial
+	case cursor.ResetUnseen() || messages.Outdated(store.Generation, cursor.ResetSerial):
+		return messages.Fail(messages.Code_CODE_FENCED, "an operator has moved group %q in topic %q since this offset was read", name, store.Topic)
+	case topic == nil, offset == stored && cursor.Progress != nil, offset < stored && !rewinds(group, store.Topic):
+		return nil
+	default:
+		change.Replace = offset < stored
+	}
+	s.changeCursors(reading(name, group, change))
+	return nil
+}
+
+// rewinds reports whether a commit below the progress can be meant. Only an application that pulls by itself
+// seeks; from any other member's group such a commit is just late.
+func rewinds(group *state.Group, topic string) bool {
+	for _, member := range group.Members {
+		reads := state.SubscriptionOf(member, topic) != nil || topic == messages.RetryTopic(group.Name)
+		if reads && (member.Guest == nil || member.Guest.Push) {
+			return false
+		}
+	}
+	return true
+}
+
+// reading wraps changes in a command which also notes that the group reads their topics.
+func reading(name string, group *state.Group, changes ...*messages.CursorChange) *messages.ChangeCursors {
+	command, noted := &messages.ChangeCursors{Group: name, Changes: changes}, map[string]bool{messages.RetryTopic(name): true}
+	for _, change := range changes {
+		if !noted[change.Topic] && (group == nil || !group.Topics[change.Topic]) {
+			command.Topics, noted[change.Topic] = append(command.Topics, change.Topic), true
+		}
+	}
+	return command
+}
+
+func (s *Sequencer) lock(request *messages.GuestRequest, lock *messages.Lock) (held []*messages.Lease, err error) {
+	if lock.ClientId == "" || len(lock.ClientId) > messages.MaxMemberID {
+		return nil, messages.Fail(messages.Code_CODE_BAD_REQUEST, "a lock needs a client ID of 1 to %d bytes", messages.MaxMemberID)
+	}
+	group, owner := s.state.Groups[request.Group], messages.LockOwner(lock.ClientId)
+	seats := map[string]*messages.Seat{}
+	var changes []*messages.CursorChange
+	for _, wanted := range lock.Queues {
+		cursor := group.Cursor(wanted.Topic, wanted.Queue)
+		change := &messages.CursorChange{Topic: wanted.Topic, Queue: wanted.Queue}
+		switch _, err := s.state.Locate(wanted.Topic, wanted.Queue); {
+		case cursor.Owner == owner && lock.Release:
+			change.Owner, change.Fence, changes = new(""), cursor.Fence, append(changes, change)
+		case cursor.Owner == owner:
+			held = append(held, wanted)
+		case cursor.Owner == "" && !lock.Release && err == nil:
+			if _, known := seats[wanted.Topic]; !known {
+				seats[wanted.Topic] = group.Seats(wanted.Topic)[request.Member]
+			}
+			if seat := seats[wanted.Topic]; seat == nil || seat.Serves(wanted.Queue) {
+				s.begin()
+				change.Owner, change.Fence = &owner, max(s.state.Serial, cursor.Fence+1)
+				changes, held = append(changes, change), append(held, wanted)
+			}
+		}
+	}
+	s.changeCursors(reading(request.Group, group, changes...))
+	return held, nil
+}
+
+// sendBackAt copies the record whatever the progress says: an application may send back what it has committed.
+func (s *Sequencer) sendBackAt(request *messages.GuestRequest, at *messages.SendBackAt, record messages.Record) {
+	back := &messages.SendBack{
+		Group: request.Group, Member: request.Member, Topic: string(record.Topic()), Offset: record.Offset(),
+		Queue: s.state.Topics[string(record.Topic())].QueueNumber(record.QueueID()), Reason: "the consumer sent it back",
+	}
+	if at.DelayLevel < 0 {
+		back.Verdict = messages.Verdict_VERDICT_DEAD
+	} else if at.DelayLevel > 0 {
+		back.DelayMs = s.settings.Level(int64(at.DelayLevel)).Milliseconds()
+	}
+	draft := record.Draft()
+	if draft.Properties.Get(messages.PropertyOriginalID) == nil {
+		id := messages.AppendOffsetID(nil, record.StoreHost(), record.Position())
+		draft.Properties = draft.Properties.Without().Append(messages.PropertyOriginalID, string(id))
+	}
+	s.copyBack(cmp.Or(s.state.Groups[request.Group], &state.Group{Name: request.Group}), back, at.MaxAttempts, draft)
+}
+
+func (s *Sequencer) setAside(aside *messages.SetAside, records []byte) (*messages.Reply, error) {
+	group := s.state.Groups[aside.Group]
+	cursor := group.Cursor(aside.Topic, aside.Queue)
+	if group == nil || messages.Outdated(aside.Pulled.Generation, cursor.ResetSerial) {
+		return nil, messages.Fail(messages.Code_CODE_UNAVAILABLE, "an operator changed group %q during the pull", aside.Group)
+	}
+	finished := &messages.Progress{}
+	for record := range messages.Records(records) {
+		if offset := record.Offset(); !cursor.Progress.Has(offset) {
+			s.copyBack(group, &messages.SendBack{
+				Group: aside.Group, Member: aside.Member, Topic: aside.Topic, Queue: aside.Queue, Offset: offset, Verdict: messages.Verdict_VERDICT_UNWANTED,
+			}, 0, record.Draft())
+			finished.Finished = append(finished.Finished, offset, offset+1)
+		}
+	}
+	if len(finished.Finished) > 0 {
+		s.changeCursors(reading(aside.Group, group, &messages.CursorChange{Topic: aside.Topic, Queue: aside.Queue, Progress: finished.Union(nil)}))
+	}
+	return &messages.Reply{Records: aside.Kept, Body: &messages.Reply_Pulled{Pulled: aside.Pulled}}, nil
+}
