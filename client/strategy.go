@@ -102,12 +102,14 @@ type roster []rosterEntry
 type rosterEntry struct {
 	id    string
 	wants wants
+	// noRetries marks a RocketMQ pull consumer, which never reads the retry topic.
+	noRetries bool
 }
 
 func newRoster(members []*messages.Member) roster {
 	entries := make(roster, len(members))
 	for i, member := range members {
-		entries[i] = rosterEntry{member.Id, wants{}}
+		entries[i] = rosterEntry{member.Id, wants{}, member.Guest != nil && !member.Guest.Push}
 		for _, subscription := range member.Subscriptions {
 			// A filter that this client cannot read counts as selecting everything, as it does in the broker.
 			entries[i].wants[subscription.Topic], _ = filter.Compile(subscription.Filter)
@@ -124,6 +126,7 @@ func (r roster) readersOf(topic string) []string {
 
 // retryReaders returns the members that should share the group's retry queues.
 func (r roster) retryReaders() []string {
+	r = slices.DeleteFunc(slices.Clone(r), func(e rosterEntry) bool { return e.noRetries })
 	return r.widest(func(w wants) bool { return len(w) > 0 }, wants.coversAll)
 }
 

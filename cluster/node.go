@@ -125,7 +125,7 @@ func (n *Node) start() error {
 	n.lobby, n.relay = n.system.NewLocalPID(kindLobby), n.system.NewLocalPID(kindRouter)
 	n.diskWatch = n.system.NewLocalPID(kindDiskWatch)
 	n.grains = newPlacement(n)
-	n.server = remote.NewServer(n.system, gateway{n}, n.config.Limits)
+	n.server = remote.NewServer(n.system, gateway{n}, n.serverOptions())
 	if err := n.joinPeers(peers); err != nil {
 		return err
 	}

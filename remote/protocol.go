@@ -32,6 +32,13 @@ type Translator interface {
 	Encode(out *frame.Output, reply *messages.Reply, records [][]byte) error
 }
 
+// Ender is a Translator that has last things to do.
+type Ender interface {
+	// End runs on the reading goroutine once there will be no more frames. What it submits is still routed,
+	// and what it pushes is still written.
+	End()
+}
+
 // maxHeaderSize limits a native request apart from its records, which bounds what decoding it can allocate.
 const maxHeaderSize = 8 << 20
 

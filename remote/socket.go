@@ -66,6 +66,29 @@ func (s *Socket) Push(encoded []byte) bool {
 	return s.write(cost, outgoing{pushed: encoded, cost: cost})
 }
 
+// LocalAddr returns the address that the client connected to.
+func (s *Socket) LocalAddr() net.Addr { return s.conn.LocalAddr() }
+
+// RemoteAddr returns the client's address.
+func (s *Socket) RemoteAddr() net.Addr { return s.conn.RemoteAddr() }
+
+// Close stops reading. The socket closes once the requests under way have been answered.
+func (s *Socket) Close() { s.stopReading() }
+
+// Go runs a translator's work on a goroutine of its own, where a panic costs only this socket.
+func (s *Socket) Go(work func()) {
+	go func() {
+		var crash error
+		defer func() {
+			if crash != nil {
+				s.Close()
+			}
+		}()
+		defer s.contain(&crash)
+		work()
+	}()
+}
+
 // write queues items whose cost has been taken.
 func (s *Socket) write(cost int, items ...outgoing) bool {
 	if s.writer.Write(items...) {
@@ -90,6 +113,9 @@ func (s *Socket) serve() {
 	s.pid.Store(s.server.system.Spawn("Connection", func() actor.Actor { return connection }))
 
 	err = (&reader{socket: s, in: in, translator: translator}).run()
+	if ender, ok := translator.(Ender); ok {
+		ender.End()
+	}
 	s.server.system.Send(s.pid.Load(), &messages.InputEnded{Failure: s.blame(err)})
 	<-s.writer.Ended()
 	s.hangUp()

@@ -123,10 +123,10 @@ func (f Fields) WithInt(key string, value int64) Fields {
 }
 
 // ParseInt reads a field's value as a whole number.
-func ParseInt(key string, value []byte) (int64, error) {
+func ParseInt[K string | []byte](key K, value []byte) (int64, error) {
 	number, err := strconv.ParseInt(string(value), 10, 64)
 	if err != nil {
-		return 0, messages.Fail(messages.Code_CODE_BAD_REQUEST, "the field %s must be a whole number, not %.40q", key, value)
+		return 0, messages.Fail(messages.Code_CODE_BAD_REQUEST, "the field %s must be a whole number, not %.40q", string(key), string(value))
 	}
 	return number, nil
 }

@@ -1,0 +1,46 @@
+package rocketmq
+
+import (
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/rocketmq/wire"
+)
+
+func init() { serve(lock, wire.LockQueues, wire.UnlockQueues) }
+
+// lock passes over the queues that do not exist here, which are simply not locked.
+func lock(c *call) (*wire.Command, error) {
+	var asked wire.LockRequest
+	if err := wire.Unmarshal(c.Body, &asked); err != nil {
+		return nil, err
+	}
+	request := &messages.Lock{ClientId: asked.ClientID, Release: c.Code == wire.UnlockQueues}
+	named, missing := map[queueName]wire.Queue{}, map[string]bool{}
+	for _, queue := range asked.Queues {
+		if missing[queue.Topic] {
+			continue
+		}
+		found, err := c.findTopic([]byte(queue.Topic), nil)
+		if messages.CodeOf(err).Retryable() {
+			return nil, err
+		}
+		if missing[queue.Topic] = err != nil; err != nil {
+			continue
+		}
+		if number, err := found.queue(int64(queue.QueueID)); err == nil {
+			named[queueName{found.name, number}] = queue
+		}
+	}
+	for name := range named {
+		request.Queues = append(request.Queues, &messages.Lease{Topic: name.topic, Queue: name.queue})
+	}
+	c.sendHeldCommits() // The next holder must see them.
+	reply, err := c.askAsGuest(asked.Group, &messages.GuestRequest{Kind: &messages.GuestRequest_Lock{Lock: request}})
+	if err != nil || request.Release {
+		return nil, err
+	}
+	locked := wire.Locked{Queues: []wire.Queue{}}
+	for _, lease := range reply.Locked {
+		locked.Queues = append(locked.Queues, named[queueName{lease.Topic, lease.Queue}])
+	}
+	return withBody(locked)
+}

@@ -1,0 +1,225 @@
+package rocketmq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/rocketmq/wire"
+)
+
+const (
+	// maxGroups limits the consumer groups of one connection.
+	maxGroups = 4096
+	// absence is a gap between heartbeats which shows that the client has been using another connection.
+	absence = 45 * time.Second
+	// noticeInterval keeps a burst of changes from making every member rebalance for each.
+	noticeInterval = 50 * time.Millisecond
+)
+
+func init() {
+	serve(heartbeat, wire.Heartbeat)
+	serve(unregister, wire.UnregisterClient)
+	serve(checkConfig, wire.CheckClientConfig)
+	serve(listConsumers, wire.GetConsumerList)
+}
+
+// group is what a session knows of a consumer group.
+type group struct {
+	name string
+	// changing is held while the member joins or leaves, so that a heartbeat cannot overtake a farewell.
+	changing sync.Mutex
+
+	// The session's lock guards the rest.
+	// member is nil unless the client has sent a heartbeat for the group here. Its value never changes.
+	member  *messages.Member
+	heard   time.Time
+	cursors map[queueName]*cursor
+}
+
+// group needs the session's lock.
+func (s *session) group(name []byte) (*group, error) {
+	if known := s.groups[string(name)]; known != nil {
+		return known, nil
+	}
+	if len(s.groups) == maxGroups {
+		return nil, messages.Fail(messages.Code_CODE_LIMIT, "this connection has reached its limit of %d consumer groups", maxGroups)
+	}
+	g := &group{name: string(name), cursors: map[queueName]*cursor{}}
+	if err := messages.CheckGroup(g.name); err != nil {
+		return nil, err
+	}
+	s.groups[g.name] = g
+	return g, nil
+}
+
+// guestRequest needs the session's lock.
+func (s *session) guestRequest(g *group, request *messages.GuestRequest) *messages.Request {
+	request.Group, request.Member = g.name, g.member.GetId()
+	return &messages.Request{Broker: s.broker, Body: &messages.Request_Guest{Guest: request}}
+}
+
+func (s *session) askAsGuest(groupName string, guest *messages.GuestRequest) (*messages.GuestReply, error) {
+	s.mu.Lock()
+	g, err := s.group([]byte(groupName))
+	if err != nil {
+		s.mu.Unlock()
+		return nil, err
+	}
+	request := s.guestRequest(g, guest)
+	s.mu.Unlock()
+	reply, err := s.ask(request)
+	return reply.GetGuest(), err
+}
+
+// heartbeat never offers the short heartbeats of 5.x, so each one is complete. One consumer's failure stops no other.
+func heartbeat(c *call) (*wire.Command, error) {
+	var data wire.HeartbeatData
+	if err := wire.Unmarshal(c.Body, &data); err != nil {
+		return nil, err
+	}
+	if data.ClientID == "" {
+		return nil, messages.Fail(messages.Code_CODE_BAD_REQUEST, "the heartbeat has no client ID")
+	}
+	for _, producer := range data.Producers {
+		c.watchChecks(producer.Group)
+	}
+	var failed error
+	for _, consumer := range data.Consumers {
+		failed = cmp.Or(failed, c.join(data.ClientID, &consumer))
+	}
+	return nil, failed
+}
+
+func (s *session) join(clientID string, consumer *wire.ConsumerData) error {
+	member, err := s.memberOf(clientID, consumer)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	g, err := s.group([]byte(consumer.Group))
+	if err != nil {
+		s.mu.Unlock()
+		return err
+	}
+	if g.member != nil && time.Since(g.heard) < absence {
+		member.Guest.JoinedMs = g.member.Guest.JoinedMs
+	}
+	g.member, g.heard = member, time.Now()
+	s.mu.Unlock()
+	err = s.beat(g)
+	s.watch(watcherName{"group", g.name}, func(ctx context.Context) { s.followGroup(ctx, g) })
+	return err
+}
+
+func (s *session) memberOf(clientID string, consumer *wire.ConsumerData) (*messages.Member, error) {
+	member := &messages.Member{Id: clientID + "#" + s.name, ClientId: clientID, Guest: &messages.Guest{
+		Push: consumer.Push(), StartsByTime: consumer.StartsByTime(), JoinedMs: time.Now().UnixMilli(), Gateway: s.socket.LocalAddr().String(),
+	}}
+	for _, data := range consumer.Subscriptions {
+		if data.ClassFilter {
+			return nil, errClassFilter
+		}
+		if data.Topic != messages.RetryTopic(consumer.Group) {
+			member.Subscriptions = append(member.Subscriptions, &messages.Subscription{Topic: data.Topic, Filter: filterOf(data.Type, data.Expression)})
+		}
+	}
+	slices.SortFunc(member.Subscriptions, func(a, b *messages.Subscription) int { return cmp.Compare(a.Topic, b.Topic) })
+	if consumer.Broadcast() {
+		member.Guest.Broadcast, member.Subscriptions = member.Subscriptions, nil
+	}
+	return member, nil
+}
+
+// beat passes the group's latest heartbeat on, unless the client has left or fallen silent since.
+func (s *session) beat(g *group) error {
+	g.changing.Lock()
+	defer g.changing.Unlock()
+	s.mu.Lock()
+	member, heard := g.member.CloneVT(), g.heard
+	s.mu.Unlock()
+	if member == nil || time.Since(heard) > absence {
+		return nil
+	}
+	_, err := s.ask(&messages.Request{Body: &messages.Request_Heartbeat{Heartbeat: &messages.Heartbeat{Group: g.name, Member: member}}})
+	return err
+}
+
+// followGroup tells the client to rebalance whenever its group changes, and repeats a heartbeat that was lost
+// with a leader, since the client's next may be 30 s away.
+func (s *session) followGroup(ctx context.Context, g *group) {
+	var version uint64
+	s.poll(ctx, func() *messages.Request {
+		watch := &messages.WatchGroup{Group: g.name, KnownVersion: version, WaitMs: pollMs}
+		return &messages.Request{Broker: s.broker, Body: &messages.Request_WatchGroup{WatchGroup: watch}}
+	}, func(reply *messages.Reply) {
+		view := reply.GetView()
+		s.mu.Lock()
+		member := g.member
+		s.mu.Unlock()
+		logged := view.Unchanged && version != 0 || slices.ContainsFunc(view.Members, func(other *messages.Member) bool { return other.Id == member.GetId() })
+		if !logged && messages.CodeOf(s.beat(g)).Retryable() {
+			pause(ctx, pollPause)
+			return
+		}
+		if version = view.Version; !view.Unchanged && len(member.GetSubscriptions()) > 0 {
+			s.notify(g.name)
+		}
+		pause(ctx, noticeInterval)
+	})
+}
+
+func (s *session) notify(group string) {
+	s.push(wire.ConsumersChanged, wire.Fields{}.With("consumerGroup", group), nil)
+}
+
+func unregister(c *call) (*wire.Command, error) {
+	c.unwatch(watcherName{"checks", c.Fields.Text("producerGroup")})
+	name := c.Fields.Text("consumerGroup")
+	c.unwatch(watcherName{"group", name})
+	c.sendHeldCommits()
+	c.mu.Lock()
+	g := c.groups[name]
+	c.mu.Unlock()
+	if g == nil {
+		return nil, nil
+	}
+	g.changing.Lock()
+	defer g.changing.Unlock()
+	c.mu.Lock()
+	member := g.member
+	g.member = nil
+	c.mu.Unlock()
+	if member == nil {
+		return nil, nil
+	}
+	_, err := c.ask(&messages.Request{Body: &messages.Request_Leave{Leave: &messages.Leave{Group: name, Member: member.Id}}})
+	return nil, err
+}
+
+func checkConfig(c *call) (*wire.Command, error) {
+	var config struct {
+		Subscription wire.SubscriptionData `json:"subscriptionData"`
+	}
+	if err := wire.Unmarshal(c.Body, &config); err != nil {
+		return nil, err
+	}
+	return nil, c.gateway.options.CheckFilter(filterOf(config.Subscription.Type, config.Subscription.Expression))
+}
+
+// listConsumers leaves the Go client's request to time out rather than fail: it takes any failure for an empty
+// list, and drops its queues.
+func listConsumers(c *call) (*wire.Command, error) {
+	reply, err := c.askAsGuest(c.Fields.Text("consumerGroup"), &messages.GuestRequest{Kind: &messages.GuestRequest_Peers{Peers: &messages.ListPeers{}}})
+	if err != nil && c.Language == wire.Go {
+		err = errors.Join(errSilence, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return withBody(wire.ConsumerList{ClientIDs: reply.Peers})
+}

@@ -1,0 +1,138 @@
+package rocketmq
+
+import (
+	"math"
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/frame"
+	"github.com/troupemq/troupe/remote/rocketmq/wire"
+)
+
+// movedPause is how long the Java 4 and Go clients take to drop a queue whose offset has moved. They then
+// wait for their next rebalance, which a notice brings forward.
+const movedPause = 10*time.Second + 200*time.Millisecond
+
+func init() { inline(pull, wire.PullMessage, wire.LitePullMessage) }
+
+// pullCall is a Pull request, in one allocation, and the frame that waits for it.
+type pullCall struct {
+	request messages.Request
+	body    messages.Request_Pull
+	pull    messages.Pull
+	guest   messages.GuestPull
+
+	header wire.Header
+	cursor *cursor
+	asked  uint64
+	waits  bool
+}
+
+func pull(s *session, command *wire.Command) error {
+	fields := numbers{fields: command.Fields}
+	queueID, offset, flags := fields.required("queueId"), fields.required("queueOffset"), fields.optional("sysFlag", 0)
+	count, size := fields.optional("maxMsgNums", 0), fields.optional("maxMsgBytes", 0)
+	wait, commit := fields.optional("suspendTimeoutMillis", 0), fields.optional("commitOffset", -1)
+	if fields.err != nil {
+		return fields.err
+	}
+	if flags&wire.PullClassFilter != 0 {
+		return errClassFilter
+	}
+	at, err := s.cursorInline(command.Fields, queueID)
+	if err != nil {
+		return err
+	}
+	c := &pullCall{header: command.Header, cursor: at, asked: uint64(max(offset, 0)), waits: flags&wire.PullSuspends != 0}
+	c.pull.Group, c.pull.Topic, c.pull.Queue, c.pull.Offset = at.group.name, at.topic, at.queue, c.asked
+	c.pull.MaxMessages, c.pull.MaxBytes = clamp(count), clamp(size)
+	if c.waits {
+		c.pull.WaitMs = clamp(wait)
+	}
+	if flags&wire.PullSubscription != 0 {
+		c.pull.Filter = filterOf(command.Fields.Text("expressionType"), text(command.Fields.Get("subscription")))
+	}
+	s.mu.Lock()
+	c.guest.Member, c.guest.Generation = at.group.member.GetId(), at.generation
+	if flags&wire.PullCommits != 0 && commit >= 0 {
+		s.holdCommit(at, uint64(commit))
+	}
+	s.mu.Unlock()
+	c.pull.Guest, c.body.Pull, c.request.Body, c.request.Broker = &c.guest, &c.pull, &c.body, s.broker
+	s.batch = append(s.batch, s.await(&c.request, c))
+	return nil
+}
+
+var errClassFilter = messages.Fail(messages.Code_CODE_UNSUPPORTED, "filter classes are not supported; use an SQL92 filter")
+
+func clamp(number int64) uint32 { return uint32(min(max(number, 0), math.MaxUint32)) }
+
+// filterOf spells "everything" one way, so that members which mean the same are seen to agree.
+func filterOf(kind, expression string) *messages.Filter {
+	if kind == "SQL92" {
+		return &messages.Filter{Type: messages.FilterType_FILTER_TYPE_SQL92, Expression: expression}
+	}
+	if expression == "*" {
+		expression = ""
+	}
+	return &messages.Filter{Expression: expression}
+}
+
+func (c *pullCall) answer(s *session, out *frame.Output, reply *messages.Reply, records [][]byte) {
+	pulled, code := reply.GetPulled(), int32(wire.PullNothingNew)
+	switch {
+	case reply.Failure.GetCode() == messages.Code_CODE_INTERRUPTED && c.waits:
+		pulled = c.nothing() // The client asks again at once, where a failure would cost it 3 s.
+	case reply.Failure != nil:
+		refuse(out, c.header, reply.Failure)
+		return
+	case pulled.Moved:
+		code = wire.PullOffsetMoved
+		time.AfterFunc(movedPause, func() { s.notify(c.cursor.group.name) })
+	case pulled.Count > 0:
+		code = wire.Success
+	case pulled.NextOffset > c.asked:
+		code = wire.PullNothingMatched
+	}
+	if pulled.Generation != 0 {
+		s.mu.Lock()
+		c.cursor.generation = max(c.cursor.generation, pulled.Generation)
+		s.mu.Unlock()
+	}
+	if c.header.Flag&wire.FlagOneWay != 0 {
+		return
+	}
+	size := 0
+	for _, part := range records {
+		size += len(part)
+	}
+	write(out, c.header, code, "", size, func(b wire.Builder) wire.Builder { return pulledFields(b, pulled) })
+	for _, part := range records {
+		out.Add(part)
+	}
+}
+
+func (c *pullCall) nothing() *messages.Pulled {
+	return &messages.Pulled{NextOffset: c.asked, MaxOffset: c.asked}
+}
+
+func pulledFields(b wire.Builder, pulled *messages.Pulled) wire.Builder {
+	b.Uint("nextBeginOffset", pulled.NextOffset)
+	b.Uint("minOffset", pulled.MinOffset)
+	b.Uint("maxOffset", pulled.MaxOffset)
+	b.Text("suggestWhichBrokerId", "0")
+	return b
+}
+
+// releasePulls answers the parked pulls of a connection that is closing. The Go client would wait them out.
+func (s *session) releasePulls() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id, waiting := range s.awaited {
+		if c, ok := waiting.(*pullCall); ok && c.waits {
+			delete(s.awaited, id)
+			b := pulledFields(wire.Begin(nil, c.header.Response(wire.PullNothingNew), ""), c.nothing())
+			s.socket.Push(b.End(0))
+		}
+	}
+}

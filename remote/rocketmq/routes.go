@@ -1,0 +1,95 @@
+package rocketmq
+
+import (
+	"slices"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/rocketmq/wire"
+)
+
+const (
+	// templateTopic is whose route a producer borrows for a topic that its first send will create.
+	templateTopic = "TBW102"
+	// templateQueues is the most queues that such a send gets on each broker, unless the default is more.
+	templateQueues = 8
+	// replySuffix follows the cluster's name in the topic that replies are addressed to.
+	replySuffix = "_REPLY_TOPIC"
+)
+
+func init() { serve(getRoute, wire.GetRoute) }
+
+func (s *session) route(topic string) (*messages.Route, error) {
+	reply, err := s.ask(&messages.Request{Body: &messages.Request_GetRoute{GetRoute: &messages.GetRoute{Topic: topic}}})
+	return reply.GetRoute(), err
+}
+
+func getRoute(c *call) (*wire.Command, error) {
+	name := c.Fields.Text("topic")
+	if err := messages.CheckTopic(name); err != nil {
+		return nil, messages.Fail(messages.Code_CODE_TOPIC_NOT_FOUND, "%v", err)
+	}
+	route, err := c.route(name)
+	if err != nil {
+		return nil, err
+	}
+	body := &wire.Route{Brokers: []wire.BrokerData{}}
+	for number, broker := range route.Brokers {
+		queues := c.gateway.queuesOf(name, route, uint32(number))
+		if queues.ReadQueues == 0 {
+			continue
+		}
+		// Queues stay in the route while nobody serves them, so that consumers keep their shares.
+		queues.BrokerName = broker.Name
+		body.Queues = append(body.Queues, queues)
+		if address := c.gateway.addressOf(broker); address != "" {
+			body.Brokers = append(body.Brokers, wire.BrokerData{Name: broker.Name, Cluster: route.ClusterName, Addresses: map[wire.NumberKey]string{0: address}})
+		}
+	}
+	if body.Queues == nil {
+		return nil, noTopic(name)
+	}
+	if c.Version < wire.Version494 && c.Fields.Text("acceptStandardJsonOnly") != "true" {
+		return withBody(body)
+	}
+	encoded, err := wire.MarshalStandard(body)
+	return &wire.Command{Body: encoded}, err
+}
+
+func (g *Gateway) queuesOf(name string, route *messages.Route, broker uint32) wire.QueueData {
+	const open = wire.PermRead | wire.PermWrite
+	switch {
+	case route.Topic != nil:
+		local := topicIn(route.Topic, broker)
+		queues := wire.QueueData{ReadQueues: len(local.queues), WriteQueues: local.writable, Perm: open}
+		if route.Topic.DenySend {
+			queues.Perm &^= wire.PermWrite
+		}
+		if route.Topic.DenyConsume {
+			queues.Perm &^= wire.PermRead
+		}
+		return queues
+	case name == templateTopic && g.options.AutoCreate:
+		return wire.QueueData{ReadQueues: g.templateQueues(), WriteQueues: g.templateQueues(), Perm: open | wire.PermInherit}
+	case name == route.ClusterName+replySuffix:
+		return wire.QueueData{ReadQueues: 1, WriteQueues: 1, Perm: open}
+	}
+	return wire.QueueData{}
+}
+
+func (g *Gateway) templateQueues() int { return max(templateQueues, g.options.DefaultQueues) }
+
+// addressOf returns the one address that a route gives for a broker group. Clients never try another before
+// their next route, so while there is no leader it is that of a live replica, which will forward.
+func (g *Gateway) addressOf(broker *messages.BrokerRoute) string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case broker.LeaderPort != "":
+		g.leaders[broker.Name] = broker.LeaderPort
+	case len(broker.FollowerPorts) == 0:
+		return ""
+	case !slices.Contains(broker.FollowerPorts, g.leaders[broker.Name]):
+		g.leaders[broker.Name] = broker.FollowerPorts[0]
+	}
+	return g.leaders[broker.Name]
+}
