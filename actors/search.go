@@ -15,23 +15,22 @@ import (
 // search is one page of FindMessages. The Applier makes it, and an I/O worker runs it.
 type search struct {
 	*Incarnation
-	asked *messages.FindMessages
-	page  *messages.FoundMessages
-	// liveness is for searches that the store answers, and queues for those that walk queues.
+	asked    *messages.FindMessages
+	page     *messages.FoundMessages
 	liveness state.Liveness
-	queues   []*walk
+	// queues is empty for a search that the store's key index answers.
+	queues []*walk
 
 	examined, examinedBytes, pageBytes int
 }
 
 func newSearch(incarnation *Incarnation, applied *state.State, asked *messages.FindMessages) *search {
-	s := &search{Incarnation: incarnation, asked: asked, page: &messages.FoundMessages{}}
+	s := &search{Incarnation: incarnation, asked: asked, page: &messages.FoundMessages{}, liveness: applied.Liveness()}
 	topic := applied.Topics[asked.Topic]
 	_, retries := messages.RetryGroup(asked.Topic)
 	_, dead := messages.DeadLetterGroup(asked.Topic)
 	switch {
 	case asked.Id != "" || asked.Key != "" || asked.Position != nil:
-		s.liveness = applied.Liveness()
 	case asked.Topic != "" && topic == nil:
 	case asked.Delayed && retries:
 		s.walkOnly(delayedQueue, applied.WaitingRetries(topic))
@@ -62,7 +61,7 @@ func (s *search) run() error {
 		if isGone(err) {
 			return nil
 		}
-		if err == nil && s.liveness.Live(found.Key.TopicID, found.Record.Offset()) {
+		if err == nil {
 			s.offer(found.Key, found.Record)
 		}
 		return err
@@ -76,9 +75,7 @@ func (s *search) lookUp() error {
 	query := store.KeyQuery{Key: cmp.Or(s.asked.Id, s.asked.Key), ByID: s.asked.Id != "", From: s.asked.FromPosition, Limit: s.limit()}
 	found, next, err := s.store.FindKey(query)
 	for _, one := range found {
-		if s.liveness.Live(one.Key.TopicID, one.Record.Offset()) {
-			s.offer(one.Key, one.Record)
-		}
+		s.offer(one.Key, one.Record)
 	}
 	s.page.NextPosition = next
 	return err
@@ -100,7 +97,7 @@ func (s *search) offer(key store.QueueKey, record messages.Record) {
 	if key.TopicID < messages.FirstTopicID {
 		found.Queue = record.QueueID()
 	}
-	if !s.matchesPlace(found) || !s.matchesContent(record) {
+	if !s.liveness.Live(key.TopicID, record) || !s.matchesPlace(found) || !s.matchesContent(record) {
 		return
 	}
 	if !s.asked.WithoutRecords {

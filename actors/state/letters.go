@@ -111,11 +111,19 @@ func (s *State) FirstDeadLetter(topic *Topic) uint64 {
 func (s *State) WaitingRetries(topic *Topic) *roaring64.Bitmap { return s.retrying.copyOf(topic.ID) }
 
 // Liveness tells which stored records still count. It is a copy, for use outside the state's owner.
-type Liveness struct{ pending, settled offsetSets }
+type Liveness struct {
+	pending, settled offsetSets
+	retries          *roaring64.Bitmap
+	catalog          *messages.Catalog
+}
 
-// Liveness copies what tells live records from those that have been released, cancelled or settled.
+// Liveness copies what tells live records from those that have been released, cancelled or settled, or
+// that wait for a topic that has been deleted.
 func (s *State) Liveness() Liveness {
-	copied := Liveness{pending: offsetSets{}, settled: offsetSets{}}
+	copied := Liveness{pending: offsetSets{}, settled: offsetSets{}, retries: roaring64.New(), catalog: s.Catalog}
+	for _, tickets := range s.retrying {
+		copied.retries.Or(tickets)
+	}
 	for topicID, held := range s.Held {
 		copied.pending[topicID] = held.Pending.Clone()
 	}
@@ -126,11 +134,16 @@ func (s *State) Liveness() Liveness {
 }
 
 // Live reports whether a retained record still counts.
-func (l Liveness) Live(topicID, offset uint64) bool {
-	if pending := l.pending[topicID]; pending != nil {
-		return pending.Contains(offset)
+func (l Liveness) Live(topicID uint64, record messages.Record) bool {
+	offset, pending := record.Offset(), l.pending[topicID]
+	if pending == nil {
+		return l.settled[topicID] == nil || !l.settled[topicID].Contains(offset)
 	}
-	return l.settled[topicID] == nil || !l.settled[topicID].Contains(offset)
+	topic := string(record.Topic())
+	if _, retry := messages.RetryGroup(topic); retry && topicID == messages.DelayedTopicID {
+		return l.retries.Contains(offset)
+	}
+	return pending.Contains(offset) && (messages.IsGroupTopic(topic) || messages.Find(l.catalog.Topics, topic) != nil)
 }
 
 // dropGroup forgets a group with its retry and dead-letter topics, or only its progress in one topic.

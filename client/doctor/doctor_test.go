@@ -1,0 +1,158 @@
+package doctor
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/troupemq/troupe/client"
+)
+
+func ago(d time.Duration) client.Elapsed { return client.Elapsed{Duration: d} }
+
+// scene is a healthy system at work, for a case to change.
+type scene struct {
+	*client.Overview
+	group  *client.GroupInfo
+	hand   *client.InHand
+	node   *client.Node
+	broker *client.BrokerGroup
+}
+
+func newScene() scene {
+	replica := func(node string) client.Replica {
+		return client.Replica{Node: node, Role: client.Voter, WantedRole: client.Voter, Alive: true, InStep: true, Lag: client.Lag{Entries: 40, Bytes: 1 << 20}}
+	}
+	node := func(name string) client.Node {
+		return client.Node{Name: name, Alive: true, Disk: "/my data", FreeBytes: 50 << 30, TotalBytes: 100 << 30, FloorBytes: 1 << 29, SyncTime: 8 * time.Millisecond}
+	}
+	o := &client.Overview{
+		Cluster: client.Cluster{
+			Nodes:  []client.Node{node("n1"), node("n2")},
+			Groups: []client.BrokerGroup{{Name: "broker-a", Leader: "n1", Serving: true, Replicas: []client.Replica{replica("n1"), replica("n2")}}},
+		},
+		Topics: []client.Topic{{Name: "orders", Queues: 2, Messages: 1_000_000}},
+		Groups: []client.GroupInfo{{
+			Name: "billing", RecentlySucceeded: 10_000, Topics: []client.TopicProgress{{Topic: "orders"}},
+			Members: []client.MemberInfo{{
+				ID: "m1", Reports: true, Subscriptions: map[string]string{"orders": ""},
+				InHand: []client.InHand{{Topic: "orders", Queue: 1, Offset: 7, Buffered: 900, Attempts: 1, Handling: ago(time.Second)}},
+			}},
+		}},
+	}
+	s := scene{o, &o.Groups[0], &o.Groups[0].Members[0].InHand[0], &o.Cluster.Nodes[1], &o.Cluster.Groups[0]}
+	s.lag(5000, 2*time.Second)
+	return s
+}
+
+func (s scene) lag(messages uint64, age time.Duration) {
+	s.group.Lag, s.group.LagTime, s.group.Topics[0].Lag, s.group.Topics[0].Oldest = messages, ago(age), messages, nil
+	if messages > 0 {
+		s.group.Topics[0].Oldest = &client.MessageBrief{ID: "ID7", Queue: 1, Offset: 7, Age: ago(age)}
+	}
+}
+
+func (s scene) retries(waiting uint64, succeeded, failed float64) {
+	s.group.Retries, s.group.RecentlySucceeded, s.group.RecentlyFailed = waiting, succeeded, failed
+	s.group.LatestRetry = &client.MessageBrief{ID: "ID9", LastError: "connection refused"}
+}
+
+func (s scene) dead(age time.Duration) {
+	s.group.DeadLetters, s.group.LatestDeadLetter = 4, &client.MessageBrief{ID: "ID9", Age: ago(age), LastError: "no such customer"}
+}
+
+func (s scene) members(count int) { s.group.Members = slices.Repeat(s.group.Members[:1], count) }
+
+func (s scene) fetchingNothing() {
+	s.lag(5000, time.Minute)
+	s.group.Members[0].InHand = nil
+}
+
+func TestHealthySystemsHaveNoFindings(t *testing.T) {
+	for name, change := range map[string]func(scene){
+		"busy":                    func(scene) {},
+		"new":                     func(s scene) { s.Topics, s.Groups = nil, nil },
+		"caught up and stopped":   func(s scene) { s.lag(0, 0); s.members(0) },
+		"restarting its consumer": func(s scene) { s.members(0) },
+		"one failure":             func(s scene) { s.hand.Attempts, s.hand.LastError = 2, "timeout" },
+		"a late retry in hand":    func(s scene) { s.hand.Attempts = 9 },
+		"busy, with 1% failing":   func(s scene) { s.retries(500, 10_000, 100) },
+		"a few retries":           func(s scene) { s.retries(3, 0, 3) },
+		"an old dead letter":      func(s scene) { s.dead(24 * time.Hour) },
+		"an old loss":             func(s scene) { s.group.Losses = []client.Loss{{Topic: "orders", Messages: 1, Age: ago(time.Hour)}} },
+		"a member for each queue": func(s scene) { s.members(2) },
+		"paused with nothing due": func(s scene) { s.lag(0, 0); s.group.Paused = true },
+		"a disk that others fill": func(s scene) { s.node.FreeBytes = 20 << 30 },
+		"a replica that has left": func(s scene) { s.broker.Replicas[1] = client.Replica{Node: "n2", WantedRole: client.NoRole} },
+		"a node without replicas": func(s scene) { s.Cluster.Nodes = append(s.Cluster.Nodes, client.Node{Name: "n3", Alive: true}) },
+	} {
+		s := newScene()
+		if change(s); len(Diagnose(*s.Overview)) > 0 {
+			t.Errorf("%s: %+v", name, Diagnose(*s.Overview))
+		}
+	}
+}
+
+func TestEachTroubleHasOneFinding(t *testing.T) {
+	const describe = "troupe group describe billing --topic orders"
+	for _, test := range []struct {
+		change                  func(scene)
+		rule, evidence, command string
+	}{
+		{
+			func(s scene) {
+				s.lag(5000, time.Hour)
+				s.hand.Attempts, s.hand.LastError, s.hand.Handling = 60, "bad JSON", ago(time.Minute)
+			},
+			"poison-message", "bad JSON", "troupe group update billing --max-attempts 3",
+		},
+		{
+			func(s scene) { s.lag(5000, time.Hour); s.hand.Handling = ago(time.Minute) },
+			"hung-message", "1 attempt in 1m0s", "troupe group skip billing --topic orders --queue 1 --offset 7",
+		},
+		{func(s scene) { s.retries(500, 100, 900) }, "retry-storm", "90% of recent", "troupe group pause billing"},
+		{func(s scene) { s.retries(500, 0, 0) }, "retry-storm", "connection refused", "troupe group pause billing"},
+		{func(s scene) { s.retries(500, 0, 900); s.group.Paused = true }, "paused", "5000 messages", "troupe group resume billing"},
+		{func(s scene) { s.dead(time.Minute) }, "dead-letters", "no such customer", "troupe dlq redrive billing"},
+		{func(s scene) { s.dead(0); s.group.Name = "a|b" }, "dead-letters", "ID9", `troupe dlq redrive a\|b`},
+		{func(s scene) { s.lag(1, 15*time.Second); s.members(0) }, "no-members", "1 message and 15s", "troupe group delete billing"},
+		{func(s scene) { s.group.Conflicts = []string{"m1 and m2 differ"} }, "conflicting-subscriptions", "m1 and m2", "troupe group pause billing"},
+		{func(s scene) { s.members(5) }, "idle-members", "leaves 3", "troupe topic update orders --queues 5"},
+		{func(s scene) { s.lag(5000, time.Minute) }, "client-backlog", "fetched 900", describe},
+		{func(s scene) { s.lag(5000, time.Minute); s.members(2) }, "client-backlog", "ID7", "troupe topic update orders --queues 4"},
+		{func(s scene) { s.fetchingNothing() }, "broker-backlog", "holds none", describe},
+		{func(s scene) { s.fetchingNothing(); s.group.Topics[0].Unowned = 1 }, "broker-backlog", "claimed 1 queue", describe},
+		{func(s scene) { s.fetchingNothing(); s.group.Members[0].Reports = false }, "backlog", "do not report", describe},
+		{func(s scene) { s.fetchingNothing(); s.Topics[0].DenyConsume = true }, "broker-backlog", "closed", "troupe topic update orders --deny-consume=false"},
+		{
+			func(s scene) { s.fetchingNothing(); s.group.Name, s.group.Members[0].Subscriptions = "-x", nil },
+			"broker-backlog", "subscribes", "troupe group delete --topic orders -- -x",
+		},
+		{func(s scene) { s.group.Losses = []client.Loss{{Topic: "orders", Messages: 12}} }, "lost-messages", "by force", describe},
+		{func(s scene) { s.node.SyncTime = 300 * time.Millisecond }, "slow-syncs", "300ms", "troupe cluster drain n2"},
+		{
+			func(s scene) { s.node.SyncTime = time.Second; s.Cluster.Nodes = s.Cluster.Nodes[1:] },
+			"slow-syncs", "1s", "troupe serve --data '/my data' --flush async",
+		},
+		{func(s scene) { s.broker.Replicas[1].InStep = false }, "lagging-replica", "1.0 MiB", "troupe cluster drain n2"},
+		{func(s scene) { s.broker.Replicas[1].Damaged = true }, "lagging-replica", "damaged", "troupe cluster drain n2"},
+		{func(s scene) { s.broker.Replicas[1].Alive, s.node.Alive = false, false }, "node-down", "not running", "troupe cluster remove n2"},
+		{func(s scene) { s.broker.Leader = "" }, "broker-group-down", "no leader", "troupe cluster promote broker-a"},
+		{
+			func(s scene) { s.Missing = []client.BrokerFailure{{Broker: "broker-a", Err: errors.New("timed out")}} },
+			"broker-group-down", "timed out", "troupe cluster status",
+		},
+		{func(s scene) { s.node.DiskAlert = true }, "filling-disk", "50 GiB free", "troupe topic update orders --retention 1h0m0s"},
+		{func(s scene) { s.node.FreeBytes = 1; s.lag(900_000, time.Second) }, "filling-disk", "kept for group billing", "troupe topic update orders --retention 1h0m0s"},
+	} {
+		s := newScene()
+		test.change(s)
+		found := Diagnose(*s.Overview)
+		if len(found) != 1 || found[0].Rule != test.rule || found[0].Command != test.command || found[0].Subject == "" || found[0].Advice == "" ||
+			!strings.Contains(strings.Join(found[0].Evidence, "\n"), test.evidence) {
+			t.Errorf("want %s with %q and %q, got %+v", test.rule, test.evidence, test.command, found)
+		}
+	}
+}

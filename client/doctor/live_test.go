@@ -1,0 +1,98 @@
+package doctor_test
+
+import (
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/doctor"
+	"github.com/troupemq/troupe/cluster"
+	"github.com/troupemq/troupe/cluster/clustertest"
+	"github.com/troupemq/troupe/store/disk"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// patient is a client of the cluster that the doctor examines.
+type patient struct {
+	*client.Client
+	t *testing.T
+}
+
+func dial(t *testing.T, address string) patient {
+	c, err := client.Dial(t.Context(), address, client.WithTimeout(30*time.Second))
+	check(t, err)
+	t.Cleanup(func() { _ = c.Close() })
+	return patient{c, t}
+}
+
+func (p patient) send() {
+	_, err := p.Send(p.t.Context(), "orders", client.Message{})
+	check(p.t, err)
+}
+
+// await examines until a rule's finding is there or is gone, with a step in between.
+func (p patient) await(rule string, there bool, step func()) {
+	p.t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
+		findings, err := doctor.Examine(p.t.Context(), p.Client)
+		check(p.t, err)
+		if slices.ContainsFunc(findings, func(finding doctor.Finding) bool { return finding.Rule == rule }) == there {
+			return
+		}
+		if step(); time.Now().After(deadline) {
+			p.t.Fatalf("%s should be there: %v; the findings are %+v", rule, there, findings)
+		}
+	}
+}
+
+func wait() {}
+
+func TestSlowAndFullDisksAreFoundUntilTheyRecover(t *testing.T) {
+	t.Parallel()
+	faulty := &disk.Faulty{SkipSyncs: true}
+	p := dial(t, clustertest.Start(t, func(config *cluster.Config) { config.FS = faulty }).Addr())
+	faulty.SetSyncDelay(120 * time.Millisecond)
+	p.await("slow-syncs", true, p.send)
+	faulty.SetSyncDelay(0)
+	p.await("slow-syncs", false, p.send)
+	faulty.SetSpace(1<<30, 100<<30)
+	p.await("filling-disk", true, wait)
+	faulty.SetSpace(90<<30, 100<<30)
+	p.await("filling-disk", false, wait)
+}
+
+func TestAbandonedGroupIsFoundUntilItIsDeleted(t *testing.T) {
+	t.Parallel()
+	var ahead atomic.Int64
+	p := dial(t, clustertest.Start(t, func(config *cluster.Config) {
+		config.Lab.Now = func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
+	}).Addr())
+	p.send()
+	plan, err := p.PlanReset(t.Context(), client.ResetRequest{Group: "billing", Topic: "orders", Create: true})
+	check(t, err)
+	check(t, p.Reset(t.Context(), plan))
+	ahead.Store(int64(20 * time.Second))
+	p.await("no-members", true, func() { t.Fatal("a backlog of 20 s is not found") })
+	check(t, p.DeleteGroup(t.Context(), "billing"))
+	p.await("no-members", false, wait)
+}
+
+func TestStoppedNodeIsFoundUntilItIsBack(t *testing.T) {
+	t.Parallel()
+	nodes := clustertest.StartCluster(t, 3)
+	p := dial(t, nodes.Addr())
+	p.send()
+	nodes.Brokers[2].Stop()
+	p.await("node-down", true, wait)
+	nodes.Brokers[2].Restart()
+	p.await("node-down", false, wait)
+	p.await("lagging-replica", false, wait)
+}
