@@ -69,8 +69,11 @@ func (p *peers) tick(r *replica) {
 
 func (r *replica) fromPeer(envelope *messages.RaftMessage) {
 	message := &raftpb.Message{}
-	if envelope.Epoch != r.epoch() || proto.Unmarshal(envelope.Data, message) != nil {
+	if envelope.Epoch != r.epoch() || proto.Unmarshal(envelope.Header, message) != nil {
 		return
+	}
+	if last := len(message.Entries) - 1; last >= 0 {
+		message.Entries[last].Data = envelope.Data
 	}
 	// Raft trusts whatever claims to come from its storage, and snapshots take their own way.
 	if message.GetTo() != r.identity.Id || raft.IsLocalMsgTarget(message.GetFrom()) || raft.IsLocalMsg(message.GetType()) ||
@@ -119,10 +122,17 @@ func (r *replica) transmit(message *raftpb.Message) {
 	if to == nil {
 		return
 	}
-	data, err := proto.Marshal(message)
+	// A follower that keeps up is sent one entry at a time, whose data so travels without being copied.
+	var data []byte
+	if last := len(message.Entries) - 1; last >= 0 {
+		entry := message.Entries[last]
+		data = entry.Data
+		message.Entries = append(message.Entries[:last:last], &raftpb.Entry{Term: entry.Term, Index: entry.Index, Type: entry.Type})
+	}
+	header, err := proto.Marshal(message)
 	must(err)
 	r.system.Send(to, &messages.RaftMessage{
-		Broker: r.config.Broker, Epoch: r.epoch(), From: r.system.Address(), Data: data, Bulk: message.GetType() == raftpb.MsgApp,
+		Broker: r.config.Broker, Epoch: r.epoch(), From: r.system.Address(), Header: header, Data: data, Bulk: message.GetType() == raftpb.MsgApp,
 	})
 }
 

@@ -26,12 +26,14 @@ type RaftMessage struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Broker uint32                 `protobuf:"varint,1,opt,name=broker,proto3" json:"broker,omitempty"`
 	Epoch  uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// An encoded Raft message. The transport reads it after the send returns, so it must not change.
+	// The data of the message's last entry, if it has any. The transport reads it after the send returns, so it must not change.
 	Data []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
 	// Takes the bulk lane, on which it cannot delay votes and heartbeats.
 	Bulk bool `protobuf:"varint,4,opt,name=bulk,proto3" json:"bulk,omitempty"`
 	// The sender's peer address.
-	From          string `protobuf:"bytes,5,opt,name=from,proto3" json:"from,omitempty"`
+	From string `protobuf:"bytes,5,opt,name=from,proto3" json:"from,omitempty"`
+	// The encoded Raft message, without that data.
+	Header        []byte `protobuf:"bytes,6,opt,name=header,proto3" json:"header,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -99,6 +101,13 @@ func (x *RaftMessage) GetFrom() string {
 		return x.From
 	}
 	return ""
+}
+
+func (x *RaftMessage) GetHeader() []byte {
+	if x != nil {
+		return x.Header
+	}
+	return nil
 }
 
 // PeerEnvelope heads every frame between nodes. Nodes of all versions must read it, so it only ever gains fields.
@@ -225,13 +234,14 @@ var File_troupemq_troupe_peer_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x1atroupemq/troupe/peer.proto\x12\x06troupe\"w\n" +
+	"\x1atroupemq/troupe/peer.proto\x12\x06troupe\"\x8f\x01\n" +
 	"\vRaftMessage\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\rR\x06broker\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12\x12\n" +
 	"\x04bulk\x18\x04 \x01(\bR\x04bulk\x12\x12\n" +
-	"\x04from\x18\x05 \x01(\tR\x04from\"T\n" +
+	"\x04from\x18\x05 \x01(\tR\x04from\x12\x16\n" +
+	"\x06header\x18\x06 \x01(\fR\x06header\"T\n" +
 	"\fPeerEnvelope\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x18\n" +

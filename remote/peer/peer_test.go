@@ -485,14 +485,14 @@ func TestCloseWritesWhatIsQueued(t *testing.T) {
 
 // pack copies these messages field by field, so it must hear of new ones.
 func TestPackKnowsEveryField(t *testing.T) {
-	for _, message := range []proto.Message{&messages.RaftMessage{}, &messages.Request{}, &messages.Reply{}} {
+	for message, known := range map[proto.Message]int{&messages.RaftMessage{}: 6, &messages.Request{}: 5, &messages.Reply{}: 5} {
 		fields, plain := message.ProtoReflect().Descriptor().Fields(), 0
 		for i := range fields.Len() {
 			if fields.Get(i).ContainingOneof() == nil {
 				plain++
 			}
 		}
-		if plain != 5 {
+		if plain != known {
 			t.Errorf("%T has %d fields outside its body; update pack and this test", message, plain)
 		}
 	}
