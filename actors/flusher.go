@@ -86,7 +86,9 @@ func (f *flusher) finish(self *actor.PID) {
 	if f.policy.GetDeferred() {
 		f.scheduleSync(self)
 	} else if f.unsynced || f.syncDue {
+		start := time.Now()
 		must(f.sync())
+		f.syncTimes.note(start, time.Now()) // Nobody waits for those in the background.
 		f.unsynced = false
 	}
 	for _, message := range f.written {
@@ -101,7 +103,6 @@ func (f *flusher) sync() error {
 	_, err := f.store.Sync()
 	f.metrics.syncTime.RecordDuration(time.Since(start))
 	f.metrics.syncs.Inc(1)
-	f.syncTimes.note(start, time.Now())
 	return err
 }
 

@@ -238,7 +238,7 @@ type ReplicaReport struct {
 	Serving bool `protobuf:"varint,19,opt,name=serving,proto3" json:"serving,omitempty"`
 	// The term of the last entry in its store.
 	LastTerm uint64 `protobuf:"varint,20,opt,name=last_term,json=lastTerm,proto3" json:"last_term,omitempty"`
-	// The median time of the latest syncs of the log; zero if the last minute had too few.
+	// The median time of the latest syncs that writes waited for; zero if the last minute had too few.
 	SyncUs int64 `protobuf:"varint,21,opt,name=sync_us,json=syncUs,proto3" json:"sync_us,omitempty"`
 	// The data directory, and the free space on its disk at which sends stop.
 	Disk       string `protobuf:"bytes,22,opt,name=disk,proto3" json:"disk,omitempty"`
