@@ -71,7 +71,7 @@ func (in *incident) deploy(group string, handle func(amount string) error, optio
 	return k
 }
 
-var onlyLooks = regexp.MustCompile(`^troupe (doctor|\w+ (list|show))\b`)
+var changesNothing = regexp.MustCompile(`^troupe (doctor|\w+ (list|show))\b`)
 
 // step runs the runbook's next block. An operator may look again, but changes things only once.
 func (in *incident) step() {
@@ -80,7 +80,7 @@ func (in *incident) step() {
 		line, want, _ := strings.Cut(example, "\n")
 		deadline := time.Now().Add(patience)
 		for got := in.enter(line); !outputPattern(want).MatchString(got); got = in.enter(line) {
-			if time.Sleep(200 * time.Millisecond); !onlyLooks.MatchString(line) || time.Now().After(deadline) {
+			if time.Sleep(200 * time.Millisecond); !changesNothing.MatchString(line) || time.Now().After(deadline) {
 				in.t.Fatalf("$ %s\n%s\nThe runbook shows:\n%s", line, got, want)
 			}
 		}
