@@ -67,4 +67,5 @@ const (
 	KindMessageQueue     = "MessageQueue"
 	KindConsumerGroup    = "ConsumerGroup"
 	KindInbox            = "Inbox"
+	KindSharedGroup      = "SharedGroup"
 )

@@ -7,8 +7,8 @@
 // restart together, from disk, as a new Incarnation.
 //
 // Everything else holds soft state that the Applier sends it, and may restart alone: the MessageQueue
-// and ConsumerGroup grains, the Janitor, and a leader's Timers, Transactions and Inboxes.
+// and ConsumerGroup grains, the Janitor, and a leader's Timers, Transactions, SharedGroups and Inboxes.
 //
-// Only the BrokerGroup, the Flusher, the Janitor, the Scrubber, the Backups, the Timers, the Transactions
-// and the read workers wait for the disk.
+// Only the BrokerGroup, the Flusher, the Janitor, the Scrubber, the Backups, the Timers, the Transactions,
+// the SharedGroups and the read workers wait for the disk.
 package actors

@@ -11,7 +11,7 @@ import (
 )
 
 // leaderGrains are the kinds of virtual actor that live only on a leader, and for one term.
-var leaderGrains = []string{KindConsumerGroup, KindInbox}
+var leaderGrains = []string{KindConsumerGroup, KindSharedGroup, KindInbox}
 
 // GrainKinds lists the kinds of virtual actor.
 func GrainKinds() []string { return append([]string{KindMessageQueue}, leaderGrains...) }
@@ -37,6 +37,8 @@ func NewGrain(activation Activation, kind, name string, queue uint32) actor.Acto
 	switch kind {
 	case KindConsumerGroup:
 		return NewConsumerGroup(activation, name)
+	case KindSharedGroup:
+		return &sharedGroup{grain: grain{Activation: activation}, name: name}
 	case KindInbox:
 		return &inbox{grain: grain{Activation: activation}, clientID: name}
 	}

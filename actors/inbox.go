@@ -66,7 +66,7 @@ func checkReply(records []byte, maxBodySize int) error {
 
 func (b *inbox) handOver(poll *messages.Request) {
 	var records []byte
-	for len(b.replies) > 0 && len(records) < defaultPullSize {
+	for len(b.replies) > 0 && len(records) < maxPollBytes {
 		reply := b.replies.takeFirst().request
 		records = append(records, reply.Records...)
 		b.succeed(reply)

@@ -14,6 +14,13 @@ type news struct {
 	catalog bool
 	trims   []*messages.Trim
 	dropped []uint64
+
+	deliveries map[groupQueue]bool
+}
+
+type groupQueue struct {
+	group string
+	state.QueueName
 }
 
 type movedTail struct {
@@ -22,7 +29,7 @@ type movedTail struct {
 }
 
 func newNews() *news {
-	return &news{topics: map[string]bool{}, groups: map[string]bool{}, held: map[uint64][]uint64{}}
+	return &news{topics: map[string]bool{}, groups: map[string]bool{}, held: map[uint64][]uint64{}, deliveries: map[groupQueue]bool{}}
 }
 
 func (n *news) TailMoved(topic *state.Topic, queue uint32) {
@@ -31,6 +38,10 @@ func (n *news) TailMoved(topic *state.Topic, queue uint32) {
 
 func (n *news) HeldChanged(topicID uint64, removed []uint64) {
 	n.held[topicID] = append(n.held[topicID], removed...)
+}
+
+func (n *news) DeliveriesChanged(group string, queue state.QueueName) {
+	n.deliveries[groupQueue{group, queue}] = true
 }
 
 func (n *news) TopicChanged(name string)    { n.topics[name] = true }
@@ -44,4 +55,5 @@ func (n *news) reset() {
 	clear(n.topics)
 	clear(n.groups)
 	clear(n.held)
+	clear(n.deliveries)
 }

@@ -7,6 +7,9 @@ import (
 	"github.com/troupemq/troupe/messages"
 )
 
+// maxPollBytes is when the answer to a poll takes no further record.
+const maxPollBytes = 1 << 20
+
 // polls is parked requests that each take what no other will get. They are served in order of arrival.
 type polls []parkedRequest
 
@@ -22,14 +25,18 @@ func (p *polls) takeFirst() parkedRequest {
 
 // cancel ends the polls that a cancellation is for.
 func (p *polls) cancel(cancellation *messages.Request, end func(*messages.Request)) {
-	from, wanted := cancellation.GetOrigin().GetReplyTo(), cancellation.Cancellation()
 	*p = slices.DeleteFunc(*p, func(poll parkedRequest) bool {
-		cancelled := from != nil && from.Equal(poll.request.GetOrigin().GetReplyTo()) && poll.request.Cancellation().EqualVT(wanted)
+		cancelled := cancels(cancellation, poll.request)
 		if cancelled {
 			end(poll.request)
 		}
 		return cancelled
 	})
+}
+
+func cancels(cancellation, poll *messages.Request) bool {
+	from := cancellation.GetOrigin().GetReplyTo()
+	return from != nil && from.Equal(poll.GetOrigin().GetReplyTo()) && poll.Cancellation().EqualVT(cancellation.Cancellation())
 }
 
 // expire ends the polls whose wait is over, and sets the alarm for the others.

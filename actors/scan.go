@@ -1,7 +1,6 @@
 package actors
 
 import (
-	"cmp"
 	"errors"
 	"sync"
 
@@ -11,8 +10,6 @@ import (
 )
 
 const (
-	defaultPullCount = 32
-	defaultPullSize  = 1 << 20
 	// maxScanned and maxScannedBytes limit what one pull passes over, so that a selective filter does not
 	// hold up a queue's sends.
 	maxScanned      = 32 << 10
@@ -29,6 +26,8 @@ type scan struct {
 	// next and end are the offsets still to look at.
 	next, end          uint64
 	maxCount, maxBytes int
+	// found, if set, sees each record that is added.
+	found func(messages.Record)
 
 	spans        []*messages.Span
 	count, bytes int
@@ -37,11 +36,9 @@ type scan struct {
 }
 
 func newScan(key store.QueueKey, pull *messages.Pull, selected *filter.Filter, end uint64) scan {
-	return scan{
-		key: key, filter: selected, next: pull.Offset, end: min(end, pull.Offset+maxScanned),
-		maxCount: int(min(cmp.Or(pull.MaxMessages, defaultPullCount), messages.MaxPullCount)),
-		maxBytes: int(min(cmp.Or(pull.MaxBytes, defaultPullSize), messages.MaxPullSize)),
-	}
+	pass := scan{key: key, filter: selected, next: pull.Offset, end: min(end, pull.Offset+maxScanned)}
+	pass.maxCount, pass.maxBytes = messages.PullLimits(pull.MaxMessages, pull.MaxBytes)
+	return pass
 }
 
 // run finds the matching records, checking each against its checksum. After an error it can run again.
@@ -94,7 +91,9 @@ func (s *scan) take(from *store.Store, slots []store.Slot, cold bool) error {
 				return false
 			}
 			s.add(wanted[i], &spans[0])
-			spans = spans[1:]
+			if spans = spans[1:]; s.found != nil {
+				s.found(record)
+			}
 		}
 		s.next, s.read = first+uint64(places[i])+1, s.read+len(record)
 		s.full = s.count == s.maxCount || s.read > maxScannedBytes

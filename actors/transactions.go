@@ -125,7 +125,7 @@ func (t *transactions) serve(name string) {
 
 func (t *transactions) takeOverdue(group *producerGroup) (tickets []uint64, halves []byte) {
 	now := t.config.Now()
-	for ; len(group.overdue) > 0 && len(tickets) < maxChecksPerPoll && len(halves) < defaultPullSize; group.overdue = group.overdue[1:] {
+	for ; len(group.overdue) > 0 && len(tickets) < maxChecksPerPoll && len(halves) < maxPollBytes; group.overdue = group.overdue[1:] {
 		if half := t.read(group.overdue[0], now); half != nil {
 			tickets, halves = append(tickets, group.overdue[0]), append(halves, half...)
 		}

@@ -16,6 +16,7 @@ type watchers struct {
 	topics map[string]*watchedTopic
 	groups map[string]*actor.PID
 	held   map[uint64]*actor.PID
+	shared sharedWatchers
 }
 
 type watchedTopic struct {
@@ -26,7 +27,7 @@ type watchedTopic struct {
 
 func newWatchers(system *mailbox.System, applied *state.State) *watchers {
 	return &watchers{
-		system: system, state: applied,
+		system: system, state: applied, shared: newSharedWatchers(),
 		topics: map[string]*watchedTopic{}, groups: map[string]*actor.PID{}, held: map[uint64]*actor.PID{},
 	}
 }
@@ -37,6 +38,9 @@ func (w *watchers) watch(watch *messages.Watch) {
 		if register(w.groups, watch.Group, watch) {
 			w.system.Send(watch.Watcher, w.state.GroupState(watch.Group))
 		}
+	case watch.SharedGroup != "":
+		register(w.shared.groups, watch.SharedGroup, watch)
+		w.refreshShared(watch.SharedGroup)
 	case watch.HeldTopicId != 0:
 		if register(w.held, watch.HeldTopicId, watch) {
 			image, err := w.state.Held[watch.HeldTopicId].Image(watch.HeldTopicId)
@@ -93,6 +97,7 @@ func (w *watchers) tell(changes *news) {
 			w.system.Send(watcher, w.state.GroupState(name))
 		}
 	}
+	w.tellShared(changes)
 	for id, removed := range changes.held {
 		if watcher := w.held[id]; watcher != nil {
 			w.system.Send(watcher, &messages.HeldChanged{NextTicket: w.state.Held[id].Next, Removed: removed})

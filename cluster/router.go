@@ -109,7 +109,9 @@ func (n *Node) route(request *messages.Request) {
 		to = toGroup(body.Acquire.Group)
 	case *messages.Request_Leave:
 		to = toGroup(body.Leave.Group)
-	case *messages.Request_Commit, *messages.Request_Internal:
+	case *messages.Request_Pop:
+		to.grain = grainID{kind: actors.KindSharedGroup, name: body.Pop.Group}
+	case *messages.Request_Acknowledge, *messages.Request_Extend, *messages.Request_Commit, *messages.Request_Internal:
 	case *messages.Request_SendReply:
 		request.Broker, to = 0, toInbox(body.SendReply.ClientId)
 	case *messages.Request_PollReplies:

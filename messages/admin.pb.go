@@ -718,10 +718,15 @@ type QueueLag struct {
 	MinOffset uint64                 `protobuf:"varint,2,opt,name=min_offset,json=minOffset,proto3" json:"min_offset,omitempty"`
 	MaxOffset uint64                 `protobuf:"varint,3,opt,name=max_offset,json=maxOffset,proto3" json:"max_offset,omitempty"`
 	// The first unfinished offset.
-	Offset        uint64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
-	Lag           uint64 `protobuf:"varint,5,opt,name=lag,proto3" json:"lag,omitempty"`
-	Owner         string `protobuf:"bytes,6,opt,name=owner,proto3" json:"owner,omitempty"`
-	Oldest        *Brief `protobuf:"bytes,7,opt,name=oldest,proto3" json:"oldest,omitempty"`
+	Offset uint64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	Lag    uint64 `protobuf:"varint,5,opt,name=lag,proto3" json:"lag,omitempty"`
+	Owner  string `protobuf:"bytes,6,opt,name=owner,proto3" json:"owner,omitempty"`
+	Oldest *Brief `protobuf:"bytes,7,opt,name=oldest,proto3" json:"oldest,omitempty"`
+	// Members share the queue, so it needs no owner.
+	Shared bool `protobuf:"varint,8,opt,name=shared,proto3" json:"shared,omitempty"`
+	// Messages that they have taken in and not finished, and how often the oldest has been delivered.
+	Outstanding   uint64 `protobuf:"varint,9,opt,name=outstanding,proto3" json:"outstanding,omitempty"`
+	Attempts      uint32 `protobuf:"varint,10,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -803,6 +808,27 @@ func (x *QueueLag) GetOldest() *Brief {
 		return x.Oldest
 	}
 	return nil
+}
+
+func (x *QueueLag) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *QueueLag) GetOutstanding() uint64 {
+	if x != nil {
+		return x.Outstanding
+	}
+	return 0
+}
+
+func (x *QueueLag) GetAttempts() uint32 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
 }
 
 // Brief identifies a message. Only its place is set if it could not be read.
@@ -2026,7 +2052,7 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\x03lag\x18\x03 \x01(\x04R\x03lag\x12\x18\n" +
 	"\aunowned\x18\x04 \x01(\rR\aunowned\x12%\n" +
 	"\x06oldest\x18\x05 \x01(\v2\r.troupe.BriefR\x06oldest\x12(\n" +
-	"\x06queues\x18\x06 \x03(\v2\x10.troupe.QueueLagR\x06queues\"\xc5\x01\n" +
+	"\x06queues\x18\x06 \x03(\v2\x10.troupe.QueueLagR\x06queues\"\x9b\x02\n" +
 	"\bQueueLag\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\rR\x05queue\x12\x1d\n" +
 	"\n" +
@@ -2036,7 +2062,11 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\x06offset\x18\x04 \x01(\x04R\x06offset\x12\x10\n" +
 	"\x03lag\x18\x05 \x01(\x04R\x03lag\x12\x14\n" +
 	"\x05owner\x18\x06 \x01(\tR\x05owner\x12%\n" +
-	"\x06oldest\x18\a \x01(\v2\r.troupe.BriefR\x06oldest\"\x91\x01\n" +
+	"\x06oldest\x18\a \x01(\v2\r.troupe.BriefR\x06oldest\x12\x16\n" +
+	"\x06shared\x18\b \x01(\bR\x06shared\x12 \n" +
+	"\voutstanding\x18\t \x01(\x04R\voutstanding\x12\x1a\n" +
+	"\battempts\x18\n" +
+	" \x01(\rR\battempts\"\x91\x01\n" +
 	"\x05Brief\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\rR\x05queue\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x0e\n" +

@@ -315,6 +315,9 @@ func (m *QueueLag) CloneVT() *QueueLag {
 	r.Lag = m.Lag
 	r.Owner = m.Owner
 	r.Oldest = m.Oldest.CloneVT()
+	r.Shared = m.Shared
+	r.Outstanding = m.Outstanding
+	r.Attempts = m.Attempts
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -1301,6 +1304,15 @@ func (this *QueueLag) EqualVT(that *QueueLag) bool {
 		return false
 	}
 	if !this.Oldest.EqualVT(that.Oldest) {
+		return false
+	}
+	if this.Shared != that.Shared {
+		return false
+	}
+	if this.Outstanding != that.Outstanding {
+		return false
+	}
+	if this.Attempts != that.Attempts {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -2598,6 +2610,26 @@ func (m *QueueLag) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Attempts != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Attempts))
+		i--
+		dAtA[i] = 0x50
+	}
+	if m.Outstanding != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Outstanding))
+		i--
+		dAtA[i] = 0x48
+	}
+	if m.Shared {
+		i--
+		if m.Shared {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x40
 	}
 	if m.Oldest != nil {
 		size, err := m.Oldest.MarshalToSizedBufferVT(dAtA[:i])
@@ -4028,6 +4060,15 @@ func (m *QueueLag) SizeVT() (n int) {
 	if m.Oldest != nil {
 		l = m.Oldest.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if m.Shared {
+		n += 2
+	}
+	if m.Outstanding != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Outstanding))
+	}
+	if m.Attempts != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Attempts))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -6327,6 +6368,64 @@ func (m *QueueLag) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Shared", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Shared = bool(v != 0)
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Outstanding", wireType)
+			}
+			m.Outstanding = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Outstanding |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 10:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Attempts", wireType)
+			}
+			m.Attempts = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Attempts |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

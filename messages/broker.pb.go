@@ -538,11 +538,13 @@ type Watch struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Watcher *actor.PID             `protobuf:"bytes,1,opt,name=watcher,proto3" json:"watcher,omitempty"`
 	// Stops the news instead.
-	Cancel        bool   `protobuf:"varint,2,opt,name=cancel,proto3" json:"cancel,omitempty"`
-	Topic         string `protobuf:"bytes,3,opt,name=topic,proto3" json:"topic,omitempty"`
-	Queue         uint32 `protobuf:"varint,4,opt,name=queue,proto3" json:"queue,omitempty"`
-	Group         string `protobuf:"bytes,5,opt,name=group,proto3" json:"group,omitempty"`
-	HeldTopicId   uint64 `protobuf:"varint,6,opt,name=held_topic_id,json=heldTopicId,proto3" json:"held_topic_id,omitempty"`
+	Cancel      bool   `protobuf:"varint,2,opt,name=cancel,proto3" json:"cancel,omitempty"`
+	Topic       string `protobuf:"bytes,3,opt,name=topic,proto3" json:"topic,omitempty"`
+	Queue       uint32 `protobuf:"varint,4,opt,name=queue,proto3" json:"queue,omitempty"`
+	Group       string `protobuf:"bytes,5,opt,name=group,proto3" json:"group,omitempty"`
+	HeldTopicId uint64 `protobuf:"varint,6,opt,name=held_topic_id,json=heldTopicId,proto3" json:"held_topic_id,omitempty"`
+	// A consumer group, for what it has to share out.
+	SharedGroup   string `protobuf:"bytes,7,opt,name=shared_group,json=sharedGroup,proto3" json:"shared_group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -617,6 +619,13 @@ func (x *Watch) GetHeldTopicId() uint64 {
 		return x.HeldTopicId
 	}
 	return 0
+}
+
+func (x *Watch) GetSharedGroup() string {
+	if x != nil {
+		return x.SharedGroup
+	}
+	return ""
 }
 
 // QueueState is everything that a MessageQueue needs in order to serve reads.
@@ -1419,7 +1428,7 @@ const file_troupemq_troupe_broker_proto_rawDesc = "" +
 	"\x05image\x18\x02 \x01(\v2\x12.troupe.StateImageR\x05image\x12!\n" +
 	"\fend_position\x18\x03 \x01(\x04R\vendPosition\"(\n" +
 	"\fCheckpointed\x12\x18\n" +
-	"\afailure\x18\x01 \x01(\tR\afailure\"\xab\x01\n" +
+	"\afailure\x18\x01 \x01(\tR\afailure\"\xce\x01\n" +
 	"\x05Watch\x12$\n" +
 	"\awatcher\x18\x01 \x01(\v2\n" +
 	".actor.PIDR\awatcher\x12\x16\n" +
@@ -1427,7 +1436,8 @@ const file_troupemq_troupe_broker_proto_rawDesc = "" +
 	"\x05topic\x18\x03 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05queue\x18\x04 \x01(\rR\x05queue\x12\x14\n" +
 	"\x05group\x18\x05 \x01(\tR\x05group\x12\"\n" +
-	"\rheld_topic_id\x18\x06 \x01(\x04R\vheldTopicId\"\xca\x02\n" +
+	"\rheld_topic_id\x18\x06 \x01(\x04R\vheldTopicId\x12!\n" +
+	"\fshared_group\x18\a \x01(\tR\vsharedGroup\"\xca\x02\n" +
 	"\n" +
 	"QueueState\x12)\n" +
 	"\arefusal\x18\x01 \x01(\v2\x0f.troupe.FailureR\arefusal\x12\x19\n" +

@@ -232,6 +232,7 @@ func (m *Watch) CloneVT() *Watch {
 	r.Queue = m.Queue
 	r.Group = m.Group
 	r.HeldTopicId = m.HeldTopicId
+	r.SharedGroup = m.SharedGroup
 	if rhs := m.Watcher; rhs != nil {
 		if vtpb, ok := interface{}(rhs).(interface{ CloneVT() *actor.PID }); ok {
 			r.Watcher = vtpb.CloneVT()
@@ -790,6 +791,9 @@ func (this *Watch) EqualVT(that *Watch) bool {
 		return false
 	}
 	if this.HeldTopicId != that.HeldTopicId {
+		return false
+	}
+	if this.SharedGroup != that.SharedGroup {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1697,6 +1701,13 @@ func (m *Watch) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.SharedGroup) > 0 {
+		i -= len(m.SharedGroup)
+		copy(dAtA[i:], m.SharedGroup)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.SharedGroup)))
+		i--
+		dAtA[i] = 0x3a
 	}
 	if m.HeldTopicId != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.HeldTopicId))
@@ -2700,6 +2711,10 @@ func (m *Watch) SizeVT() (n int) {
 	}
 	if m.HeldTopicId != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.HeldTopicId))
+	}
+	l = len(m.SharedGroup)
+	if l > 0 {
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -4107,6 +4122,38 @@ func (m *Watch) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 7:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field SharedGroup", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.SharedGroup = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -93,6 +93,7 @@ type Command struct {
 	//	*Command_Settle
 	//	*Command_AwaitRetry
 	//	*Command_Reconcile
+	//	*Command_ChangeDeliveries
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -261,6 +262,15 @@ func (x *Command) GetReconcile() *Reconcile {
 	return nil
 }
 
+func (x *Command) GetChangeDeliveries() *ChangeDeliveries {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_ChangeDeliveries); ok {
+			return x.ChangeDeliveries
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -324,6 +334,10 @@ type Command_Reconcile struct {
 	Reconcile *Reconcile `protobuf:"bytes,14,opt,name=reconcile,proto3,oneof"`
 }
 
+type Command_ChangeDeliveries struct {
+	ChangeDeliveries *ChangeDeliveries `protobuf:"bytes,15,opt,name=change_deliveries,json=changeDeliveries,proto3,oneof"`
+}
+
 func (*Command_Catalog) isCommand_Kind() {}
 
 func (*Command_OpenGroupTopic) isCommand_Kind() {}
@@ -351,6 +365,8 @@ func (*Command_Settle) isCommand_Kind() {}
 func (*Command_AwaitRetry) isCommand_Kind() {}
 
 func (*Command_Reconcile) isCommand_Kind() {}
+
+func (*Command_ChangeDeliveries) isCommand_Kind() {}
 
 // Resume is a leader's first command under async flush, or after it. It is synced. If the entries
 // before it were not, some may be gone, and a new era begins.
@@ -1220,10 +1236,10 @@ var File_troupemq_troupe_command_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_command_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtroupemq/troupe/command.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/topic.proto\"k\n" +
+	"\x1dtroupemq/troupe/command.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1btroupemq/troupe/group.proto\x1a!troupemq/troupe/outstanding.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/topic.proto\"k\n" +
 	"\bCommands\x12+\n" +
 	"\bcommands\x18\x01 \x03(\v2\x0f.troupe.CommandR\bcommands\x122\n" +
-	"\tproducers\x18\x02 \x03(\v2\x14.troupe.ProducerMarkR\tproducers\"\xcf\x05\n" +
+	"\tproducers\x18\x02 \x03(\v2\x14.troupe.ProducerMarkR\tproducers\"\x98\x06\n" +
 	"\aCommand\x121\n" +
 	"\acatalog\x18\x01 \x01(\v2\x15.troupe.CatalogChangeH\x00R\acatalog\x12*\n" +
 	"\x10open_group_topic\x18\x02 \x01(\tH\x00R\x0eopenGroupTopic\x124\n" +
@@ -1242,7 +1258,8 @@ const file_troupemq_troupe_command_proto_rawDesc = "" +
 	"\x06settle\x18\f \x01(\v2\x14.troupe.TopicOffsetsH\x00R\x06settle\x127\n" +
 	"\vawait_retry\x18\r \x01(\v2\x14.troupe.TopicOffsetsH\x00R\n" +
 	"awaitRetry\x121\n" +
-	"\treconcile\x18\x0e \x01(\v2\x11.troupe.ReconcileH\x00R\treconcileB\x06\n" +
+	"\treconcile\x18\x0e \x01(\v2\x11.troupe.ReconcileH\x00R\treconcile\x12G\n" +
+	"\x11change_deliveries\x18\x0f \x01(\v2\x18.troupe.ChangeDeliveriesH\x00R\x10changeDeliveriesB\x06\n" +
 	"\x04kind\"$\n" +
 	"\x06Resume\x12\x1a\n" +
 	"\bunsynced\x18\x01 \x01(\bR\bunsynced\"\xb2\x01\n" +
@@ -1319,29 +1336,30 @@ func file_troupemq_troupe_command_proto_rawDescGZIP() []byte {
 
 var file_troupemq_troupe_command_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_troupemq_troupe_command_proto_goTypes = []any{
-	(*Commands)(nil),      // 0: troupe.Commands
-	(*Command)(nil),       // 1: troupe.Command
-	(*Resume)(nil),        // 2: troupe.Resume
-	(*ProducerMark)(nil),  // 3: troupe.ProducerMark
-	(*KeyMark)(nil),       // 4: troupe.KeyMark
-	(*PutMember)(nil),     // 5: troupe.PutMember
-	(*RemoveMember)(nil),  // 6: troupe.RemoveMember
-	(*ChangeCursors)(nil), // 7: troupe.ChangeCursors
-	(*CursorChange)(nil),  // 8: troupe.CursorChange
-	(*DropGroup)(nil),     // 9: troupe.DropGroup
-	(*TopicOffsets)(nil),  // 10: troupe.TopicOffsets
-	(*Unhold)(nil),        // 11: troupe.Unhold
-	(*Trims)(nil),         // 12: troupe.Trims
-	(*Trim)(nil),          // 13: troupe.Trim
-	(*Checked)(nil),       // 14: troupe.Checked
-	(*Reconcile)(nil),     // 15: troupe.Reconcile
-	(*CatalogChange)(nil), // 16: troupe.CatalogChange
-	(*Sent)(nil),          // 17: troupe.Sent
-	(*Receipt)(nil),       // 18: troupe.Receipt
-	(*Member)(nil),        // 19: troupe.Member
-	(*Progress)(nil),      // 20: troupe.Progress
-	(*Topic)(nil),         // 21: troupe.Topic
-	(*QueueBounds)(nil),   // 22: troupe.QueueBounds
+	(*Commands)(nil),         // 0: troupe.Commands
+	(*Command)(nil),          // 1: troupe.Command
+	(*Resume)(nil),           // 2: troupe.Resume
+	(*ProducerMark)(nil),     // 3: troupe.ProducerMark
+	(*KeyMark)(nil),          // 4: troupe.KeyMark
+	(*PutMember)(nil),        // 5: troupe.PutMember
+	(*RemoveMember)(nil),     // 6: troupe.RemoveMember
+	(*ChangeCursors)(nil),    // 7: troupe.ChangeCursors
+	(*CursorChange)(nil),     // 8: troupe.CursorChange
+	(*DropGroup)(nil),        // 9: troupe.DropGroup
+	(*TopicOffsets)(nil),     // 10: troupe.TopicOffsets
+	(*Unhold)(nil),           // 11: troupe.Unhold
+	(*Trims)(nil),            // 12: troupe.Trims
+	(*Trim)(nil),             // 13: troupe.Trim
+	(*Checked)(nil),          // 14: troupe.Checked
+	(*Reconcile)(nil),        // 15: troupe.Reconcile
+	(*CatalogChange)(nil),    // 16: troupe.CatalogChange
+	(*ChangeDeliveries)(nil), // 17: troupe.ChangeDeliveries
+	(*Sent)(nil),             // 18: troupe.Sent
+	(*Receipt)(nil),          // 19: troupe.Receipt
+	(*Member)(nil),           // 20: troupe.Member
+	(*Progress)(nil),         // 21: troupe.Progress
+	(*Topic)(nil),            // 22: troupe.Topic
+	(*QueueBounds)(nil),      // 23: troupe.QueueBounds
 }
 var file_troupemq_troupe_command_proto_depIdxs = []int32{
 	1,  // 0: troupe.Commands.commands:type_name -> troupe.Command
@@ -1359,19 +1377,20 @@ var file_troupemq_troupe_command_proto_depIdxs = []int32{
 	10, // 12: troupe.Command.settle:type_name -> troupe.TopicOffsets
 	10, // 13: troupe.Command.await_retry:type_name -> troupe.TopicOffsets
 	15, // 14: troupe.Command.reconcile:type_name -> troupe.Reconcile
-	17, // 15: troupe.ProducerMark.sent:type_name -> troupe.Sent
-	18, // 16: troupe.KeyMark.receipt:type_name -> troupe.Receipt
-	19, // 17: troupe.PutMember.member:type_name -> troupe.Member
-	8,  // 18: troupe.ChangeCursors.changes:type_name -> troupe.CursorChange
-	20, // 19: troupe.CursorChange.progress:type_name -> troupe.Progress
-	13, // 20: troupe.Trims.trims:type_name -> troupe.Trim
-	21, // 21: troupe.Reconcile.topic:type_name -> troupe.Topic
-	22, // 22: troupe.Reconcile.queues:type_name -> troupe.QueueBounds
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	17, // 15: troupe.Command.change_deliveries:type_name -> troupe.ChangeDeliveries
+	18, // 16: troupe.ProducerMark.sent:type_name -> troupe.Sent
+	19, // 17: troupe.KeyMark.receipt:type_name -> troupe.Receipt
+	20, // 18: troupe.PutMember.member:type_name -> troupe.Member
+	8,  // 19: troupe.ChangeCursors.changes:type_name -> troupe.CursorChange
+	21, // 20: troupe.CursorChange.progress:type_name -> troupe.Progress
+	13, // 21: troupe.Trims.trims:type_name -> troupe.Trim
+	22, // 22: troupe.Reconcile.topic:type_name -> troupe.Topic
+	23, // 23: troupe.Reconcile.queues:type_name -> troupe.QueueBounds
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_command_proto_init() }
@@ -1381,6 +1400,7 @@ func file_troupemq_troupe_command_proto_init() {
 	}
 	file_troupemq_troupe_catalog_proto_init()
 	file_troupemq_troupe_group_proto_init()
+	file_troupemq_troupe_outstanding_proto_init()
 	file_troupemq_troupe_queue_proto_init()
 	file_troupemq_troupe_topic_proto_init()
 	file_troupemq_troupe_command_proto_msgTypes[1].OneofWrappers = []any{
@@ -1398,6 +1418,7 @@ func file_troupemq_troupe_command_proto_init() {
 		(*Command_Settle)(nil),
 		(*Command_AwaitRetry)(nil),
 		(*Command_Reconcile)(nil),
+		(*Command_ChangeDeliveries)(nil),
 	}
 	file_troupemq_troupe_command_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}

@@ -195,6 +195,15 @@ func (m *Command_Reconcile) CloneVT() isCommand_Kind {
 	return r
 }
 
+func (m *Command_ChangeDeliveries) CloneVT() isCommand_Kind {
+	if m == nil {
+		return (*Command_ChangeDeliveries)(nil)
+	}
+	r := new(Command_ChangeDeliveries)
+	r.ChangeDeliveries = m.ChangeDeliveries.CloneVT()
+	return r
+}
+
 func (m *Resume) CloneVT() *Resume {
 	if m == nil {
 		return (*Resume)(nil)
@@ -912,6 +921,31 @@ func (this *Command_Reconcile) EqualVT(thatIface isCommand_Kind) bool {
 		}
 		if q == nil {
 			q = &Reconcile{}
+		}
+		if !p.EqualVT(q) {
+			return false
+		}
+	}
+	return true
+}
+
+func (this *Command_ChangeDeliveries) EqualVT(thatIface isCommand_Kind) bool {
+	that, ok := thatIface.(*Command_ChangeDeliveries)
+	if !ok {
+		return false
+	}
+	if this == that {
+		return true
+	}
+	if this == nil && that != nil || this != nil && that == nil {
+		return false
+	}
+	if p, q := this.ChangeDeliveries, that.ChangeDeliveries; p != q {
+		if p == nil {
+			p = &ChangeDeliveries{}
+		}
+		if q == nil {
+			q = &ChangeDeliveries{}
 		}
 		if !p.EqualVT(q) {
 			return false
@@ -1745,6 +1779,29 @@ func (m *Command_Reconcile) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i = protohelpers.EncodeVarint(dAtA, i, 0)
 		i--
 		dAtA[i] = 0x72
+	}
+	return len(dAtA) - i, nil
+}
+func (m *Command_ChangeDeliveries) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Command_ChangeDeliveries) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	if m.ChangeDeliveries != nil {
+		size, err := m.ChangeDeliveries.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x7a
+	} else {
+		i = protohelpers.EncodeVarint(dAtA, i, 0)
+		i--
+		dAtA[i] = 0x7a
 	}
 	return len(dAtA) - i, nil
 }
@@ -2781,6 +2838,20 @@ func (m *Command_Reconcile) SizeVT() (n int) {
 	}
 	return n
 }
+func (m *Command_ChangeDeliveries) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.ChangeDeliveries != nil {
+		l = m.ChangeDeliveries.SizeVT()
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	} else {
+		n += 2
+	}
+	return n
+}
 func (m *Resume) SizeVT() (n int) {
 	if m == nil {
 		return 0
@@ -3796,6 +3867,47 @@ func (m *Command) UnmarshalVT(dAtA []byte) error {
 					return err
 				}
 				m.Kind = &Command_Reconcile{Reconcile: v}
+			}
+			iNdEx = postIndex
+		case 15:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ChangeDeliveries", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if oneof, ok := m.Kind.(*Command_ChangeDeliveries); ok {
+				if err := oneof.ChangeDeliveries.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+			} else {
+				v := &ChangeDeliveries{}
+				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+				m.Kind = &Command_ChangeDeliveries{ChangeDeliveries: v}
 			}
 			iNdEx = postIndex
 		default:

@@ -261,7 +261,9 @@ type Member struct {
 	// Names how the member shares out queues.
 	Strategy string `protobuf:"bytes,7,opt,name=strategy,proto3" json:"strategy,omitempty"`
 	// Set for a member that picks its own queues and takes no leases. Its subscriptions are sorted by topic.
-	Guest         *Guest `protobuf:"bytes,8,opt,name=guest,proto3" json:"guest,omitempty"`
+	Guest *Guest `protobuf:"bytes,8,opt,name=guest,proto3" json:"guest,omitempty"`
+	// Pops messages from any queue. While such a member reads a topic, no lease on its queues is granted.
+	Shared        bool `protobuf:"varint,9,opt,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -350,6 +352,13 @@ func (x *Member) GetGuest() *Guest {
 		return x.Guest
 	}
 	return nil
+}
+
+func (x *Member) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
 }
 
 // Guest describes a consumer of RocketMQ's kind; see guest.proto. Its ID is unique to one connection.
@@ -1338,7 +1347,10 @@ type SendBack struct {
 	// Zero means the next delay level.
 	DelayMs int64 `protobuf:"varint,9,opt,name=delay_ms,json=delayMs,proto3" json:"delay_ms,omitempty"`
 	// Deliveries made of this copy of the message; zero means one.
-	Deliveries    uint32 `protobuf:"varint,10,opt,name=deliveries,proto3" json:"deliveries,omitempty"`
+	Deliveries uint32 `protobuf:"varint,10,opt,name=deliveries,proto3" json:"deliveries,omitempty"`
+	// Refuses a popped delivery, whose token is the fence. A retry stays in its queue, hidden for the delay.
+	// The receipt ends, so a repeat may be CODE_FENCED.
+	Shared        bool `protobuf:"varint,11,opt,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1443,6 +1455,13 @@ func (x *SendBack) GetDeliveries() uint32 {
 	return 0
 }
 
+func (x *SendBack) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
 type SentBack struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Dead          bool                   `protobuf:"varint,1,opt,name=dead,proto3" json:"dead,omitempty"`
@@ -1502,7 +1521,7 @@ const file_troupemq_troupe_group_proto_rawDesc = "" +
 	"\rstart_offsets\x18\x04 \x03(\v2&.troupe.Subscription.StartOffsetsEntryR\fstartOffsets\x1a?\n" +
 	"\x11StartOffsetsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x89\x02\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xa1\x02\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12:\n" +
@@ -1511,7 +1530,8 @@ const file_troupemq_troupe_group_proto_rawDesc = "" +
 	"\aorderly\x18\x05 \x01(\bR\aorderly\x12!\n" +
 	"\fmax_attempts\x18\x06 \x01(\rR\vmaxAttempts\x12\x1a\n" +
 	"\bstrategy\x18\a \x01(\tR\bstrategy\x12#\n" +
-	"\x05guest\x18\b \x01(\v2\r.troupe.GuestR\x05guest\"\xac\x01\n" +
+	"\x05guest\x18\b \x01(\v2\r.troupe.GuestR\x05guest\x12\x16\n" +
+	"\x06shared\x18\t \x01(\bR\x06shared\"\xac\x01\n" +
 	"\x05Guest\x12\x12\n" +
 	"\x04push\x18\x01 \x01(\bR\x04push\x122\n" +
 	"\tbroadcast\x18\x02 \x03(\v2\x14.troupe.SubscriptionR\tbroadcast\x12$\n" +
@@ -1582,7 +1602,7 @@ const file_troupemq_troupe_group_proto_rawDesc = "" +
 	"\x05Leave\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\"\n" +
-	"\fdisconnected\x18\x03 \x01(\bR\fdisconnected\"\x90\x02\n" +
+	"\fdisconnected\x18\x03 \x01(\bR\fdisconnected\"\xa8\x02\n" +
 	"\bSendBack\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x14\n" +
@@ -1596,7 +1616,8 @@ const file_troupemq_troupe_group_proto_rawDesc = "" +
 	"\n" +
 	"deliveries\x18\n" +
 	" \x01(\rR\n" +
-	"deliveries\"\x1e\n" +
+	"deliveries\x12\x16\n" +
+	"\x06shared\x18\v \x01(\bR\x06shared\"\x1e\n" +
 	"\bSentBack\x12\x12\n" +
 	"\x04dead\x18\x01 \x01(\bR\x04dead*@\n" +
 	"\x05Start\x12\x12\n" +

@@ -79,6 +79,7 @@ func (m *Member) CloneVT() *Member {
 	r.MaxAttempts = m.MaxAttempts
 	r.Strategy = m.Strategy
 	r.Guest = m.Guest.CloneVT()
+	r.Shared = m.Shared
 	if rhs := m.Subscriptions; rhs != nil {
 		tmpContainer := make([]*Subscription, len(rhs))
 		for k, v := range rhs {
@@ -442,6 +443,7 @@ func (m *SendBack) CloneVT() *SendBack {
 	r.Reason = m.Reason
 	r.DelayMs = m.DelayMs
 	r.Deliveries = m.Deliveries
+	r.Shared = m.Shared
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -577,6 +579,9 @@ func (this *Member) EqualVT(that *Member) bool {
 		return false
 	}
 	if !this.Guest.EqualVT(that.Guest) {
+		return false
+	}
+	if this.Shared != that.Shared {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1129,6 +1134,9 @@ func (this *SendBack) EqualVT(that *SendBack) bool {
 	if this.Deliveries != that.Deliveries {
 		return false
 	}
+	if this.Shared != that.Shared {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -1315,6 +1323,16 @@ func (m *Member) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Shared {
+		i--
+		if m.Shared {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x48
 	}
 	if m.Guest != nil {
 		size, err := m.Guest.MarshalToSizedBufferVT(dAtA[:i])
@@ -2296,6 +2314,16 @@ func (m *SendBack) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Shared {
+		i--
+		if m.Shared {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x58
+	}
 	if m.Deliveries != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Deliveries))
 		i--
@@ -2486,6 +2514,9 @@ func (m *Member) SizeVT() (n int) {
 	if m.Guest != nil {
 		l = m.Guest.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if m.Shared {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -2879,6 +2910,9 @@ func (m *SendBack) SizeVT() (n int) {
 	}
 	if m.Deliveries != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Deliveries))
+	}
+	if m.Shared {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3546,6 +3580,26 @@ func (m *Member) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Shared", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Shared = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -5999,6 +6053,26 @@ func (m *SendBack) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 11:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Shared", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Shared = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -36,6 +36,7 @@ type Internal struct {
 	//	*Internal_Transfer
 	//	*Internal_Abandon
 	//	*Internal_SetAside
+	//	*Internal_Deal
 	Kind          isInternal_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -168,6 +169,15 @@ func (x *Internal) GetSetAside() *SetAside {
 	return nil
 }
 
+func (x *Internal) GetDeal() *Deal {
+	if x != nil {
+		if x, ok := x.Kind.(*Internal_Deal); ok {
+			return x.Deal
+		}
+	}
+	return nil
+}
+
 type isInternal_Kind interface {
 	isInternal_Kind()
 }
@@ -220,6 +230,10 @@ type Internal_SetAside struct {
 	SetAside *SetAside `protobuf:"bytes,10,opt,name=set_aside,json=setAside,proto3,oneof"`
 }
 
+type Internal_Deal struct {
+	Deal *Deal `protobuf:"bytes,11,opt,name=deal,proto3,oneof"`
+}
+
 func (*Internal_Release) isInternal_Kind() {}
 
 func (*Internal_Trims) isInternal_Kind() {}
@@ -239,6 +253,8 @@ func (*Internal_Transfer) isInternal_Kind() {}
 func (*Internal_Abandon) isInternal_Kind() {}
 
 func (*Internal_SetAside) isInternal_Kind() {}
+
+func (*Internal_Deal) isInternal_Kind() {}
 
 type ReleaseHeld struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -348,7 +364,7 @@ var File_troupemq_troupe_internal_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_internal_proto_rawDesc = "" +
 	"\n" +
-	"\x1etroupemq/troupe/internal.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/command.proto\x1a\x1btroupemq/troupe/guest.proto\"\xc6\x03\n" +
+	"\x1etroupemq/troupe/internal.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/command.proto\x1a\x1atroupemq/troupe/deal.proto\x1a\x1btroupemq/troupe/guest.proto\"\xea\x03\n" +
 	"\bInternal\x12/\n" +
 	"\arelease\x18\x01 \x01(\v2\x13.troupe.ReleaseHeldH\x00R\arelease\x12%\n" +
 	"\x05trims\x18\x02 \x01(\v2\r.troupe.TrimsH\x00R\x05trims\x12'\n" +
@@ -360,7 +376,8 @@ const file_troupemq_troupe_internal_proto_rawDesc = "" +
 	"\btransfer\x18\b \x01(\x06H\x00R\btransfer\x12*\n" +
 	"\aabandon\x18\t \x01(\v2\x0e.troupe.UnholdH\x00R\aabandon\x12/\n" +
 	"\tset_aside\x18\n" +
-	" \x01(\v2\x10.troupe.SetAsideH\x00R\bsetAsideB\x06\n" +
+	" \x01(\v2\x10.troupe.SetAsideH\x00R\bsetAside\x12\"\n" +
+	"\x04deal\x18\v \x01(\v2\f.troupe.DealH\x00R\x04dealB\x06\n" +
 	"\x04kind\"(\n" +
 	"\vReleaseHeld\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\"G\n" +
@@ -393,22 +410,24 @@ var file_troupemq_troupe_internal_proto_goTypes = []any{
 	(*Membership)(nil),  // 7: troupe.Membership
 	(*Unhold)(nil),      // 8: troupe.Unhold
 	(*SetAside)(nil),    // 9: troupe.SetAside
+	(*Deal)(nil),        // 10: troupe.Deal
 }
 var file_troupemq_troupe_internal_proto_depIdxs = []int32{
-	1, // 0: troupe.Internal.release:type_name -> troupe.ReleaseHeld
-	3, // 1: troupe.Internal.trims:type_name -> troupe.Trims
-	4, // 2: troupe.Internal.adopt:type_name -> troupe.Catalog
-	5, // 3: troupe.Internal.found:type_name -> troupe.Layout
-	6, // 4: troupe.Internal.enrol:type_name -> troupe.NodeLayout
-	2, // 5: troupe.Internal.led:type_name -> troupe.Led
-	7, // 6: troupe.Internal.change_membership:type_name -> troupe.Membership
-	8, // 7: troupe.Internal.abandon:type_name -> troupe.Unhold
-	9, // 8: troupe.Internal.set_aside:type_name -> troupe.SetAside
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	1,  // 0: troupe.Internal.release:type_name -> troupe.ReleaseHeld
+	3,  // 1: troupe.Internal.trims:type_name -> troupe.Trims
+	4,  // 2: troupe.Internal.adopt:type_name -> troupe.Catalog
+	5,  // 3: troupe.Internal.found:type_name -> troupe.Layout
+	6,  // 4: troupe.Internal.enrol:type_name -> troupe.NodeLayout
+	2,  // 5: troupe.Internal.led:type_name -> troupe.Led
+	7,  // 6: troupe.Internal.change_membership:type_name -> troupe.Membership
+	8,  // 7: troupe.Internal.abandon:type_name -> troupe.Unhold
+	9,  // 8: troupe.Internal.set_aside:type_name -> troupe.SetAside
+	10, // 9: troupe.Internal.deal:type_name -> troupe.Deal
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_internal_proto_init() }
@@ -418,6 +437,7 @@ func file_troupemq_troupe_internal_proto_init() {
 	}
 	file_troupemq_troupe_catalog_proto_init()
 	file_troupemq_troupe_command_proto_init()
+	file_troupemq_troupe_deal_proto_init()
 	file_troupemq_troupe_guest_proto_init()
 	file_troupemq_troupe_internal_proto_msgTypes[0].OneofWrappers = []any{
 		(*Internal_Release)(nil),
@@ -430,6 +450,7 @@ func file_troupemq_troupe_internal_proto_init() {
 		(*Internal_Transfer)(nil),
 		(*Internal_Abandon)(nil),
 		(*Internal_SetAside)(nil),
+		(*Internal_Deal)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -129,6 +129,15 @@ func (m *Internal_SetAside) CloneVT() isInternal_Kind {
 	return r
 }
 
+func (m *Internal_Deal) CloneVT() isInternal_Kind {
+	if m == nil {
+		return (*Internal_Deal)(nil)
+	}
+	r := new(Internal_Deal)
+	r.Deal = m.Deal.CloneVT()
+	return r
+}
+
 func (m *ReleaseHeld) CloneVT() *ReleaseHeld {
 	if m == nil {
 		return (*ReleaseHeld)(nil)
@@ -425,6 +434,31 @@ func (this *Internal_SetAside) EqualVT(thatIface isInternal_Kind) bool {
 		}
 		if q == nil {
 			q = &SetAside{}
+		}
+		if !p.EqualVT(q) {
+			return false
+		}
+	}
+	return true
+}
+
+func (this *Internal_Deal) EqualVT(thatIface isInternal_Kind) bool {
+	that, ok := thatIface.(*Internal_Deal)
+	if !ok {
+		return false
+	}
+	if this == that {
+		return true
+	}
+	if this == nil && that != nil || this != nil && that == nil {
+		return false
+	}
+	if p, q := this.Deal, that.Deal; p != q {
+		if p == nil {
+			p = &Deal{}
+		}
+		if q == nil {
+			q = &Deal{}
 		}
 		if !p.EqualVT(q) {
 			return false
@@ -739,6 +773,29 @@ func (m *Internal_SetAside) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	}
 	return len(dAtA) - i, nil
 }
+func (m *Internal_Deal) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Internal_Deal) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	if m.Deal != nil {
+		size, err := m.Deal.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x5a
+	} else {
+		i = protohelpers.EncodeVarint(dAtA, i, 0)
+		i--
+		dAtA[i] = 0x5a
+	}
+	return len(dAtA) - i, nil
+}
 func (m *ReleaseHeld) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
@@ -969,6 +1026,20 @@ func (m *Internal_SetAside) SizeVT() (n int) {
 	_ = l
 	if m.SetAside != nil {
 		l = m.SetAside.SizeVT()
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	} else {
+		n += 2
+	}
+	return n
+}
+func (m *Internal_Deal) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Deal != nil {
+		l = m.Deal.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	} else {
 		n += 2
@@ -1415,6 +1486,47 @@ func (m *Internal) UnmarshalVT(dAtA []byte) error {
 					return err
 				}
 				m.Kind = &Internal_SetAside{SetAside: v}
+			}
+			iNdEx = postIndex
+		case 11:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Deal", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if oneof, ok := m.Kind.(*Internal_Deal); ok {
+				if err := oneof.Deal.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+			} else {
+				v := &Deal{}
+				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+				m.Kind = &Internal_Deal{Deal: v}
 			}
 			iNdEx = postIndex
 		default:

@@ -1,6 +1,9 @@
 package messages
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Limits on what one request may bring.
 const (
@@ -28,6 +31,8 @@ const (
 	// MaxFinishedRanges limits the finished ranges kept for a queue. Higher ones are forgotten, so
 	// their messages may be delivered again.
 	MaxFinishedRanges = 4096
+	// MaxReceipts limits the deliveries that one request acknowledges or extends.
+	MaxReceipts = 16384
 )
 
 // Limits on what a cluster keeps.
@@ -42,6 +47,9 @@ const (
 	MaxSubscriptions = 1024
 	// MaxMemberID limits the length of a member's ID and of its client ID.
 	MaxMemberID = 512
+	// MaxOutstanding limits the messages of one queue that a sharing group has taken in and not finished,
+	// and MaxBlocked those of them that wait for an earlier one with their key. At either it takes in no more.
+	MaxOutstanding, MaxBlocked = 1 << 20, 100_000
 	// MaxBrokers limits the broker groups.
 	MaxBrokers = 1024
 	// MaxIdempotencyKeys limits the keys that a broker group remembers; the oldest go first.
@@ -63,6 +71,20 @@ const (
 // Wait returns how long the request may park.
 func (r *Request) Wait() time.Duration {
 	ms := max(r.GetPull().GetWaitMs(), r.GetWatchGroup().GetWaitMs(), r.GetGetRoute().GetWaitMs(),
-		r.GetPollChecks().GetWaitMs(), r.GetPollReplies().GetWaitMs())
+		r.GetPollChecks().GetWaitMs(), r.GetPollReplies().GetWaitMs(), r.GetPop().GetWaitMs())
 	return min(time.Duration(ms)*time.Millisecond, MaxWait)
+}
+
+// PullLimits returns how many messages and bytes a pull or a pop gets if it asks for these.
+func PullLimits(count, bytes uint32) (int, int) {
+	const defaultCount, defaultBytes = 32, 1 << 20
+	return int(min(cmp.Or(count, defaultCount), MaxPullCount)), int(min(cmp.Or(bytes, defaultBytes), MaxPullSize))
+}
+
+// CheckInvisibility returns a failure unless a delivery can be hidden for this long.
+func CheckInvisibility(ms, leastMs int64) error {
+	if ms < leastMs || ms > MaxDelay.Milliseconds() {
+		return Fail(Code_CODE_BAD_REQUEST, "a delivery can be invisible for %d ms to %d days, not %d ms", leastMs, MaxDelay/(24*time.Hour), ms)
+	}
+	return nil
 }

@@ -17,6 +17,8 @@ func (r *Request) Cancellation() *Request {
 	case *Request_PollChecks:
 		poll := &PollChecks{ProducerGroup: body.PollChecks.ProducerGroup, ClientId: body.PollChecks.ClientId, Cancel: true}
 		return &Request{Broker: r.Broker, Body: &Request_PollChecks{PollChecks: poll}}
+	case *Request_Pop:
+		return &Request{Broker: r.Broker, Body: &Request_Pop{Pop: &Pop{Group: body.Pop.Group, Member: body.Pop.Member, Cancel: true}}}
 	case *Request_PollReplies:
 		return &Request{Body: &Request_PollReplies{PollReplies: &PollReplies{ClientId: body.PollReplies.ClientId, Cancel: true}}}
 	}

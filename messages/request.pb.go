@@ -63,6 +63,9 @@ type Request struct {
 	//	*Request_PollReplies
 	//	*Request_ReadBackup
 	//	*Request_Guest
+	//	*Request_Pop
+	//	*Request_Acknowledge
+	//	*Request_Extend
 	Body          isRequest_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -374,6 +377,33 @@ func (x *Request) GetGuest() *GuestRequest {
 	return nil
 }
 
+func (x *Request) GetPop() *Pop {
+	if x != nil {
+		if x, ok := x.Body.(*Request_Pop); ok {
+			return x.Pop
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetAcknowledge() *Acknowledge {
+	if x != nil {
+		if x, ok := x.Body.(*Request_Acknowledge); ok {
+			return x.Acknowledge
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetExtend() *Extend {
+	if x != nil {
+		if x, ok := x.Body.(*Request_Extend); ok {
+			return x.Extend
+		}
+	}
+	return nil
+}
+
 type isRequest_Body interface {
 	isRequest_Body()
 }
@@ -482,6 +512,18 @@ type Request_Guest struct {
 	Guest *GuestRequest `protobuf:"bytes,31,opt,name=guest,proto3,oneof"`
 }
 
+type Request_Pop struct {
+	Pop *Pop `protobuf:"bytes,32,opt,name=pop,proto3,oneof"`
+}
+
+type Request_Acknowledge struct {
+	Acknowledge *Acknowledge `protobuf:"bytes,33,opt,name=acknowledge,proto3,oneof"`
+}
+
+type Request_Extend struct {
+	Extend *Extend `protobuf:"bytes,34,opt,name=extend,proto3,oneof"`
+}
+
 func (*Request_Ping) isRequest_Body() {}
 
 func (*Request_Send) isRequest_Body() {}
@@ -533,6 +575,12 @@ func (*Request_PollReplies) isRequest_Body() {}
 func (*Request_ReadBackup) isRequest_Body() {}
 
 func (*Request_Guest) isRequest_Body() {}
+
+func (*Request_Pop) isRequest_Body() {}
+
+func (*Request_Acknowledge) isRequest_Body() {}
+
+func (*Request_Extend) isRequest_Body() {}
 
 // Ping is answered by the connection itself.
 type Ping struct {
@@ -654,6 +702,9 @@ type Reply struct {
 	//	*Reply_Transactions
 	//	*Reply_BackupPiece
 	//	*Reply_Guest
+	//	*Reply_Popped
+	//	*Reply_Amended
+	//	*Reply_Dealt
 	Body          isReply_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -875,6 +926,33 @@ func (x *Reply) GetGuest() *GuestReply {
 	return nil
 }
 
+func (x *Reply) GetPopped() *Popped {
+	if x != nil {
+		if x, ok := x.Body.(*Reply_Popped); ok {
+			return x.Popped
+		}
+	}
+	return nil
+}
+
+func (x *Reply) GetAmended() *Amended {
+	if x != nil {
+		if x, ok := x.Body.(*Reply_Amended); ok {
+			return x.Amended
+		}
+	}
+	return nil
+}
+
+func (x *Reply) GetDealt() *Dealt {
+	if x != nil {
+		if x, ok := x.Body.(*Reply_Dealt); ok {
+			return x.Dealt
+		}
+	}
+	return nil
+}
+
 type isReply_Body interface {
 	isReply_Body()
 }
@@ -943,6 +1021,18 @@ type Reply_Guest struct {
 	Guest *GuestReply `protobuf:"bytes,21,opt,name=guest,proto3,oneof"`
 }
 
+type Reply_Popped struct {
+	Popped *Popped `protobuf:"bytes,22,opt,name=popped,proto3,oneof"`
+}
+
+type Reply_Amended struct {
+	Amended *Amended `protobuf:"bytes,23,opt,name=amended,proto3,oneof"`
+}
+
+type Reply_Dealt struct {
+	Dealt *Dealt `protobuf:"bytes,24,opt,name=dealt,proto3,oneof"`
+}
+
 func (*Reply_Sent) isReply_Body() {}
 
 func (*Reply_Pulled) isReply_Body() {}
@@ -974,6 +1064,12 @@ func (*Reply_Transactions) isReply_Body() {}
 func (*Reply_BackupPiece) isReply_Body() {}
 
 func (*Reply_Guest) isReply_Body() {}
+
+func (*Reply_Popped) isReply_Body() {}
+
+func (*Reply_Amended) isReply_Body() {}
+
+func (*Reply_Dealt) isReply_Body() {}
 
 // Requests is everything that one read from a socket brought.
 type Requests struct {
@@ -1069,7 +1165,7 @@ var File_troupemq_troupe_request_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtroupemq/troupe/request.proto\x12\x06troupe\x1a\vactor.proto\x1a\x1btroupemq/troupe/admin.proto\x1a\x1ctroupemq/troupe/backup.proto\x1a\x1dtroupemq/troupe/cluster.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/guest.proto\x1a\x1etroupemq/troupe/internal.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/reply.proto\x1a\x1btroupemq/troupe/topic.proto\x1a!troupemq/troupe/transaction.proto\"\xcd\v\n" +
+	"\x1dtroupemq/troupe/request.proto\x12\x06troupe\x1a\vactor.proto\x1a\x1btroupemq/troupe/admin.proto\x1a\x1ctroupemq/troupe/backup.proto\x1a\x1dtroupemq/troupe/cluster.proto\x1a\x1atroupemq/troupe/deal.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/guest.proto\x1a\x1etroupemq/troupe/internal.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/reply.proto\x1a\x1ctroupemq/troupe/shared.proto\x1a\x1btroupemq/troupe/topic.proto\x1a!troupemq/troupe/transaction.proto\"\xd1\f\n" +
 	"\aRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
 	"\x06broker\x18\x02 \x01(\rR\x06broker\x12\x18\n" +
@@ -1108,13 +1204,16 @@ const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"\fpoll_replies\x18\x1d \x01(\v2\x13.troupe.PollRepliesH\x00R\vpollReplies\x125\n" +
 	"\vread_backup\x18\x1e \x01(\v2\x12.troupe.ReadBackupH\x00R\n" +
 	"readBackup\x12,\n" +
-	"\x05guest\x18\x1f \x01(\v2\x14.troupe.GuestRequestH\x00R\x05guestB\x06\n" +
+	"\x05guest\x18\x1f \x01(\v2\x14.troupe.GuestRequestH\x00R\x05guest\x12\x1f\n" +
+	"\x03pop\x18  \x01(\v2\v.troupe.PopH\x00R\x03pop\x127\n" +
+	"\vacknowledge\x18! \x01(\v2\x13.troupe.AcknowledgeH\x00R\vacknowledge\x12(\n" +
+	"\x06extend\x18\" \x01(\v2\x0e.troupe.ExtendH\x00R\x06extendB\x06\n" +
 	"\x04body\"\x06\n" +
 	"\x04Ping\"I\n" +
 	"\x06Origin\x12%\n" +
 	"\breply_to\x18\x01 \x01(\v2\n" +
 	".actor.PIDR\areplyTo\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress\"\x9e\a\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\"\x9c\b\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12)\n" +
 	"\afailure\x18\x02 \x01(\v2\x0f.troupe.FailureR\afailure\x12\x18\n" +
@@ -1137,7 +1236,10 @@ const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"\x06checks\x18\x12 \x01(\v2\x0e.troupe.ChecksH\x00R\x06checks\x12=\n" +
 	"\ftransactions\x18\x13 \x01(\v2\x17.troupe.TransactionListH\x00R\ftransactions\x128\n" +
 	"\fbackup_piece\x18\x14 \x01(\v2\x13.troupe.BackupPieceH\x00R\vbackupPiece\x12*\n" +
-	"\x05guest\x18\x15 \x01(\v2\x12.troupe.GuestReplyH\x00R\x05guestB\x06\n" +
+	"\x05guest\x18\x15 \x01(\v2\x12.troupe.GuestReplyH\x00R\x05guest\x12(\n" +
+	"\x06popped\x18\x16 \x01(\v2\x0e.troupe.PoppedH\x00R\x06popped\x12+\n" +
+	"\aamended\x18\x17 \x01(\v2\x0f.troupe.AmendedH\x00R\aamended\x12%\n" +
+	"\x05dealt\x18\x18 \x01(\v2\r.troupe.DealtH\x00R\x05dealtB\x06\n" +
 	"\x04body\"7\n" +
 	"\bRequests\x12+\n" +
 	"\brequests\x18\x01 \x03(\v2\x0f.troupe.RequestR\brequests\"2\n" +
@@ -1189,25 +1291,31 @@ var file_troupemq_troupe_request_proto_goTypes = []any{
 	(*PollReplies)(nil),      // 28: troupe.PollReplies
 	(*ReadBackup)(nil),       // 29: troupe.ReadBackup
 	(*GuestRequest)(nil),     // 30: troupe.GuestRequest
-	(*actor.PID)(nil),        // 31: actor.PID
-	(*Failure)(nil),          // 32: troupe.Failure
-	(*Span)(nil),             // 33: troupe.Span
-	(*Sent)(nil),             // 34: troupe.Sent
-	(*Pulled)(nil),           // 35: troupe.Pulled
-	(*Leases)(nil),           // 36: troupe.Leases
-	(*GroupView)(nil),        // 37: troupe.GroupView
-	(*SentBack)(nil),         // 38: troupe.SentBack
-	(*Route)(nil),            // 39: troupe.Route
-	(*FoundOffset)(nil),      // 40: troupe.FoundOffset
-	(*Topic)(nil),            // 41: troupe.Topic
-	(*TopicList)(nil),        // 42: troupe.TopicList
-	(*AdminReply)(nil),       // 43: troupe.AdminReply
-	(*ClusterStatus)(nil),    // 44: troupe.ClusterStatus
-	(*TransactionEnded)(nil), // 45: troupe.TransactionEnded
-	(*Checks)(nil),           // 46: troupe.Checks
-	(*TransactionList)(nil),  // 47: troupe.TransactionList
-	(*BackupPiece)(nil),      // 48: troupe.BackupPiece
-	(*GuestReply)(nil),       // 49: troupe.GuestReply
+	(*Pop)(nil),              // 31: troupe.Pop
+	(*Acknowledge)(nil),      // 32: troupe.Acknowledge
+	(*Extend)(nil),           // 33: troupe.Extend
+	(*actor.PID)(nil),        // 34: actor.PID
+	(*Failure)(nil),          // 35: troupe.Failure
+	(*Span)(nil),             // 36: troupe.Span
+	(*Sent)(nil),             // 37: troupe.Sent
+	(*Pulled)(nil),           // 38: troupe.Pulled
+	(*Leases)(nil),           // 39: troupe.Leases
+	(*GroupView)(nil),        // 40: troupe.GroupView
+	(*SentBack)(nil),         // 41: troupe.SentBack
+	(*Route)(nil),            // 42: troupe.Route
+	(*FoundOffset)(nil),      // 43: troupe.FoundOffset
+	(*Topic)(nil),            // 44: troupe.Topic
+	(*TopicList)(nil),        // 45: troupe.TopicList
+	(*AdminReply)(nil),       // 46: troupe.AdminReply
+	(*ClusterStatus)(nil),    // 47: troupe.ClusterStatus
+	(*TransactionEnded)(nil), // 48: troupe.TransactionEnded
+	(*Checks)(nil),           // 49: troupe.Checks
+	(*TransactionList)(nil),  // 50: troupe.TransactionList
+	(*BackupPiece)(nil),      // 51: troupe.BackupPiece
+	(*GuestReply)(nil),       // 52: troupe.GuestReply
+	(*Popped)(nil),           // 53: troupe.Popped
+	(*Amended)(nil),          // 54: troupe.Amended
+	(*Dealt)(nil),            // 55: troupe.Dealt
 }
 var file_troupemq_troupe_request_proto_depIdxs = []int32{
 	2,  // 0: troupe.Request.origin:type_name -> troupe.Origin
@@ -1237,32 +1345,38 @@ var file_troupemq_troupe_request_proto_depIdxs = []int32{
 	28, // 24: troupe.Request.poll_replies:type_name -> troupe.PollReplies
 	29, // 25: troupe.Request.read_backup:type_name -> troupe.ReadBackup
 	30, // 26: troupe.Request.guest:type_name -> troupe.GuestRequest
-	31, // 27: troupe.Origin.reply_to:type_name -> actor.PID
-	32, // 28: troupe.Reply.failure:type_name -> troupe.Failure
-	33, // 29: troupe.Reply.spans:type_name -> troupe.Span
-	34, // 30: troupe.Reply.sent:type_name -> troupe.Sent
-	35, // 31: troupe.Reply.pulled:type_name -> troupe.Pulled
-	36, // 32: troupe.Reply.leases:type_name -> troupe.Leases
-	37, // 33: troupe.Reply.view:type_name -> troupe.GroupView
-	38, // 34: troupe.Reply.sent_back:type_name -> troupe.SentBack
-	39, // 35: troupe.Reply.route:type_name -> troupe.Route
-	40, // 36: troupe.Reply.found_offset:type_name -> troupe.FoundOffset
-	41, // 37: troupe.Reply.topic:type_name -> troupe.Topic
-	42, // 38: troupe.Reply.topics:type_name -> troupe.TopicList
-	43, // 39: troupe.Reply.admin:type_name -> troupe.AdminReply
-	44, // 40: troupe.Reply.cluster:type_name -> troupe.ClusterStatus
-	45, // 41: troupe.Reply.transaction_ended:type_name -> troupe.TransactionEnded
-	46, // 42: troupe.Reply.checks:type_name -> troupe.Checks
-	47, // 43: troupe.Reply.transactions:type_name -> troupe.TransactionList
-	48, // 44: troupe.Reply.backup_piece:type_name -> troupe.BackupPiece
-	49, // 45: troupe.Reply.guest:type_name -> troupe.GuestReply
-	0,  // 46: troupe.Requests.requests:type_name -> troupe.Request
-	3,  // 47: troupe.Replies.replies:type_name -> troupe.Reply
-	48, // [48:48] is the sub-list for method output_type
-	48, // [48:48] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	31, // 27: troupe.Request.pop:type_name -> troupe.Pop
+	32, // 28: troupe.Request.acknowledge:type_name -> troupe.Acknowledge
+	33, // 29: troupe.Request.extend:type_name -> troupe.Extend
+	34, // 30: troupe.Origin.reply_to:type_name -> actor.PID
+	35, // 31: troupe.Reply.failure:type_name -> troupe.Failure
+	36, // 32: troupe.Reply.spans:type_name -> troupe.Span
+	37, // 33: troupe.Reply.sent:type_name -> troupe.Sent
+	38, // 34: troupe.Reply.pulled:type_name -> troupe.Pulled
+	39, // 35: troupe.Reply.leases:type_name -> troupe.Leases
+	40, // 36: troupe.Reply.view:type_name -> troupe.GroupView
+	41, // 37: troupe.Reply.sent_back:type_name -> troupe.SentBack
+	42, // 38: troupe.Reply.route:type_name -> troupe.Route
+	43, // 39: troupe.Reply.found_offset:type_name -> troupe.FoundOffset
+	44, // 40: troupe.Reply.topic:type_name -> troupe.Topic
+	45, // 41: troupe.Reply.topics:type_name -> troupe.TopicList
+	46, // 42: troupe.Reply.admin:type_name -> troupe.AdminReply
+	47, // 43: troupe.Reply.cluster:type_name -> troupe.ClusterStatus
+	48, // 44: troupe.Reply.transaction_ended:type_name -> troupe.TransactionEnded
+	49, // 45: troupe.Reply.checks:type_name -> troupe.Checks
+	50, // 46: troupe.Reply.transactions:type_name -> troupe.TransactionList
+	51, // 47: troupe.Reply.backup_piece:type_name -> troupe.BackupPiece
+	52, // 48: troupe.Reply.guest:type_name -> troupe.GuestReply
+	53, // 49: troupe.Reply.popped:type_name -> troupe.Popped
+	54, // 50: troupe.Reply.amended:type_name -> troupe.Amended
+	55, // 51: troupe.Reply.dealt:type_name -> troupe.Dealt
+	0,  // 52: troupe.Requests.requests:type_name -> troupe.Request
+	3,  // 53: troupe.Replies.replies:type_name -> troupe.Reply
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_request_proto_init() }
@@ -1273,12 +1387,14 @@ func file_troupemq_troupe_request_proto_init() {
 	file_troupemq_troupe_admin_proto_init()
 	file_troupemq_troupe_backup_proto_init()
 	file_troupemq_troupe_cluster_proto_init()
+	file_troupemq_troupe_deal_proto_init()
 	file_troupemq_troupe_failure_proto_init()
 	file_troupemq_troupe_group_proto_init()
 	file_troupemq_troupe_guest_proto_init()
 	file_troupemq_troupe_internal_proto_init()
 	file_troupemq_troupe_queue_proto_init()
 	file_troupemq_troupe_reply_proto_init()
+	file_troupemq_troupe_shared_proto_init()
 	file_troupemq_troupe_topic_proto_init()
 	file_troupemq_troupe_transaction_proto_init()
 	file_troupemq_troupe_request_proto_msgTypes[0].OneofWrappers = []any{
@@ -1308,6 +1424,9 @@ func file_troupemq_troupe_request_proto_init() {
 		(*Request_PollReplies)(nil),
 		(*Request_ReadBackup)(nil),
 		(*Request_Guest)(nil),
+		(*Request_Pop)(nil),
+		(*Request_Acknowledge)(nil),
+		(*Request_Extend)(nil),
 	}
 	file_troupemq_troupe_request_proto_msgTypes[3].OneofWrappers = []any{
 		(*Reply_Sent)(nil),
@@ -1326,6 +1445,9 @@ func file_troupemq_troupe_request_proto_init() {
 		(*Reply_Transactions)(nil),
 		(*Reply_BackupPiece)(nil),
 		(*Reply_Guest)(nil),
+		(*Reply_Popped)(nil),
+		(*Reply_Amended)(nil),
+		(*Reply_Dealt)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

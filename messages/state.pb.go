@@ -382,13 +382,15 @@ func (x *Fork) GetOffset() uint64 {
 }
 
 type GroupImage struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Version       uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
-	Members       []*Member              `protobuf:"bytes,3,rep,name=members,proto3" json:"members,omitempty"`
-	Topics        []string               `protobuf:"bytes,4,rep,name=topics,proto3" json:"topics,omitempty"`
-	Cursors       []*CursorChange        `protobuf:"bytes,5,rep,name=cursors,proto3" json:"cursors,omitempty"`
-	Losses        []*Loss                `protobuf:"bytes,6,rep,name=losses,proto3" json:"losses,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Version uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	Members []*Member              `protobuf:"bytes,3,rep,name=members,proto3" json:"members,omitempty"`
+	Topics  []string               `protobuf:"bytes,4,rep,name=topics,proto3" json:"topics,omitempty"`
+	Cursors []*CursorChange        `protobuf:"bytes,5,rep,name=cursors,proto3" json:"cursors,omitempty"`
+	Losses  []*Loss                `protobuf:"bytes,6,rep,name=losses,proto3" json:"losses,omitempty"`
+	// A cursor's progress counts these as finished.
+	Outstanding   []*OutstandingImage `protobuf:"bytes,7,rep,name=outstanding,proto3" json:"outstanding,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -461,6 +463,13 @@ func (x *GroupImage) GetCursors() []*CursorChange {
 func (x *GroupImage) GetLosses() []*Loss {
 	if x != nil {
 		return x.Losses
+	}
+	return nil
+}
+
+func (x *GroupImage) GetOutstanding() []*OutstandingImage {
+	if x != nil {
+		return x.Outstanding
 	}
 	return nil
 }
@@ -733,7 +742,7 @@ var File_troupemq_troupe_state_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1btroupemq/troupe/state.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/command.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/topic.proto\"\x85\x05\n" +
+	"\x1btroupemq/troupe/state.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/command.proto\x1a\x1btroupemq/troupe/group.proto\x1a!troupemq/troupe/outstanding.proto\x1a\x1btroupemq/troupe/topic.proto\"\x85\x05\n" +
 	"\n" +
 	"StateImage\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x17\n" +
@@ -771,7 +780,7 @@ const file_troupemq_troupe_state_proto_rawDesc = "" +
 	"\x05forks\x18\x04 \x03(\v2\f.troupe.ForkR\x05forks\"0\n" +
 	"\x04Fork\x12\x10\n" +
 	"\x03era\x18\x01 \x01(\x04R\x03era\x12\x16\n" +
-	"\x06offset\x18\x02 \x01(\x04R\x06offset\"\xd2\x01\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\"\x8e\x02\n" +
 	"\n" +
 	"GroupImage\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -779,7 +788,8 @@ const file_troupemq_troupe_state_proto_rawDesc = "" +
 	"\amembers\x18\x03 \x03(\v2\x0e.troupe.MemberR\amembers\x12\x16\n" +
 	"\x06topics\x18\x04 \x03(\tR\x06topics\x12.\n" +
 	"\acursors\x18\x05 \x03(\v2\x14.troupe.CursorChangeR\acursors\x12$\n" +
-	"\x06losses\x18\x06 \x03(\v2\f.troupe.LossR\x06losses\"\xae\x01\n" +
+	"\x06losses\x18\x06 \x03(\v2\f.troupe.LossR\x06losses\x12:\n" +
+	"\voutstanding\x18\a \x03(\v2\x18.troupe.OutstandingImageR\voutstanding\"\xae\x01\n" +
 	"\tHeldImage\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12\x1f\n" +
 	"\vnext_ticket\x18\x02 \x01(\x04R\n" +
@@ -816,24 +826,25 @@ func file_troupemq_troupe_state_proto_rawDescGZIP() []byte {
 
 var file_troupemq_troupe_state_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_troupemq_troupe_state_proto_goTypes = []any{
-	(*StateImage)(nil),     // 0: troupe.StateImage
-	(*TopicImage)(nil),     // 1: troupe.TopicImage
-	(*QueueImage)(nil),     // 2: troupe.QueueImage
-	(*Fork)(nil),           // 3: troupe.Fork
-	(*GroupImage)(nil),     // 4: troupe.GroupImage
-	(*HeldImage)(nil),      // 5: troupe.HeldImage
-	(*CheckImage)(nil),     // 6: troupe.CheckImage
-	(*OffsetSetImage)(nil), // 7: troupe.OffsetSetImage
-	(*Identity)(nil),       // 8: troupe.Identity
-	(*Membership)(nil),     // 9: troupe.Membership
-	(*Catalog)(nil),        // 10: troupe.Catalog
-	(*ProducerMark)(nil),   // 11: troupe.ProducerMark
-	(*KeyMark)(nil),        // 12: troupe.KeyMark
-	(*Topic)(nil),          // 13: troupe.Topic
-	(*Member)(nil),         // 14: troupe.Member
-	(*CursorChange)(nil),   // 15: troupe.CursorChange
-	(*Loss)(nil),           // 16: troupe.Loss
-	(*Layout)(nil),         // 17: troupe.Layout
+	(*StateImage)(nil),       // 0: troupe.StateImage
+	(*TopicImage)(nil),       // 1: troupe.TopicImage
+	(*QueueImage)(nil),       // 2: troupe.QueueImage
+	(*Fork)(nil),             // 3: troupe.Fork
+	(*GroupImage)(nil),       // 4: troupe.GroupImage
+	(*HeldImage)(nil),        // 5: troupe.HeldImage
+	(*CheckImage)(nil),       // 6: troupe.CheckImage
+	(*OffsetSetImage)(nil),   // 7: troupe.OffsetSetImage
+	(*Identity)(nil),         // 8: troupe.Identity
+	(*Membership)(nil),       // 9: troupe.Membership
+	(*Catalog)(nil),          // 10: troupe.Catalog
+	(*ProducerMark)(nil),     // 11: troupe.ProducerMark
+	(*KeyMark)(nil),          // 12: troupe.KeyMark
+	(*Topic)(nil),            // 13: troupe.Topic
+	(*Member)(nil),           // 14: troupe.Member
+	(*CursorChange)(nil),     // 15: troupe.CursorChange
+	(*Loss)(nil),             // 16: troupe.Loss
+	(*OutstandingImage)(nil), // 17: troupe.OutstandingImage
+	(*Layout)(nil),           // 18: troupe.Layout
 }
 var file_troupemq_troupe_state_proto_depIdxs = []int32{
 	9,  // 0: troupe.StateImage.membership:type_name -> troupe.Membership
@@ -851,13 +862,14 @@ var file_troupemq_troupe_state_proto_depIdxs = []int32{
 	14, // 12: troupe.GroupImage.members:type_name -> troupe.Member
 	15, // 13: troupe.GroupImage.cursors:type_name -> troupe.CursorChange
 	16, // 14: troupe.GroupImage.losses:type_name -> troupe.Loss
-	6,  // 15: troupe.HeldImage.checks:type_name -> troupe.CheckImage
-	17, // 16: troupe.Identity.layout:type_name -> troupe.Layout
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	17, // 15: troupe.GroupImage.outstanding:type_name -> troupe.OutstandingImage
+	6,  // 16: troupe.HeldImage.checks:type_name -> troupe.CheckImage
+	18, // 17: troupe.Identity.layout:type_name -> troupe.Layout
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_state_proto_init() }
@@ -868,6 +880,7 @@ func file_troupemq_troupe_state_proto_init() {
 	file_troupemq_troupe_catalog_proto_init()
 	file_troupemq_troupe_command_proto_init()
 	file_troupemq_troupe_group_proto_init()
+	file_troupemq_troupe_outstanding_proto_init()
 	file_troupemq_troupe_topic_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

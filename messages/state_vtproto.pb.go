@@ -197,6 +197,13 @@ func (m *GroupImage) CloneVT() *GroupImage {
 		}
 		r.Losses = tmpContainer
 	}
+	if rhs := m.Outstanding; rhs != nil {
+		tmpContainer := make([]*OutstandingImage, len(rhs))
+		for k, v := range rhs {
+			tmpContainer[k] = v.CloneVT()
+		}
+		r.Outstanding = tmpContainer
+	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -638,6 +645,23 @@ func (this *GroupImage) EqualVT(that *GroupImage) bool {
 			}
 			if q == nil {
 				q = &Loss{}
+			}
+			if !p.EqualVT(q) {
+				return false
+			}
+		}
+	}
+	if len(this.Outstanding) != len(that.Outstanding) {
+		return false
+	}
+	for i, vx := range this.Outstanding {
+		vy := that.Outstanding[i]
+		if p, q := vx, vy; p != q {
+			if p == nil {
+				p = &OutstandingImage{}
+			}
+			if q == nil {
+				q = &OutstandingImage{}
 			}
 			if !p.EqualVT(q) {
 				return false
@@ -1151,6 +1175,18 @@ func (m *GroupImage) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if len(m.Outstanding) > 0 {
+		for iNdEx := len(m.Outstanding) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Outstanding[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
+			i--
+			dAtA[i] = 0x3a
+		}
+	}
 	if len(m.Losses) > 0 {
 		for iNdEx := len(m.Losses) - 1; iNdEx >= 0; iNdEx-- {
 			size, err := m.Losses[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
@@ -1615,6 +1651,12 @@ func (m *GroupImage) SizeVT() (n int) {
 	}
 	if len(m.Losses) > 0 {
 		for _, e := range m.Losses {
+			l = e.SizeVT()
+			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+		}
+	}
+	if len(m.Outstanding) > 0 {
+		for _, e := range m.Outstanding {
 			l = e.SizeVT()
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
@@ -2809,6 +2851,40 @@ func (m *GroupImage) UnmarshalVT(dAtA []byte) error {
 			}
 			m.Losses = append(m.Losses, &Loss{})
 			if err := m.Losses[len(m.Losses)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 7:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Outstanding", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Outstanding = append(m.Outstanding, &OutstandingImage{})
+			if err := m.Outstanding[len(m.Outstanding)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex

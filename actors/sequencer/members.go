@@ -97,7 +97,11 @@ func (s *Sequencer) acquire(acquire *messages.Acquire) (*messages.Reply, error) 
 		return nil, UnknownMember(acquire.Group, acquire.Member)
 	}
 	grants, leases := &messages.ChangeCursors{Group: group.Name}, &messages.Leases{}
+	shared := group.SharedTopics()
 	for _, wanted := range acquire.Queues {
+		if slices.Contains(shared, wanted.Topic) {
+			continue
+		}
 		cursor := group.Cursor(wanted.Topic, wanted.Queue)
 		if _, err := s.state.Locate(wanted.Topic, wanted.Queue); err != nil || cursor.Owner != "" && cursor.Owner != acquire.Member {
 			continue
@@ -105,7 +109,7 @@ func (s *Sequencer) acquire(acquire *messages.Acquire) (*messages.Reply, error) 
 		s.begin()
 		fence := max(s.state.Serial, cursor.Fence+1)
 		grants.Changes = append(grants.Changes, &messages.CursorChange{Topic: wanted.Topic, Queue: wanted.Queue, Owner: &acquire.Member, Fence: fence, ResetSeen: cursor.ResetSerial})
-		leases.Leases = append(leases.Leases, &messages.Lease{Topic: wanted.Topic, Queue: wanted.Queue, Fence: fence, Progress: cursor.Progress})
+		leases.Leases = append(leases.Leases, &messages.Lease{Topic: wanted.Topic, Queue: wanted.Queue, Fence: fence, Progress: cursor.Progress.Union(nil)})
 	}
 	s.changeCursors(grants)
 	leases.Version = group.Version

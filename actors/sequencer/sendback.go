@@ -18,6 +18,9 @@ const (
 
 // sendBack takes the record that the MessageQueue has read for the request.
 func (s *Sequencer) sendBack(back *messages.SendBack, record messages.Record) (*messages.Reply, error) {
+	if back.Shared {
+		return s.refuse(back, record)
+	}
 	group := s.state.Groups[back.Group]
 	if !holds(group, back.Member, back.Topic, back.Queue, back.Fence) {
 		return nil, messages.Fail(messages.Code_CODE_FENCED, "member %q no longer holds queue %d of topic %q", back.Member, back.Queue, back.Topic)
@@ -64,14 +67,18 @@ func (s *Sequencer) copyBack(group *state.Group, back *messages.SendBack, maxAtt
 	draft.Properties = withHistory(draft.Properties, back, origin != back.Topic, reason)
 	copied := messages.Record(messages.AppendRecord(make([]byte, 0, draft.Size()), &draft))
 	if !dead {
-		delay := time.Duration(min(back.DelayMs, messages.MaxDelay.Milliseconds())) * time.Millisecond
-		if delay <= 0 {
-			delay = s.settings.Level(firstRetryLevel + int64(earlier))
-		}
-		copied.SetDueMs(DueAfter(s.now(), delay))
+		copied.SetDueMs(DueAfter(s.now(), s.backoff(back, earlier)))
 	}
 	s.storeOrHold(s.groupTopic(draft.Topic), s.state.Broker, copied)
 	return dead
+}
+
+// backoff returns how long a message waits for its retry, given its failures before this one.
+func (s *Sequencer) backoff(back *messages.SendBack, earlier uint32) time.Duration {
+	if back.DelayMs > 0 {
+		return time.Duration(min(back.DelayMs, messages.MaxDelay.Milliseconds())) * time.Millisecond
+	}
+	return s.settings.Level(firstRetryLevel + int64(earlier))
 }
 
 // DueAfter rounds up, so that nothing falls due early.

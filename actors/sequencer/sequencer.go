@@ -79,6 +79,10 @@ func (s *Sequencer) Decide(request *messages.Request) (*messages.Reply, error) {
 		return done(s.leave(body.Leave))
 	case *messages.Request_SendBack:
 		return s.sendBack(body.SendBack, request.Records)
+	case *messages.Request_Acknowledge:
+		return s.acknowledge(body.Acknowledge)
+	case *messages.Request_Extend:
+		return s.extend(body.Extend)
 	case *messages.Request_EndTransaction:
 		return s.endTransaction(body.EndTransaction.Outcome, request.Records), nil
 	case *messages.Request_PollChecks:
@@ -100,6 +104,9 @@ func (s *Sequencer) Decide(request *messages.Request) (*messages.Reply, error) {
 	case *messages.Request_Internal:
 		if aside := body.Internal.GetSetAside(); aside != nil {
 			return s.setAside(aside, request.Records)
+		}
+		if deal := body.Internal.GetDeal(); deal != nil {
+			return s.deal(deal), nil
 		}
 		return done(s.internal(body.Internal, request.Records))
 	}

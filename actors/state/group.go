@@ -3,6 +3,7 @@ package state
 import (
 	"maps"
 
+	"github.com/troupemq/troupe/actors/outstanding"
 	"github.com/troupemq/troupe/messages"
 )
 
@@ -36,10 +37,27 @@ type Cursor struct {
 	ResetSerial uint64
 	// ResetSeen is the latest of those from which a consumer has started again.
 	ResetSeen uint64
+
+	// out is what sharing members have taken in and not finished. In Group.Cursors the progress has passed
+	// these; Group.Cursor takes them out of it again.
+	out *outstanding.Set
 }
 
 // Cursor returns the group's place in a queue. The nil group stands at zero.
 func (g *Group) Cursor(topic string, queue uint32) Cursor {
+	cursor := g.stored(topic, queue)
+	cursor.Progress = cursor.finished()
+	return cursor
+}
+
+func (g *Group) cursor(name QueueName) *Cursor {
+	if g.Cursors[name] == nil {
+		g.Cursors[name] = &Cursor{}
+	}
+	return g.Cursors[name]
+}
+
+func (g *Group) stored(topic string, queue uint32) Cursor {
 	if g != nil {
 		if cursor := g.Cursors[QueueName{topic, queue}]; cursor != nil {
 			return *cursor
@@ -130,16 +148,15 @@ func (s *State) changeCursors(command *messages.ChangeCursors) {
 
 // change reports whether a lease began or ended.
 func (g *Group) change(change *messages.CursorChange) bool {
-	name := QueueName{change.Topic, change.Queue}
-	cursor := g.Cursors[name]
-	if cursor == nil {
-		cursor = &Cursor{}
-		g.Cursors[name] = cursor
+	cursor := g.cursor(QueueName{change.Topic, change.Queue})
+	if change.GetOwner() != "" && cursor.out != nil { // The owner gets whatever was outstanding.
+		cursor.Progress, cursor.out = cursor.finished().Union(nil), nil
 	}
 	if change.Replace {
-		cursor.Progress = change.Progress
+		cursor.Progress, cursor.out = change.Progress, nil
 	} else if change.Progress != nil {
 		cursor.Progress = cursor.Progress.Union(change.Progress)
+		cursor.out.RemoveIf(change.Progress.Has)
 	}
 	cursor.ResetSerial, cursor.ResetSeen = max(cursor.ResetSerial, change.ResetSerial), max(cursor.ResetSeen, change.ResetSeen)
 	if change.Owner == nil {

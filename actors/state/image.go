@@ -51,6 +51,7 @@ func (g *Group) image() *messages.GroupImage {
 	image := &messages.GroupImage{
 		Name: g.Name, Version: g.Version, Losses: g.Losses, Members: g.SortedMembers(), Topics: slices.Sorted(maps.Keys(g.Topics)),
 	}
+	image.Outstanding = g.outstandingImages()
 	for _, name := range g.SortedQueues() {
 		cursor := g.Cursors[name]
 		image.Cursors = append(image.Cursors, &messages.CursorChange{
@@ -110,6 +111,9 @@ func (g *Group) restore(image *messages.GroupImage) {
 	}
 	for _, cursor := range image.Cursors {
 		g.change(cursor)
+	}
+	for _, saved := range image.Outstanding {
+		g.cursor(QueueName{saved.Topic, saved.Queue}).takeIn(saved)
 	}
 	g.Version, g.Losses = image.Version, image.Losses
 }

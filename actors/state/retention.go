@@ -92,6 +92,7 @@ func (s *State) trim(trims *messages.Trims) {
 			queue := topic.queue(trim.Queue)
 			for _, group := range readers[topic.Settings.Name] {
 				s.lose(group, topic.Settings.Name, group.Cursor(topic.Settings.Name, trim.Queue).Progress.Unfinished(queue.Min, trim.MinOffset))
+				group.Outstanding(topic.Settings.Name, trim.Queue).RemoveIf(func(offset uint64) bool { return offset < trim.MinOffset })
 			}
 			queue.Min = max(queue.Min, trim.MinOffset)
 			s.observer.TopicChanged(topic.Settings.Name)

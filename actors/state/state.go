@@ -45,19 +45,21 @@ type Observer interface {
 	Trimmed(trim *messages.Trim)
 	// GroupChanged means that the group's view has a new version.
 	GroupChanged(name string)
+	DeliveriesChanged(group string, queue QueueName)
 	HeldChanged(topicID uint64, removed []uint64)
 	CatalogChanged()
 }
 
 type unobserved struct{}
 
-func (unobserved) TailMoved(*Topic, uint32)     {}
-func (unobserved) TopicChanged(string)          {}
-func (unobserved) TopicDropped(uint64)          {}
-func (unobserved) Trimmed(*messages.Trim)       {}
-func (unobserved) GroupChanged(string)          {}
-func (unobserved) HeldChanged(uint64, []uint64) {}
-func (unobserved) CatalogChanged()              {}
+func (unobserved) TailMoved(*Topic, uint32)            {}
+func (unobserved) TopicChanged(string)                 {}
+func (unobserved) TopicDropped(uint64)                 {}
+func (unobserved) Trimmed(*messages.Trim)              {}
+func (unobserved) GroupChanged(string)                 {}
+func (unobserved) DeliveriesChanged(string, QueueName) {}
+func (unobserved) HeldChanged(uint64, []uint64)        {}
+func (unobserved) CatalogChanged()                     {}
 
 // New returns the state of an empty log.
 func New(broker uint32) *State {
@@ -134,6 +136,8 @@ func (s *State) Apply(command *messages.Command) error {
 		s.removeMember(kind.RemoveMember)
 	case *messages.Command_ChangeCursors:
 		s.changeCursors(kind.ChangeCursors)
+	case *messages.Command_ChangeDeliveries:
+		s.changeDeliveries(kind.ChangeDeliveries)
 	case *messages.Command_Unhold:
 		s.unhold(kind.Unhold)
 	case *messages.Command_Checked:

@@ -85,6 +85,7 @@ func (s *State) topicsRead(group, only string) (topics []*Topic) {
 
 func (t *Topic) lagOf(group *Group, everyQueue bool) *messages.TopicLag {
 	sum := &messages.TopicLag{Topic: t.Settings.Name, TopicId: t.ID}
+	shared := group.Shares(sum.Topic)
 	for _, number := range t.local {
 		queue := t.Queue(number)
 		if queue.Min == queue.Max && !everyQueue {
@@ -92,12 +93,16 @@ func (t *Topic) lagOf(group *Group, everyQueue bool) *messages.TopicLag {
 		}
 		cursor := group.Cursor(sum.Topic, number)
 		lag := cursor.Progress.Unfinished(queue.Min, queue.Max)
-		if sum.Lag += lag; lag > 0 && cursor.Owner == "" {
+		if sum.Lag += lag; lag > 0 && cursor.Owner == "" && !shared {
 			sum.Unowned++
 		}
 		if lag > 0 || everyQueue {
+			first := cursor.FirstUnfinished(queue)
+			oldest, _ := cursor.out.Get(first)
+			outstanding, _ := cursor.out.Len()
 			sum.Queues = append(sum.Queues, &messages.QueueLag{
-				Queue: number, MinOffset: queue.Min, MaxOffset: queue.Max, Offset: cursor.FirstUnfinished(queue), Lag: lag, Owner: cursor.Owner,
+				Queue: number, MinOffset: queue.Min, MaxOffset: queue.Max, Offset: first, Lag: lag, Owner: cursor.Owner,
+				Shared: shared && cursor.Owner == "", Outstanding: uint64(outstanding), Attempts: oldest.Attempts,
 			})
 		}
 	}

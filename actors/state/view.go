@@ -80,6 +80,9 @@ func (g *Group) SortedMembers() []*messages.Member {
 	return slices.SortedFunc(maps.Values(g.Members), func(a, b *messages.Member) int { return cmp.Compare(a.Id, b.Id) })
 }
 
+// CompareMemberID is for searching what SortedMembers returns.
+func CompareMemberID(member *messages.Member, id string) int { return cmp.Compare(member.Id, id) }
+
 // Conflicts describes how members disagree: each with the first, so that the list stays short.
 func (g *Group) Conflicts() []string {
 	var conflicts []string
@@ -92,6 +95,9 @@ func (g *Group) Conflicts() []string {
 		byClient[member.ClientId] = member
 		if first := members[0]; member.Strategy != first.Strategy && member.Strategy != "" && first.Strategy != "" {
 			conflicts = append(conflicts, fmt.Sprintf("member %q shares out queues by %q and member %q by %q", first.Id, first.Strategy, member.Id, member.Strategy))
+		}
+		if first := members[0]; member.Shared != first.Shared {
+			conflicts = append(conflicts, fmt.Sprintf("of members %q and %q, one shares messages and the other owns queues", first.Id, member.Id))
 		}
 		if member != members[0] {
 			conflicts = slices.Concat(conflicts, disagreements(members[0], member), disagreements(member, members[0]))

@@ -1,0 +1,245 @@
+package actors
+
+import (
+	"hash/crc32"
+	"slices"
+	"time"
+
+	"github.com/troupemq/troupe/actors/state"
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/filter"
+	"github.com/troupemq/troupe/store"
+)
+
+const (
+	// These keep one deal from holding up the Replica.
+	maxDealPops, maxDealMessages, maxDealQueues = 256, 16 << 10, 64
+	// orderedIntake is the least that is taken in at a time under FIFO order, where most may be blocked.
+	orderedIntake = 256
+	// unreadableDelay is how long a queue is left alone after a read of it has failed.
+	unreadableDelay = time.Second
+)
+
+type sharedTopic struct {
+	filter *filter.Filter
+	queues map[uint32]*messages.SharedQueue
+	// resting has the queues that could not be read, and until when.
+	resting map[uint32]time.Time
+}
+
+func (g *sharedGroup) note(queue *messages.SharedQueue) {
+	topic := g.topics[queue.Topic]
+	if topic == nil {
+		var filters []*messages.Filter
+		for _, member := range g.state.Members {
+			if subscription := state.SubscriptionOf(member, queue.Topic); subscription != nil && !slices.ContainsFunc(filters, subscription.Filter.EqualVT) {
+				filters = append(filters, subscription.Filter)
+			}
+		}
+		topic = &sharedTopic{filter: filter.CompileAll(filters...), queues: map[uint32]*messages.SharedQueue{}, resting: map[uint32]time.Time{}}
+		g.topics[queue.Topic] = topic
+	}
+	if topic.queues[queue.Queue] = queue; queue.NextOffset == queue.EndOffset && queue.DueMs == nil {
+		delete(topic.queues, queue.Queue)
+	}
+}
+
+func isDue(queue *messages.SharedQueue, now time.Time) bool {
+	return queue.DueMs != nil && *queue.DueMs <= now.UnixMilli()
+}
+
+// offer guesses how many messages a queue can deliver now, and sets the alarm for when that will change.
+func (g *sharedGroup) offer(topic *sharedTopic, queue *messages.SharedQueue, now time.Time) int {
+	if isDue(queue, now) {
+		return maxDealMessages
+	}
+	if queue.DueMs != nil {
+		g.alarm.ringBy(time.Now().Add(min(time.UnixMilli(*queue.DueMs).Sub(now), maxSleep)))
+	}
+	if until, resting := topic.resting[queue.Queue]; resting && time.Now().Before(until) {
+		g.alarm.ringBy(until)
+		return 0
+	}
+	return int(queue.EndOffset - queue.NextOffset)
+}
+
+func (g *sharedGroup) supply(name string, now time.Time) (count int) {
+	topic := g.topics[name]
+	if topic == nil || g.state.Paused {
+		return 0
+	}
+	for _, queue := range topic.queues {
+		if count += g.offer(topic, queue, now); count >= maxDealMessages {
+			break
+		}
+	}
+	return count
+}
+
+// choosePops moves the longest-waiting pops that there may be messages for into the deal, and returns
+// how many they want of each topic.
+func (g *sharedGroup) choosePops(now time.Time) map[string]int {
+	supply, demand, total := map[string]int{}, map[string]int{}, 0
+	for name := range g.topics {
+		if count := g.supply(name, now); count > 0 {
+			supply[name] = count
+		}
+	}
+	if len(supply) == 0 {
+		return nil
+	}
+	g.waiting = slices.DeleteFunc(g.waiting, func(waiting parkedRequest) (chosen bool) {
+		if len(g.dealing) == maxDealPops || total >= maxDealMessages {
+			return false
+		}
+		pop := waiting.request.GetPop()
+		count, _ := messages.PullLimits(pop.MaxMessages, pop.MaxBytes)
+		for _, topic := range pop.Topics {
+			if demand[topic] < supply[topic] {
+				demand[topic], chosen = demand[topic]+count, true
+			}
+		}
+		if chosen {
+			g.dealing, total = append(g.dealing, waiting), total+count
+		}
+		return chosen
+	})
+	return demand
+}
+
+// startDeal goes through topics and queues in the random order of their maps, so that none is starved.
+func (g *sharedGroup) startDeal() {
+	now, deal := g.config.Now(), &messages.Deal{Group: g.name, Version: g.state.Version}
+	var unreadable error
+	for name, wanted := range g.choosePops(now) {
+		topic := g.topics[name]
+		for _, queue := range topic.queues {
+			if wanted <= 0 || len(deal.Sources) == maxDealQueues {
+				break
+			}
+			if g.offer(topic, queue, now) == 0 {
+				continue
+			}
+			source := &messages.Source{Topic: name, TopicId: queue.TopicId, Queue: queue.Queue, FromOffset: queue.NextOffset}
+			if !isDue(queue, now) {
+				var err error
+				if source.Intake, err = g.read(topic, queue, wanted); err != nil {
+					topic.resting[queue.Queue], unreadable = time.Now().Add(unreadableDelay), err
+					continue
+				}
+				wanted -= len(source.Intake.Offsets)
+			}
+			deal.Sources = append(deal.Sources, source)
+		}
+	}
+	if unreadable != nil { // One member hears of it, and the other queues go on.
+		g.system.Refuse(g.dealing.takeFirst().request, unreadable)
+	}
+	if len(g.dealing) == 0 {
+		return
+	}
+	for _, pop := range g.dealing {
+		deal.Pops = append(deal.Pops, pop.request.GetPop())
+	}
+	request := messages.NewInternal(g.config.Broker, &messages.Internal{Kind: &messages.Internal_Deal{Deal: deal}})
+	g.dealID, g.dealt = g.requestIDs.Add(1), deal.Sources
+	request.Id, request.Origin = g.dealID, &messages.Origin{ReplyTo: g.self}
+	g.Propose(request)
+}
+
+// read finds a queue's next messages that the group wants. It waits for the disk.
+func (g *sharedGroup) read(topic *sharedTopic, queue *messages.SharedQueue, count int) (*messages.Intake, error) {
+	if g.ordered {
+		count = max(count, orderedIntake)
+	}
+	key := store.QueueKey{TopicID: queue.TopicId, Queue: queue.Queue}
+	pass := newScan(key, &messages.Pull{Offset: queue.NextOffset, MaxMessages: uint32(count), MaxBytes: messages.MaxPullSize}, topic.filter, queue.EndOffset)
+	room := min(pass.maxCount, int(pass.end-pass.next))
+	intake := &messages.Intake{
+		Offsets: make([]uint64, 0, room), Sizes: make([]uint32, 0, room), Keys: make([]uint32, 0, room), Attempts: make([]uint32, 0, room),
+	}
+	isRetry := queue.Topic == messages.RetryTopic(g.name)
+	pass.found = func(record messages.Record) {
+		var key, attempts uint32
+		if g.ordered {
+			key = orderingKey(record.Properties())
+		}
+		if isRetry {
+			attempts = record.Retries()
+		}
+		intake.Offsets, intake.Sizes = append(intake.Offsets, record.Offset()), append(intake.Sizes, uint32(len(record)))
+		intake.Keys, intake.Attempts = append(intake.Keys, key), append(intake.Attempts, attempts)
+	}
+	err := g.runScan(&pass)
+	if isGone(err) { // Trimmed meanwhile, or given up by a salvage.
+		pass.next++
+	}
+	if intake.EndOffset = pass.next; pass.next == queue.NextOffset {
+		return nil, err
+	}
+	return intake, nil
+}
+
+// orderingKey is never zero, so messages with no key at all keep their order among themselves.
+func orderingKey(properties messages.Properties) uint32 {
+	key := properties.Get(messages.PropertyOrderingKey)
+	if len(key) == 0 {
+		key = properties.Get(messages.PropertyKeys)
+	}
+	return max(crc32.ChecksumIEEE(key), 1)
+}
+
+// runScan waits for the disk.
+func (i *Incarnation) runScan(pass *scan) error {
+	cold := !i.store.Hot(pass.key, pass.next)
+	return i.repairing(pass.key, func() error { return pass.run(i.store, cold) })
+}
+
+// answerPop finds the records of a pop's deliveries. One that cannot be read is left out, and so comes again.
+func (i *Incarnation) answerPop(request *messages.Request, hand *messages.Popped, sources []*messages.Source) {
+	i.offload(request, func() error {
+		var pass scan
+		var unreadable error
+		for _, deliveries := range hand.Deliveries {
+			source := sources[slices.IndexFunc(sources, func(s *messages.Source) bool { return s.Topic == deliveries.Topic && s.Queue == deliveries.Queue })]
+			pass.key = store.QueueKey{TopicID: source.TopicId, Queue: source.Queue}
+			if err := i.gather(&pass, deliveries); err != nil {
+				unreadable = err
+			}
+		}
+		if pass.count == 0 && unreadable != nil {
+			return unreadable
+		}
+		i.metrics.pulled.Inc(int64(pass.count))
+		i.metrics.pulledBytes.Inc(int64(pass.bytes))
+		i.system.Reply(request, &messages.Reply{Broker: i.config.Broker, Spans: pass.spans, Body: &messages.Reply_Popped{Popped: hand}})
+		return nil
+	})
+}
+
+// gather adds the deliveries' records to a scan, a run of consecutive offsets at a time.
+func (i *Incarnation) gather(pass *scan, deliveries *messages.Deliveries) (unreadable error) {
+	offsets, attempts, at := deliveries.Offsets, deliveries.Attempts, 0
+	deliveries.Offsets, deliveries.Attempts = make([]uint64, 0, len(offsets)), make([]uint32, 0, len(offsets))
+	pass.maxCount, pass.maxBytes = messages.MaxPullCount, messages.MaxFrameSize
+	pass.found = func(record messages.Record) {
+		for offsets[at] < record.Offset() {
+			at++
+		}
+		deliveries.Offsets, deliveries.Attempts = append(deliveries.Offsets, offsets[at]), append(deliveries.Attempts, attempts[at])
+	}
+	for rest := offsets; len(rest) > 0; {
+		run := 1
+		for run < len(rest) && rest[run] == rest[0]+uint64(run) {
+			run++
+		}
+		for pass.next, pass.end = rest[0], rest[0]+uint64(run); pass.next < pass.end; pass.next++ {
+			if err := i.runScan(pass); err != nil && !isGone(err) {
+				unreadable = err
+			}
+		}
+		rest = rest[run:]
+	}
+	deliveries.Tokens = deliveries.Tokens[:len(deliveries.Offsets)] // They are all the same.
+	return unreadable
+}

@@ -1,0 +1,233 @@
+// Package outstanding keeps the messages of one queue that a sharing group has taken in and not finished.
+//
+// It is pure, has one owner, and costs about 50 bytes a message. Of the messages with one key only the
+// oldest can be delivered; the others are blocked until it is finished.
+package outstanding
+
+import (
+	"iter"
+	"math"
+	"slices"
+	"sort"
+)
+
+const (
+	chunkSize = 128
+	// Never is when a set with nothing to deliver is due.
+	Never   = math.MaxInt64
+	unknown = math.MinInt64
+)
+
+// Message is an outstanding message.
+type Message struct {
+	Offset uint64
+	// UntilMs is when it stops being hidden.
+	UntilMs int64
+	// Token names its latest delivery, and is zero before the first.
+	Token               uint64
+	Size, Key, Attempts uint32
+
+	blocked bool
+	// follower is the offset of the next message with this key, or zero.
+	follower uint64
+}
+
+// Set is messages in order of offset. The zero value is empty, and so is the nil set, which can only be read.
+type Set struct {
+	// Invariant: no chunk is empty.
+	chunks []*chunk
+	// newest has the offset of each key's last message.
+	newest         map[uint32]uint64
+	count, blocked int
+}
+
+type chunk struct {
+	messages []Message
+	// last repeats the highest offset that the chunk has had, which saves a search a cache miss at each step.
+	last uint64
+	// dueMs caches due.
+	dueMs int64
+}
+
+func (c *chunk) due() int64 {
+	if c.dueMs == unknown {
+		c.dueMs = Never
+		for i := range c.messages {
+			if m := &c.messages[i]; !m.blocked {
+				c.dueMs = min(c.dueMs, m.UntilMs)
+			}
+		}
+	}
+	return c.dueMs
+}
+
+// Len counts the messages, and those of them that are blocked.
+func (s *Set) Len() (all, blocked int) {
+	if s == nil {
+		return 0, 0
+	}
+	return s.count, s.blocked
+}
+
+// Add puts in a message whose offset is higher than any that the set has had.
+func (s *Set) Add(m Message) {
+	if m.Key != 0 {
+		if before, found := s.newest[m.Key]; found {
+			s.edit(before).follower, m.blocked = m.Offset, true
+			s.blocked++
+		} else if s.newest == nil {
+			s.newest = map[uint32]uint64{}
+		}
+		s.newest[m.Key] = m.Offset
+	}
+	if len(s.chunks) == 0 || len(s.chunks[len(s.chunks)-1].messages) >= chunkSize {
+		s.chunks = append(s.chunks, &chunk{messages: make([]Message, 0, min(s.count+1, chunkSize))})
+	}
+	c := s.chunks[len(s.chunks)-1]
+	c.messages, c.last, c.dueMs = append(c.messages, m), m.Offset, unknown
+	s.count++
+}
+
+func (s *Set) find(offset uint64) (inChunk, at int, found bool) {
+	if s == nil {
+		return 0, 0, false
+	}
+	if inChunk = sort.Search(len(s.chunks), func(i int) bool { return s.chunks[i].last >= offset }); inChunk == len(s.chunks) {
+		return 0, 0, false
+	}
+	messages := s.chunks[inChunk].messages
+	if guess := offset - messages[0].Offset; guess < uint64(len(messages)) && messages[guess].Offset == offset {
+		return inChunk, int(guess), true
+	}
+	at = sort.Search(len(messages), func(i int) bool { return messages[i].Offset >= offset })
+	return inChunk, at, at < len(messages) && messages[at].Offset == offset
+}
+
+// Get returns the message at an offset.
+func (s *Set) Get(offset uint64) (Message, bool) {
+	if inChunk, at, found := s.find(offset); found {
+		return s.chunks[inChunk].messages[at], true
+	}
+	return Message{}, false
+}
+
+func (s *Set) edit(offset uint64) *Message {
+	inChunk, at, found := s.find(offset)
+	if !found {
+		return nil
+	}
+	s.chunks[inChunk].dueMs = unknown
+	return &s.chunks[inChunk].messages[at]
+}
+
+// Hide sets when a message is next due and, unless that is zero, its token, and adds to its attempts.
+func (s *Set) Hide(offset uint64, untilMs int64, token uint64, attempts int32) {
+	if m := s.edit(offset); m != nil {
+		if m.UntilMs, m.Attempts = untilMs, uint32(int32(m.Attempts)+attempts); token != 0 {
+			m.Token = token
+		}
+	}
+}
+
+// Remove takes a message out, if it is there.
+func (s *Set) Remove(offset uint64) {
+	inChunk, at, found := s.find(offset)
+	if !found {
+		return
+	}
+	c := s.chunks[inChunk]
+	if m := c.messages[at]; m.Key != 0 {
+		s.unlink(m)
+	}
+	if c.dueMs = unknown; at == 0 {
+		c.messages = c.messages[1:]
+	} else {
+		c.messages = slices.Delete(c.messages, at, at+1)
+	}
+	s.count--
+	s.tidy(inChunk)
+}
+
+// tidy keeps stragglers from each holding a whole chunk's memory.
+func (s *Set) tidy(inChunk int) {
+	switch c := s.chunks[inChunk]; {
+	case len(c.messages) == 0:
+		s.chunks = slices.Delete(s.chunks, inChunk, inChunk+1)
+	case inChunk > 0 && len(s.chunks[inChunk-1].messages)+len(c.messages) <= chunkSize/2:
+		before := s.chunks[inChunk-1]
+		before.messages, before.last, before.dueMs = append(before.messages, c.messages...), c.last, unknown
+		s.chunks = slices.Delete(s.chunks, inChunk, inChunk+1)
+	}
+}
+
+// unlink takes a message out of its key's line. Only an operator removes one that is not the first.
+func (s *Set) unlink(gone Message) {
+	switch {
+	case gone.blocked:
+		s.blocked--
+		for m := range s.All() {
+			if m.Key == gone.Key && m.follower == gone.Offset {
+				if s.edit(m.Offset).follower = gone.follower; gone.follower == 0 {
+					s.newest[m.Key] = m.Offset
+				}
+				return
+			}
+		}
+	case gone.follower != 0:
+		s.edit(gone.follower).blocked = false
+		s.blocked--
+	default:
+		delete(s.newest, gone.Key)
+	}
+}
+
+// RemoveIf takes out the messages whose offsets are finished.
+func (s *Set) RemoveIf(finished func(offset uint64) bool) {
+	var offsets []uint64
+	for m := range s.All() {
+		if finished(m.Offset) {
+			offsets = append(offsets, m.Offset)
+		}
+	}
+	for _, offset := range offsets {
+		s.Remove(offset)
+	}
+}
+
+// All iterates over the messages, oldest first.
+func (s *Set) All() iter.Seq[Message] {
+	return func(yield func(Message) bool) {
+		for i := 0; s != nil && i < len(s.chunks); i++ {
+			for _, m := range s.chunks[i].messages {
+				if !yield(m) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Due iterates over the messages that can be delivered at a time, oldest first.
+func (s *Set) Due(nowMs int64) iter.Seq[Message] {
+	return func(yield func(Message) bool) {
+		for i := 0; s != nil && i < len(s.chunks); i++ {
+			if s.chunks[i].due() > nowMs {
+				continue
+			}
+			for _, m := range s.chunks[i].messages {
+				if !m.blocked && m.UntilMs <= nowMs && !yield(m) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// DueMs returns when the first message can be delivered, or Never.
+func (s *Set) DueMs() int64 {
+	due := int64(Never)
+	for i := 0; s != nil && i < len(s.chunks); i++ {
+		due = min(due, s.chunks[i].due())
+	}
+	return due
+}

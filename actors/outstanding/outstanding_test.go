@@ -1,0 +1,59 @@
+package outstanding
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+// dueIn is the set's rule, spelt out over a plain list.
+func dueIn(model []Message, nowMs int64) (offsets []uint64, firstMs int64, blocked int) {
+	seen, firstMs := map[uint32]bool{}, int64(Never)
+	for _, m := range model {
+		if m.Key != 0 && seen[m.Key] {
+			blocked++
+			continue
+		}
+		if seen[m.Key], firstMs = true, min(firstMs, m.UntilMs); m.UntilMs <= nowMs {
+			offsets = append(offsets, m.Offset)
+		}
+	}
+	return offsets, firstMs, blocked
+}
+
+func TestSetFollowsItsModel(t *testing.T) {
+	for seed := range uint64(4) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		var set Set
+		var model []Message
+		var next uint64
+		for step := range 2400 {
+			growing := step%1200 < 700
+			switch at, choice := random.IntN(len(model)+1), random.IntN(10); {
+			case at == len(model) || growing && choice < 7:
+				m := Message{Offset: next, Key: random.Uint32N(40), UntilMs: 1 + random.Int64N(100)}
+				set.Add(m)
+				model, next = append(model, m), next+1+random.Uint64N(2)
+			case choice == 7:
+				model[at].UntilMs = random.Int64N(100)
+				set.Hide(model[at].Offset, model[at].UntilMs, 1, 1)
+			default:
+				set.Remove(model[at].Offset)
+				if _, found := set.Get(model[at].Offset); found {
+					t.Fatalf("seed %d: offset %d outlasts its removal", seed, model[at].Offset)
+				}
+				model = slices.Delete(model, at, at+1)
+			}
+			now := random.Int64N(100)
+			var due []uint64
+			for m := range set.Due(now) {
+				due = append(due, m.Offset)
+			}
+			wantDue, wantFirst, wantBlocked := dueIn(model, now)
+			if all, blocked := set.Len(); !slices.Equal(due, wantDue) || set.DueMs() != wantFirst || all != len(model) || blocked != wantBlocked {
+				t.Fatalf("seed %d, step %d: due %v from %d with %d of %d blocked; want %v from %d with %d of %d",
+					seed, step, due, set.DueMs(), blocked, all, wantDue, wantFirst, wantBlocked, len(model))
+			}
+		}
+	}
+}

@@ -1,0 +1,177 @@
+package actors
+
+import (
+	"slices"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/actors/sequencer"
+	"github.com/troupemq/troupe/actors/state"
+	"github.com/troupemq/troupe/messages"
+)
+
+// sharedGroup parks a group's pops, and has the Replica fill them whenever its queues have something to
+// hand out. One deal is under way at a time, and all the pops that come meanwhile share the next. What is
+// outstanding lives only in the state, so the actor may restart at any point.
+type sharedGroup struct {
+	grain
+	name string
+
+	state *messages.SharedState
+	// topics has the queues with messages that can be delivered, now or later.
+	topics  map[string]*sharedTopic
+	ordered bool
+
+	waiting polls
+	// dealing is the pops of the deal with this request ID, and dealt its queues.
+	dealing polls
+	dealID  uint64
+	dealt   []*messages.Source
+	// overdue says that some pops may have waited long enough.
+	overdue bool
+}
+
+func (g *sharedGroup) Receive(ctx actor.Context) {
+	switch message := ctx.Message().(type) {
+	case *messages.Request:
+		g.used = true
+		g.serve(message)
+	case *messages.SharedState:
+		g.follow(message)
+	case *messages.Replies:
+		for _, reply := range message.Replies {
+			g.finishDeal(reply)
+		}
+	case *messages.Reply:
+		g.finishDeal(message)
+	case *messages.Alarm:
+		g.overdue = true
+		g.idleStep(g.alarm.rang(), len(g.waiting)+len(g.dealing) > 0)
+	case *actor.Started:
+		g.start(ctx.Self(), &messages.Watch{SharedGroup: g.name})
+	case *actor.Stopping, *actor.Restarting:
+		g.stop(ctx, append(g.dealing.requests(), g.waiting.requests()...))
+		g.dealing, g.waiting = nil, nil
+	}
+	if len(g.dealing) == 0 && len(g.waiting) > 0 {
+		if g.startDeal(); g.overdue {
+			g.overdue = false
+			g.waiting.expire(&g.alarm, g.answerEmpty)
+		}
+	}
+}
+
+func (g *sharedGroup) serve(request *messages.Request) {
+	if g.state == nil {
+		g.early = append(g.early, request)
+		return
+	}
+	pop := request.GetPop()
+	if pop.Cancel {
+		g.waiting.cancel(request, g.answerEmpty)
+		for i, dealing := range g.dealing {
+			if cancels(request, dealing.request) {
+				g.dealing[i].deadline = time.Time{}
+			}
+		}
+		g.answerEmpty(request)
+	} else if err := g.check(pop); err != nil {
+		g.system.Refuse(request, err)
+	} else {
+		g.waiting.add(request, request.Wait())
+		g.alarm.ringBy(g.waiting[len(g.waiting)-1].deadline)
+	}
+}
+
+func (g *sharedGroup) check(pop *messages.Pop) error {
+	at, found := slices.BinarySearchFunc(g.state.Members, pop.Member, state.CompareMemberID)
+	if !found || !g.state.Members[at].Shared {
+		return sequencer.UnknownMember(g.name, pop.Member)
+	}
+	if len(pop.Topics) == 0 || len(pop.Topics) > messages.MaxSubscriptions+1 {
+		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "a pop names 1 to %d topics, not %d", messages.MaxSubscriptions+1, len(pop.Topics))
+	}
+	for _, topic := range pop.Topics {
+		if slices.Contains(g.state.Denied, topic) {
+			return messages.Fail(messages.Code_CODE_FORBIDDEN, "topic %q does not allow consuming", topic)
+		}
+		if state.SubscriptionOf(g.state.Members[at], topic) == nil && topic != messages.RetryTopic(g.name) {
+			return messages.Fail(messages.Code_CODE_BAD_REQUEST, "member %q does not subscribe to topic %q", pop.Member, topic)
+		}
+	}
+	return messages.CheckInvisibility(pop.InvisibleMs, 1)
+}
+
+func (g *sharedGroup) follow(news *messages.SharedState) {
+	if !news.Whole && g.state == nil { // It was meant for the life before a crash.
+		return
+	}
+	if news.Whole {
+		g.state, g.topics = news, map[string]*sharedTopic{}
+		g.ordered = slices.ContainsFunc(news.Members, func(member *messages.Member) bool { return member.Shared && member.Orderly })
+		g.waiting = slices.DeleteFunc(g.waiting, g.refuseIfStale)
+	}
+	for _, queue := range news.Queues {
+		g.note(queue)
+	}
+	early := g.early
+	g.early = nil
+	for _, request := range early {
+		g.serve(request)
+	}
+}
+
+// refuseIfStale ends a pop whose member has left or changed since it came.
+func (g *sharedGroup) refuseIfStale(pop parkedRequest) bool {
+	err := g.check(pop.request.GetPop())
+	if err != nil {
+		g.system.Refuse(pop.request, err)
+	}
+	return err != nil
+}
+
+// finishDeal answers the pops that got messages. The others keep their place at the front. The Applier
+// has told of the queues' new state ahead of this reply.
+func (g *sharedGroup) finishDeal(reply *messages.Reply) {
+	if reply.Id != g.dealID || len(g.dealing) == 0 {
+		return
+	}
+	var unfilled polls
+	now := time.Now()
+	for i, pop := range g.dealing {
+		switch {
+		case reply.Failure != nil:
+			g.system.Refuse(pop.request, reply.Failure)
+		case len(reply.GetDealt().Hands[i].Deliveries) > 0:
+			g.answerPop(pop.request, reply.GetDealt().Hands[i], g.dealt)
+		case !now.Before(pop.deadline):
+			g.answerEmpty(pop.request)
+		case !g.refuseIfStale(pop):
+			unfilled = append(unfilled, pop)
+			g.alarm.ringBy(pop.deadline)
+		}
+	}
+	if g.dealing = nil; len(unfilled) > 0 {
+		g.waiting = append(unfilled, g.waiting...)
+	}
+	for _, exhausted := range reply.GetDealt().GetExhausted() {
+		g.bury(exhausted)
+	}
+}
+
+// bury awaits no answer: a message that is not dead-lettered now turns up again.
+func (g *sharedGroup) bury(exhausted *messages.Deliveries) {
+	for i, offset := range exhausted.Offsets {
+		g.host.Route(&messages.Request{Broker: g.config.Broker, Body: &messages.Request_SendBack{SendBack: &messages.SendBack{
+			Group: g.name, Topic: exhausted.Topic, Queue: exhausted.Queue, Offset: offset, Shared: true, Fence: exhausted.Tokens[i],
+			Verdict: messages.Verdict_VERDICT_DEAD, Reason: sequencer.TimedOut(exhausted.Attempts[i]),
+		}}})
+	}
+}
+
+func (g *sharedGroup) answerEmpty(request *messages.Request) {
+	pop, now := request.GetPop(), g.config.Now()
+	drained := !pop.Cancel && !g.state.Paused && !slices.ContainsFunc(pop.Topics, func(topic string) bool { return g.supply(topic, now) > 0 })
+	g.system.Reply(request, &messages.Reply{Body: &messages.Reply_Popped{Popped: &messages.Popped{Drained: drained}}})
+}

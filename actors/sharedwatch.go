@@ -1,0 +1,72 @@
+package actors
+
+import (
+	"slices"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/actors/state"
+	"github.com/troupemq/troupe/messages"
+)
+
+// sharedWatchers is the Applier's list of SharedGroups.
+type sharedWatchers struct {
+	groups map[string]*actor.PID
+	// topics has what each group shares, and readers the reverse.
+	topics, readers map[string][]string
+}
+
+func newSharedWatchers() sharedWatchers {
+	return sharedWatchers{groups: map[string]*actor.PID{}, topics: map[string][]string{}, readers: map[string][]string{}}
+}
+
+// refreshShared sends a group's whole state to its watcher, if it has one.
+func (w *watchers) refreshShared(group string) {
+	s := &w.shared
+	for _, topic := range s.topics[group] {
+		if s.readers[topic] = slices.DeleteFunc(s.readers[topic], func(name string) bool { return name == group }); len(s.readers[topic]) == 0 {
+			delete(s.readers, topic)
+		}
+	}
+	delete(s.topics, group)
+	if watcher := s.groups[group]; watcher != nil {
+		s.topics[group] = w.state.Groups[group].SharedTopics()
+		for _, topic := range s.topics[group] {
+			s.readers[topic] = append(s.readers[topic], group)
+		}
+		w.system.Send(watcher, w.state.SharedState(group))
+	}
+}
+
+func (w *watchers) tellShared(changes *news) {
+	if len(w.shared.groups) == 0 {
+		return
+	}
+	whole := map[string]bool{}
+	for group := range changes.groups {
+		whole[group] = true
+	}
+	for topic := range changes.topics {
+		for _, group := range w.shared.readers[topic] {
+			whole[group] = true
+		}
+	}
+	for group := range whole {
+		w.refreshShared(group)
+	}
+	for _, tail := range changes.tails {
+		for _, group := range w.shared.readers[tail.topic.Settings.Name] {
+			changes.DeliveriesChanged(group, state.QueueName{Topic: tail.topic.Settings.Name, Queue: tail.queue})
+		}
+	}
+	partial := map[string][]*messages.SharedQueue{}
+	for changed := range changes.deliveries {
+		topic := w.state.Topics[changed.Topic]
+		if topic != nil && !topic.Settings.DenyConsume && !whole[changed.group] && w.shared.groups[changed.group] != nil {
+			partial[changed.group] = append(partial[changed.group], w.state.Groups[changed.group].SharedQueue(topic, changed.Queue))
+		}
+	}
+	for group, queues := range partial {
+		w.system.Send(w.shared.groups[group], &messages.SharedState{Queues: queues})
+	}
+}
