@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -45,9 +46,12 @@ func (l *lab) withCluster(ctx context.Context, nodes, groups int, work func(trou
 	if _, err := c.settle(ctx); err != nil {
 		return err
 	}
-	if c.driver, err = dialTroupe(ctx, c.Addr()); err != nil {
+	// Only the timeout ends a send, so that an election on an overloaded machine shows as slowness.
+	patient, err := client.Dial(ctx, c.Addr(), client.WithTimeout(stallLimit), client.WithSendRetries(math.MaxInt32))
+	if err != nil {
 		return err
 	}
+	c.driver = &load.Troupe{Client: patient}
 	return errors.Join(work(c), c.driver.Close())
 }
 
