@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/uber-go/tally/v4"
@@ -10,19 +11,20 @@ import (
 
 // metrics add up over a node's broker groups, so that their number does not grow with the cluster.
 type metrics struct {
-	sent, sentBytes, pulled, pulledBytes tally.Counter
-	patches                              tally.Counter
-	parked, unparked                     tally.Counter
-	entries, syncs, elections, released  tally.Counter
-	syncTime, commitTime, lateness       tally.Histogram
+	sent, pulled                        *total
+	sentBytes, pulledBytes              tally.Counter
+	patches                             tally.Counter
+	parked, unparked                    tally.Counter
+	entries, syncs, elections, released tally.Counter
+	syncTime, commitTime, lateness      tally.Histogram
 }
 
 func newMetrics(scope tally.Scope) *metrics {
 	durations := tally.MustMakeExponentialDurationBuckets(50*time.Microsecond, 2, 18)
 	return &metrics{
-		sent:        scope.Counter("messages_sent"),
+		sent:        &total{counter: scope.Counter("messages_sent")},
 		sentBytes:   scope.Counter("bytes_sent"),
-		pulled:      scope.Counter("messages_pulled"),
+		pulled:      &total{counter: scope.Counter("messages_pulled")},
 		pulledBytes: scope.Counter("bytes_pulled"),
 		parked:      scope.Counter("pulls_parked"),
 		unparked:    scope.Counter("pulls_unparked"),
@@ -44,4 +46,20 @@ func (m *metrics) countSend(sent *messages.Sent, size int) {
 	}
 	m.sent.Inc(count)
 	m.sentBytes.Inc(int64(size))
+}
+
+// total is a counter that can also be read, for the node's heartbeat.
+type total struct {
+	counter tally.Counter
+	sum     atomic.Uint64
+}
+
+func (t *total) Inc(count int64) {
+	t.counter.Inc(count)
+	t.sum.Add(uint64(count))
+}
+
+// Traffic counts the messages that the replica has stored as a leader, and those it has handed to consumers.
+func (g *BrokerGroup) Traffic() (sent, delivered uint64) {
+	return g.metrics.sent.sum.Load(), g.metrics.pulled.sum.Load()
 }

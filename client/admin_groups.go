@@ -35,6 +35,15 @@ type GroupInfo struct {
 	Losses    []Loss   `json:"losses,omitempty"`
 }
 
+// SuccessRatio returns the share of recent deliveries that succeeded, if there have been any.
+func (g GroupInfo) SuccessRatio() (ratio float64, known bool) {
+	const faded = 0.1 // One delivery counts for this much after about a minute.
+	if all := g.RecentlySucceeded + g.RecentlyFailed; all >= faded {
+		return g.RecentlySucceeded / all, true
+	}
+	return 0, false
+}
+
 // Loss counts the messages of a topic that were deleted by force before a group had finished them.
 type Loss struct {
 	Topic    string `json:"topic"`

@@ -47,6 +47,10 @@ type Node struct {
 	DiskAlert  bool
 	// SyncTime is the typical time of a recent sync in the node's slowest replica, or zero if it is idle.
 	SyncTime time.Duration
+	// Sent and Delivered count the messages stored and handed to consumers. They fall when the node
+	// restarts or gives up a replica.
+	Sent, Delivered uint64
+	Actors          []ActorKind
 }
 
 // BrokerGroup is one replicated log.
@@ -223,6 +227,7 @@ func describeNode(heard *messages.NodeStatus, known *messages.NodeLayout, leads 
 		Joined: known.GetDirectory() == report.GetDirectory(), Drained: known.GetDrained(),
 		Uptime: time.Duration(report.GetUptimeMs()) * time.Millisecond, Silence: time.Duration(heard.SilentMs) * time.Millisecond,
 		Replicas: len(report.GetReplicas()), Leads: leads,
+		Sent: report.GetSent(), Delivered: report.GetDelivered(), Actors: describeActors(report.GetActors()),
 	}
 	for _, replica := range report.GetReplicas() {
 		if replica.TotalBytes > 0 {

@@ -98,12 +98,14 @@ func (n *Node) report() *messages.NodeReport {
 		Name: identity.Node, Directory: identity.Id, ClusterId: n.layout().GetClusterId(),
 		PeerAddress: n.PeerAddr(), NameServerAddress: n.nameServerAddress, ClientAddress: n.BrokerAddr(),
 		CatalogVersion: n.view.Load().catalog.GetVersion(), UptimeMs: time.Since(n.started).Milliseconds(),
-		Stopping: n.stopping.Load(), NameServerOnly: n.config.NameServerOnly, Pid: uint32(os.Getpid()),
+		Stopping: n.stopping.Load(), NameServerOnly: n.config.NameServerOnly, Pid: uint32(os.Getpid()), Actors: n.reportActors(),
 	}
 	for _, broker := range slices.Sorted(maps.Keys(replicas)) {
 		replica := replicas[broker].Report().CloneVT()
 		replica.ClientAddress = n.ports.get(broker).advertised
 		n.disk.describe(replica)
+		sent, delivered := replicas[broker].Traffic()
+		report.Sent, report.Delivered = report.Sent+sent, report.Delivered+delivered
 		report.Replicas = append(report.Replicas, replica)
 	}
 	return report

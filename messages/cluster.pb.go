@@ -35,12 +35,16 @@ type NodeReport struct {
 	CatalogVersion    uint64           `protobuf:"varint,7,opt,name=catalog_version,json=catalogVersion,proto3" json:"catalog_version,omitempty"`
 	Replicas          []*ReplicaReport `protobuf:"bytes,8,rep,name=replicas,proto3" json:"replicas,omitempty"`
 	// The node is shutting down and should be given no leadership.
-	Stopping       bool   `protobuf:"varint,9,opt,name=stopping,proto3" json:"stopping,omitempty"`
-	NameServerOnly bool   `protobuf:"varint,10,opt,name=name_server_only,json=nameServerOnly,proto3" json:"name_server_only,omitempty"`
-	UptimeMs       int64  `protobuf:"varint,11,opt,name=uptime_ms,json=uptimeMs,proto3" json:"uptime_ms,omitempty"`
-	Pid            uint32 `protobuf:"varint,12,opt,name=pid,proto3" json:"pid,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	Stopping       bool           `protobuf:"varint,9,opt,name=stopping,proto3" json:"stopping,omitempty"`
+	NameServerOnly bool           `protobuf:"varint,10,opt,name=name_server_only,json=nameServerOnly,proto3" json:"name_server_only,omitempty"`
+	UptimeMs       int64          `protobuf:"varint,11,opt,name=uptime_ms,json=uptimeMs,proto3" json:"uptime_ms,omitempty"`
+	Pid            uint32         `protobuf:"varint,12,opt,name=pid,proto3" json:"pid,omitempty"`
+	Actors         []*ActorCensus `protobuf:"bytes,13,rep,name=actors,proto3" json:"actors,omitempty"`
+	// Messages that its present replicas have stored as leaders, and have handed to consumers.
+	Sent          uint64 `protobuf:"varint,14,opt,name=sent,proto3" json:"sent,omitempty"`
+	Delivered     uint64 `protobuf:"varint,15,opt,name=delivered,proto3" json:"delivered,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeReport) Reset() {
@@ -157,6 +161,112 @@ func (x *NodeReport) GetPid() uint32 {
 	return 0
 }
 
+func (x *NodeReport) GetActors() []*ActorCensus {
+	if x != nil {
+		return x.Actors
+	}
+	return nil
+}
+
+func (x *NodeReport) GetSent() uint64 {
+	if x != nil {
+		return x.Sent
+	}
+	return 0
+}
+
+func (x *NodeReport) GetDelivered() uint64 {
+	if x != nil {
+		return x.Delivered
+	}
+	return 0
+}
+
+// ActorCensus counts a node's actors of one kind.
+type ActorCensus struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Live          int64                  `protobuf:"varint,2,opt,name=live,proto3" json:"live,omitempty"`
+	Queued        int64                  `protobuf:"varint,3,opt,name=queued,proto3" json:"queued,omitempty"`
+	Crashes       int64                  `protobuf:"varint,4,opt,name=crashes,proto3" json:"crashes,omitempty"`
+	LastCrashMs   int64                  `protobuf:"varint,5,opt,name=last_crash_ms,json=lastCrashMs,proto3" json:"last_crash_ms,omitempty"`
+	LastReason    string                 `protobuf:"bytes,6,opt,name=last_reason,json=lastReason,proto3" json:"last_reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActorCensus) Reset() {
+	*x = ActorCensus{}
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActorCensus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActorCensus) ProtoMessage() {}
+
+func (x *ActorCensus) ProtoReflect() protoreflect.Message {
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActorCensus.ProtoReflect.Descriptor instead.
+func (*ActorCensus) Descriptor() ([]byte, []int) {
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ActorCensus) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *ActorCensus) GetLive() int64 {
+	if x != nil {
+		return x.Live
+	}
+	return 0
+}
+
+func (x *ActorCensus) GetQueued() int64 {
+	if x != nil {
+		return x.Queued
+	}
+	return 0
+}
+
+func (x *ActorCensus) GetCrashes() int64 {
+	if x != nil {
+		return x.Crashes
+	}
+	return 0
+}
+
+func (x *ActorCensus) GetLastCrashMs() int64 {
+	if x != nil {
+		return x.LastCrashMs
+	}
+	return 0
+}
+
+func (x *ActorCensus) GetLastReason() string {
+	if x != nil {
+		return x.LastReason
+	}
+	return ""
+}
+
 // NodeRefused answers a heartbeat that a name server will not take, so that the sender's operator learns why.
 type NodeRefused struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -168,7 +278,7 @@ type NodeRefused struct {
 
 func (x *NodeRefused) Reset() {
 	*x = NodeRefused{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -180,7 +290,7 @@ func (x *NodeRefused) String() string {
 func (*NodeRefused) ProtoMessage() {}
 
 func (x *NodeRefused) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[1]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -193,7 +303,7 @@ func (x *NodeRefused) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRefused.ProtoReflect.Descriptor instead.
 func (*NodeRefused) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{1}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *NodeRefused) GetPeerAddress() string {
@@ -255,7 +365,7 @@ type ReplicaReport struct {
 
 func (x *ReplicaReport) Reset() {
 	*x = ReplicaReport{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -267,7 +377,7 @@ func (x *ReplicaReport) String() string {
 func (*ReplicaReport) ProtoMessage() {}
 
 func (x *ReplicaReport) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[2]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -280,7 +390,7 @@ func (x *ReplicaReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaReport.ProtoReflect.Descriptor instead.
 func (*ReplicaReport) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{2}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ReplicaReport) GetBroker() uint32 {
@@ -484,7 +594,7 @@ type ClusterRequest struct {
 
 func (x *ClusterRequest) Reset() {
 	*x = ClusterRequest{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -496,7 +606,7 @@ func (x *ClusterRequest) String() string {
 func (*ClusterRequest) ProtoMessage() {}
 
 func (x *ClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[3]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -509,7 +619,7 @@ func (x *ClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterRequest.ProtoReflect.Descriptor instead.
 func (*ClusterRequest) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{3}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ClusterRequest) GetKind() isClusterRequest_Kind {
@@ -636,7 +746,7 @@ type GetStatus struct {
 
 func (x *GetStatus) Reset() {
 	*x = GetStatus{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +758,7 @@ func (x *GetStatus) String() string {
 func (*GetStatus) ProtoMessage() {}
 
 func (x *GetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[4]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +771,7 @@ func (x *GetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatus.ProtoReflect.Descriptor instead.
 func (*GetStatus) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{4}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{5}
 }
 
 // DrainNode moves every replica off a node, or with undo lets it hold replicas again.
@@ -675,7 +785,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -687,7 +797,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[5]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -700,7 +810,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{5}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -727,7 +837,7 @@ type RemoveNode struct {
 
 func (x *RemoveNode) Reset() {
 	*x = RemoveNode{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -739,7 +849,7 @@ func (x *RemoveNode) String() string {
 func (*RemoveNode) ProtoMessage() {}
 
 func (x *RemoveNode) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[6]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -752,7 +862,7 @@ func (x *RemoveNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNode.ProtoReflect.Descriptor instead.
 func (*RemoveNode) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{6}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RemoveNode) GetNode() string {
@@ -772,7 +882,7 @@ type AddBroker struct {
 
 func (x *AddBroker) Reset() {
 	*x = AddBroker{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -784,7 +894,7 @@ func (x *AddBroker) String() string {
 func (*AddBroker) ProtoMessage() {}
 
 func (x *AddBroker) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[7]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -797,7 +907,7 @@ func (x *AddBroker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddBroker.ProtoReflect.Descriptor instead.
 func (*AddBroker) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{7}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *AddBroker) GetName() string {
@@ -817,7 +927,7 @@ type MoveLeader struct {
 
 func (x *MoveLeader) Reset() {
 	*x = MoveLeader{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -829,7 +939,7 @@ func (x *MoveLeader) String() string {
 func (*MoveLeader) ProtoMessage() {}
 
 func (x *MoveLeader) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[8]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,7 +952,7 @@ func (x *MoveLeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MoveLeader.ProtoReflect.Descriptor instead.
 func (*MoveLeader) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{8}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *MoveLeader) GetBroker() uint32 {
@@ -869,7 +979,7 @@ type SetReplicas struct {
 
 func (x *SetReplicas) Reset() {
 	*x = SetReplicas{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -881,7 +991,7 @@ func (x *SetReplicas) String() string {
 func (*SetReplicas) ProtoMessage() {}
 
 func (x *SetReplicas) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[9]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -894,7 +1004,7 @@ func (x *SetReplicas) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetReplicas.ProtoReflect.Descriptor instead.
 func (*SetReplicas) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{9}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SetReplicas) GetVoters() uint32 {
@@ -922,7 +1032,7 @@ type Promote struct {
 
 func (x *Promote) Reset() {
 	*x = Promote{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +1044,7 @@ func (x *Promote) String() string {
 func (*Promote) ProtoMessage() {}
 
 func (x *Promote) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[10]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1057,7 @@ func (x *Promote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Promote.ProtoReflect.Descriptor instead.
 func (*Promote) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{10}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Promote) GetBroker() uint32 {
@@ -979,7 +1089,7 @@ type ClusterStatus struct {
 
 func (x *ClusterStatus) Reset() {
 	*x = ClusterStatus{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -991,7 +1101,7 @@ func (x *ClusterStatus) String() string {
 func (*ClusterStatus) ProtoMessage() {}
 
 func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[11]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1004,7 +1114,7 @@ func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStatus.ProtoReflect.Descriptor instead.
 func (*ClusterStatus) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{11}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ClusterStatus) GetLayout() *Layout {
@@ -1047,7 +1157,7 @@ type NodeStatus struct {
 
 func (x *NodeStatus) Reset() {
 	*x = NodeStatus{}
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[12]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1059,7 +1169,7 @@ func (x *NodeStatus) String() string {
 func (*NodeStatus) ProtoMessage() {}
 
 func (x *NodeStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_troupemq_troupe_cluster_proto_msgTypes[12]
+	mi := &file_troupemq_troupe_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1072,7 +1182,7 @@ func (x *NodeStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeStatus.ProtoReflect.Descriptor instead.
 func (*NodeStatus) Descriptor() ([]byte, []int) {
-	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{12}
+	return file_troupemq_troupe_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NodeStatus) GetReport() *NodeReport {
@@ -1100,7 +1210,7 @@ var File_troupemq_troupe_cluster_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtroupemq/troupe/cluster.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\"\xa8\x03\n" +
+	"\x1dtroupemq/troupe/cluster.proto\x12\x06troupe\x1a\x1dtroupemq/troupe/catalog.proto\"\x87\x04\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
@@ -1116,7 +1226,18 @@ const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"\x10name_server_only\x18\n" +
 	" \x01(\bR\x0enameServerOnly\x12\x1b\n" +
 	"\tuptime_ms\x18\v \x01(\x03R\buptimeMs\x12\x10\n" +
-	"\x03pid\x18\f \x01(\rR\x03pid\"H\n" +
+	"\x03pid\x18\f \x01(\rR\x03pid\x12+\n" +
+	"\x06actors\x18\r \x03(\v2\x13.troupe.ActorCensusR\x06actors\x12\x12\n" +
+	"\x04sent\x18\x0e \x01(\x04R\x04sent\x12\x1c\n" +
+	"\tdelivered\x18\x0f \x01(\x04R\tdelivered\"\xac\x01\n" +
+	"\vActorCensus\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04live\x18\x02 \x01(\x03R\x04live\x12\x16\n" +
+	"\x06queued\x18\x03 \x01(\x03R\x06queued\x12\x18\n" +
+	"\acrashes\x18\x04 \x01(\x03R\acrashes\x12\"\n" +
+	"\rlast_crash_ms\x18\x05 \x01(\x03R\vlastCrashMs\x12\x1f\n" +
+	"\vlast_reason\x18\x06 \x01(\tR\n" +
+	"lastReason\"H\n" +
 	"\vNodeRefused\x12!\n" +
 	"\fpeer_address\x18\x01 \x01(\tR\vpeerAddress\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x97\x06\n" +
@@ -1209,42 +1330,44 @@ func file_troupemq_troupe_cluster_proto_rawDescGZIP() []byte {
 	return file_troupemq_troupe_cluster_proto_rawDescData
 }
 
-var file_troupemq_troupe_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_troupemq_troupe_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_troupemq_troupe_cluster_proto_goTypes = []any{
 	(*NodeReport)(nil),     // 0: troupe.NodeReport
-	(*NodeRefused)(nil),    // 1: troupe.NodeRefused
-	(*ReplicaReport)(nil),  // 2: troupe.ReplicaReport
-	(*ClusterRequest)(nil), // 3: troupe.ClusterRequest
-	(*GetStatus)(nil),      // 4: troupe.GetStatus
-	(*DrainNode)(nil),      // 5: troupe.DrainNode
-	(*RemoveNode)(nil),     // 6: troupe.RemoveNode
-	(*AddBroker)(nil),      // 7: troupe.AddBroker
-	(*MoveLeader)(nil),     // 8: troupe.MoveLeader
-	(*SetReplicas)(nil),    // 9: troupe.SetReplicas
-	(*Promote)(nil),        // 10: troupe.Promote
-	(*ClusterStatus)(nil),  // 11: troupe.ClusterStatus
-	(*NodeStatus)(nil),     // 12: troupe.NodeStatus
-	(*Membership)(nil),     // 13: troupe.Membership
-	(*Layout)(nil),         // 14: troupe.Layout
+	(*ActorCensus)(nil),    // 1: troupe.ActorCensus
+	(*NodeRefused)(nil),    // 2: troupe.NodeRefused
+	(*ReplicaReport)(nil),  // 3: troupe.ReplicaReport
+	(*ClusterRequest)(nil), // 4: troupe.ClusterRequest
+	(*GetStatus)(nil),      // 5: troupe.GetStatus
+	(*DrainNode)(nil),      // 6: troupe.DrainNode
+	(*RemoveNode)(nil),     // 7: troupe.RemoveNode
+	(*AddBroker)(nil),      // 8: troupe.AddBroker
+	(*MoveLeader)(nil),     // 9: troupe.MoveLeader
+	(*SetReplicas)(nil),    // 10: troupe.SetReplicas
+	(*Promote)(nil),        // 11: troupe.Promote
+	(*ClusterStatus)(nil),  // 12: troupe.ClusterStatus
+	(*NodeStatus)(nil),     // 13: troupe.NodeStatus
+	(*Membership)(nil),     // 14: troupe.Membership
+	(*Layout)(nil),         // 15: troupe.Layout
 }
 var file_troupemq_troupe_cluster_proto_depIdxs = []int32{
-	2,  // 0: troupe.NodeReport.replicas:type_name -> troupe.ReplicaReport
-	13, // 1: troupe.ReplicaReport.membership:type_name -> troupe.Membership
-	4,  // 2: troupe.ClusterRequest.status:type_name -> troupe.GetStatus
-	5,  // 3: troupe.ClusterRequest.drain:type_name -> troupe.DrainNode
-	6,  // 4: troupe.ClusterRequest.remove:type_name -> troupe.RemoveNode
-	7,  // 5: troupe.ClusterRequest.add_broker:type_name -> troupe.AddBroker
-	8,  // 6: troupe.ClusterRequest.move_leader:type_name -> troupe.MoveLeader
-	9,  // 7: troupe.ClusterRequest.set_replicas:type_name -> troupe.SetReplicas
-	10, // 8: troupe.ClusterRequest.promote:type_name -> troupe.Promote
-	14, // 9: troupe.ClusterStatus.layout:type_name -> troupe.Layout
-	12, // 10: troupe.ClusterStatus.nodes:type_name -> troupe.NodeStatus
-	0,  // 11: troupe.NodeStatus.report:type_name -> troupe.NodeReport
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	3,  // 0: troupe.NodeReport.replicas:type_name -> troupe.ReplicaReport
+	1,  // 1: troupe.NodeReport.actors:type_name -> troupe.ActorCensus
+	14, // 2: troupe.ReplicaReport.membership:type_name -> troupe.Membership
+	5,  // 3: troupe.ClusterRequest.status:type_name -> troupe.GetStatus
+	6,  // 4: troupe.ClusterRequest.drain:type_name -> troupe.DrainNode
+	7,  // 5: troupe.ClusterRequest.remove:type_name -> troupe.RemoveNode
+	8,  // 6: troupe.ClusterRequest.add_broker:type_name -> troupe.AddBroker
+	9,  // 7: troupe.ClusterRequest.move_leader:type_name -> troupe.MoveLeader
+	10, // 8: troupe.ClusterRequest.set_replicas:type_name -> troupe.SetReplicas
+	11, // 9: troupe.ClusterRequest.promote:type_name -> troupe.Promote
+	15, // 10: troupe.ClusterStatus.layout:type_name -> troupe.Layout
+	13, // 11: troupe.ClusterStatus.nodes:type_name -> troupe.NodeStatus
+	0,  // 12: troupe.NodeStatus.report:type_name -> troupe.NodeReport
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_cluster_proto_init() }
@@ -1253,7 +1376,7 @@ func file_troupemq_troupe_cluster_proto_init() {
 		return
 	}
 	file_troupemq_troupe_catalog_proto_init()
-	file_troupemq_troupe_cluster_proto_msgTypes[3].OneofWrappers = []any{
+	file_troupemq_troupe_cluster_proto_msgTypes[4].OneofWrappers = []any{
 		(*ClusterRequest_Status)(nil),
 		(*ClusterRequest_Drain)(nil),
 		(*ClusterRequest_Remove)(nil),
@@ -1268,7 +1391,7 @@ func file_troupemq_troupe_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_cluster_proto_rawDesc), len(file_troupemq_troupe_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

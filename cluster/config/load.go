@@ -32,7 +32,7 @@ type Effective struct {
 // AddFlags adds --config and a flag for each setting. The flags check their values as they are parsed.
 func AddFlags(flags *pflag.FlagSet) {
 	flags.String(fileFlag, "", "read settings from `FILE`, in the format of RocketMQ's broker.conf")
-	scratch := &Config{Node: cluster.DefaultConfig()}
+	scratch := &Config{Node: cluster.DefaultConfig(), Console: defaultConsole()}
 	for _, s := range scratch.settings() {
 		if flag := flags.VarPF(s.value, s.flag, "", s.help); s.value.Type() == "bool" {
 			flag.NoOptDefVal = "true"
@@ -47,7 +47,7 @@ func variable(flag string) string {
 // Load resolves the settings from parsed flags that AddFlags defined, the environment, and the file that
 // either names. Its error lists every fault, each with where it is.
 func Load(flags *pflag.FlagSet, getenv func(string) string) (Loaded, error) {
-	loaded := Loaded{Config: Config{Node: cluster.DefaultConfig()}}
+	loaded := Loaded{Config: Config{Node: cluster.DefaultConfig(), Console: defaultConsole()}}
 	l := &loader{settings: loaded.settings(), sources: map[string]string{}}
 	if file := cmp.Or(flags.Lookup(fileFlag).Value.String(), getenv(variable(fileFlag))); file != "" {
 		l.applyFile(file)
@@ -61,6 +61,7 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (Loaded, error) {
 		}
 	}
 	l.keepLocal(&loaded.Node)
+	l.followFreePort(&loaded.Config)
 	l.applyRole(&loaded.Config)
 	l.readKey(&loaded.Config, getenv(keyVariable))
 	for _, s := range l.settings {

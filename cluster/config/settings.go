@@ -13,6 +13,7 @@ import (
 // Config is all that can be set.
 type Config struct {
 	Node     cluster.Config
+	Console  Console
 	LogLevel slog.Level
 
 	// These take effect through other fields, in derive.go.
@@ -36,10 +37,12 @@ func (c *Config) settings() []setting {
 	n := &c.Node
 	return []setting{
 		{"storePathRootDir", "data", path(&n.DataDir), "the data directory"},
-		{"bindAddress", "bind", host(&n.Listen, &n.NameServerListen, &n.PeerListen), "the address to listen on"},
+		{"bindAddress", "bind", host(&n.Listen, &n.NameServerListen, &n.PeerListen, &c.Console.Listen), "the address to listen on"},
 		{"brokerIP1", "advertise", field(&n.AdvertiseHost, "HOST", parseHost, verbatim), "the address that clients are told to use"},
 		{"nameServerPort", "name-server-port", port(&n.NameServerListen), "the name server's port; 0 picks a free one"},
 		{"listenPort", "port", port(&n.Listen), "the broker's port; 0 picks a free one"},
+		{"consolePort", "console-port", c.Console.port(), "the port of the web console, metrics and health checks; 0 picks a free one, and off opens none"},
+		{"consoleHosts", "console-hosts", c.Console.hosts(), "more names by which that port may be asked, such as a proxy's"},
 		{"brokerClusterName", "cluster-name", name(&n.ClusterName), "the cluster's name"},
 		{"brokerName", "broker-name", name(&n.BrokerName), "the broker's name"},
 		{"flushDiskType", "flush", choice(&n.AsyncFlush, flushModes), "acknowledge a send after it is synced to disk, or before"},

@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/config"
 )
 
@@ -32,7 +31,7 @@ A flag overrides its environment variable (--flush is TROUPE_FLUSH), which overr
 				return err
 			}
 			loaded.Node.Logger = slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: loaded.LogLevel}))
-			return withCPUProfile(profile, func() error { return serve(command, loaded.Node, stderr) })
+			return withCPUProfile(profile, func() error { return serve(command, loaded.Config, stderr) })
 		},
 	}
 	command.SetErr(stderr)
@@ -42,23 +41,23 @@ A flag overrides its environment variable (--flush is TROUPE_FLUSH), which overr
 	return command
 }
 
-func serve(command *cobra.Command, settings cluster.Config, stderr *startupLog) error {
-	node, err := cluster.Start(settings)
+func serve(command *cobra.Command, settings config.Config, stderr *startupLog) error {
+	node, stop, err := startWithConsole(settings)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := withLifeline(command)
 	defer cancel()
-	go explainWaiting(ctx, node, settings.Logger)
+	go explainWaiting(ctx, node, settings.Node.Logger)
 	for ready := node.Ready(); ; ready = nil {
 		select {
 		case <-ready:
 			fmt.Fprintf(command.OutOrStdout(), "TroupeMQ is ready: name server %s, broker %s\n", node.Addr(), node.BrokerAddr())
 			stderr.ready.Store(true)
 		case err := <-node.Failed():
-			return errors.Join(err, node.Close())
+			return errors.Join(err, stop())
 		case <-ctx.Done():
-			return node.Close()
+			return stop()
 		}
 	}
 }

@@ -19,6 +19,7 @@ import (
 const (
 	nameServerPort = "name-server-port"
 	brokerPort     = "port"
+	consolePort    = "console-port"
 	peerPort       = "peer-port"
 )
 

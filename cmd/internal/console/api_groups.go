@@ -1,0 +1,73 @@
+package console
+
+import (
+	"net/http"
+	"strconv"
+
+	"github.com/troupemq/troupe/client"
+)
+
+// groupRow is a group without the details that make a list of a thousand slow.
+type groupRow struct {
+	Name        string         `json:"name"`
+	Paused      bool           `json:"paused"`
+	Members     int            `json:"members"`
+	Lag         uint64         `json:"lag"`
+	LagTime     client.Elapsed `json:"lag_seconds"`
+	Retries     uint64         `json:"retries"`
+	DeadLetters uint64         `json:"dead_letters"`
+	// Success is nil without recent deliveries.
+	Success *float64 `json:"success"`
+}
+
+func rowOf(group client.GroupInfo) groupRow {
+	row := groupRow{
+		Name: group.Name, Paused: group.Paused, Members: len(group.Members),
+		Lag: group.Lag, LagTime: group.LagTime, Retries: group.Retries, DeadLetters: group.DeadLetters,
+	}
+	if ratio, known := group.SuccessRatio(); known {
+		row.Success = &ratio
+	}
+	return row
+}
+
+func groupRows(groups []client.GroupInfo) []groupRow {
+	rows := make([]groupRow, len(groups))
+	for i, group := range groups {
+		rows[i] = rowOf(group)
+	}
+	return rows
+}
+
+func listGroups(c *client.Client, r *http.Request) ([]groupRow, error) {
+	groups, err := c.Groups(r.Context())
+	return groupRows(groups), err
+}
+
+type groupPage struct {
+	client.GroupInfo
+	Success *float64 `json:"success"`
+}
+
+func describeGroup(c *client.Client, r *http.Request) (groupPage, error) {
+	group, err := c.DescribeGroup(r.Context(), r.Form.Get("name"), "")
+	return groupPage{group, rowOf(group).Success}, err
+}
+
+func updateGroup(c *client.Client, r *http.Request) (done struct{}, err error) {
+	var update client.GroupUpdate
+	if text := r.Form.Get("paused"); text != "" {
+		paused, err := strconv.ParseBool(text)
+		if err != nil {
+			return done, invalid("paused cannot be %q; expected true or false", text)
+		}
+		update.Paused = &paused
+	}
+	attempts, err := numberIn(r, "max_attempts", 31)
+	if err != nil {
+		return done, err
+	} else if attempts != nil {
+		update.MaxAttempts = new(int(*attempts))
+	}
+	return done, c.UpdateGroup(r.Context(), r.Form.Get("name"), update)
+}

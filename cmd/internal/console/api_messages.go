@@ -1,0 +1,135 @@
+package console
+
+import (
+	"cmp"
+	"net/http"
+	"unicode/utf8"
+
+	"github.com/troupemq/troupe/client"
+)
+
+const (
+	pageSize = 50
+	// Bodies are cut to these sizes in a list and on a message's own page, which says so.
+	previewBytes = 200
+	bodyBytes    = 256 << 10
+)
+
+// shownMessage has the start of a message's body, and the whole body's size.
+type shownMessage struct {
+	Message client.StoredMessage `json:"message"`
+	Size    int                  `json:"size"`
+	Cut     bool                 `json:"cut"`
+}
+
+func shown(message client.StoredMessage, limit int) shownMessage {
+	size := len(message.Body)
+	if size > limit {
+		for least := limit - utf8.UTFMax; limit > least && !utf8.RuneStart(message.Body[limit]); { // Text stays valid.
+			limit--
+		}
+		message.Body = message.Body[:limit]
+	}
+	return shownMessage{message, size, size > len(message.Body)}
+}
+
+type messageList struct {
+	Messages []shownMessage `json:"messages"`
+	Next     string         `json:"next,omitempty"`
+}
+
+func listOf(page client.MessagePage, err error) (messageList, error) {
+	list := messageList{Messages: make([]shownMessage, len(page.Messages)), Next: page.Next}
+	for i, message := range page.Messages {
+		message.Properties = nil
+		list.Messages[i] = shown(message, previewBytes)
+	}
+	return list, err
+}
+
+func queryIn(r *http.Request) (client.MessageQuery, error) {
+	get := r.Form.Get
+	query := client.MessageQuery{
+		Topic: get("topic"), ID: get("id"), Key: get("key"), Tag: get("tag"), ErrorText: get("error"),
+		Delayed: get("delayed") != "", Limit: pageSize, Page: get("page"),
+	}
+	queue, queueErr := numberIn(r, "queue", 31)
+	if queue != nil {
+		query.Queue = new(int(*queue))
+	}
+	offset, offsetErr := numberIn(r, "offset", 63)
+	if offset != nil {
+		query.FromOffset = *offset
+	}
+	var sinceErr, untilErr error
+	query.Since, sinceErr = timeIn(r, "since")
+	query.Until, untilErr = timeIn(r, "until")
+	return query, cmp.Or(queueErr, offsetErr, sinceErr, untilErr)
+}
+
+func findMessages(c *client.Client, r *http.Request) (messageList, error) {
+	query, err := queryIn(r)
+	if err != nil {
+		return messageList{}, err
+	}
+	return listOf(c.FindMessages(r.Context(), query))
+}
+
+type messagePage struct {
+	shownMessage
+	Copies []client.MessageCopy   `json:"copies"`
+	Groups []client.GroupStanding `json:"groups"`
+}
+
+// describeMessage takes a place, which names one copy, or else an ID.
+func describeMessage(c *client.Client, r *http.Request) (messagePage, error) {
+	query, err := queryIn(r)
+	var message client.StoredMessage
+	switch {
+	case err != nil:
+	case query.Queue != nil:
+		message, err = c.MessageAt(r.Context(), query.Topic, *query.Queue, query.FromOffset)
+	default:
+		message, err = c.MessageByID(r.Context(), query.ID)
+	}
+	if err != nil {
+		return messagePage{}, errorOnly(err)
+	}
+	story, err := c.Story(r.Context(), message)
+	return messagePage{shown(message, bodyBytes), story.Copies, story.Groups}, err
+}
+
+func listLetters(c *client.Client, r *http.Request) (messageList, error) {
+	query, err := queryIn(r)
+	if err != nil {
+		return messageList{}, err
+	}
+	return listOf(c.DeadLetters(r.Context(), r.Form.Get("group"), query))
+}
+
+func selectLetters(c *client.Client, r *http.Request) (client.Selection, error) {
+	query, err := queryIn(r)
+	if err != nil {
+		return client.Selection{}, err
+	}
+	return c.SelectDeadLetters(r.Context(), r.Form.Get("group"), query)
+}
+
+func countLetters(c *client.Client, r *http.Request) (int, error) {
+	letters, err := selectLetters(c, r)
+	return letters.Count(), err
+}
+
+// redriveLetters returns how many it moved. Closing the page interrupts it, which loses and doubles nothing.
+func redriveLetters(c *client.Client, r *http.Request) (int, error) {
+	rate, err := numberIn(r, "rate", 31)
+	if err != nil {
+		return 0, err
+	}
+	letters, missing := selectLetters(c, r)
+	if missing != nil && !client.IsPartial(missing) {
+		return 0, missing
+	}
+	moved, err := c.Redrive(r.Context(), letters, client.SettleOptions{Rate: float64(*cmp.Or(rate, new(uint64)))})
+	return moved, cmp.Or(err, missing)
+}

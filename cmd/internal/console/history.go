@@ -1,0 +1,149 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/troupemq/troupe/client"
+)
+
+const (
+	defaultSampleEvery = 5 * time.Second
+	keptPoints         = 720
+	// chartedGroups is how many groups' own lag a point keeps: those with the most.
+	chartedGroups = 32
+	// A survey of all groups is followed by a rest restFactor times as long, so that a large cluster that
+	// nobody watches spends little on its charts.
+	restFactor = 200
+	maxRest    = time.Minute
+)
+
+// point is the cluster at one time. A nil figure was not measured then.
+type point struct {
+	AtMs int64 `json:"at"`
+	// Sent and Delivered are messages per second since the point before.
+	Sent      *float64 `json:"sent,omitempty"`
+	Delivered *float64 `json:"delivered,omitempty"`
+	Lag       *uint64  `json:"lag,omitempty"`
+
+	groups []groupLag
+}
+
+type groupLag struct {
+	name string
+	lag  uint64
+}
+
+// lagOf knows that a group that is not listed had no lag, unless the list was full.
+func (p point) lagOf(group string) *uint64 {
+	if at := slices.IndexFunc(p.groups, func(g groupLag) bool { return g.name == group }); at >= 0 {
+		return &p.groups[at].lag
+	}
+	if p.Lag == nil || len(p.groups) == chartedGroups {
+		return nil
+	}
+	return new(uint64)
+}
+
+// history is the latest points. It lives in memory only.
+type history struct {
+	mu     sync.Mutex
+	points []point
+	// next gathers what the next point will hold.
+	next     point
+	findings int
+	nodes    []client.Node
+}
+
+// noteSummary charts lag only if it is complete: a sum without one broker group would look like progress.
+func (h *history) noteSummary(all summary, complete bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.findings = all.Totals.Findings; !complete {
+		return
+	}
+	h.next = point{Lag: new(all.Totals.Lag)}
+	for _, group := range all.Groups[:min(len(all.Groups), chartedGroups)] {
+		if group.Lag > 0 {
+			h.next.groups = append(h.next.groups, groupLag{group.Name, group.Lag})
+		}
+	}
+}
+
+func (h *history) add(now time.Time, nodes []client.Node) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	next := h.next
+	next.AtMs = now.UnixMilli()
+	next.Sent, next.Delivered = rates(h.nodes, nodes)
+	h.points = append(h.points[max(len(h.points)+1-keptPoints, 0):], next)
+	h.next, h.nodes = point{}, nodes
+}
+
+// rates times each node by its own uptime, since its counts are as old as its last heartbeat.
+func rates(before, after []client.Node) (sent, delivered *float64) {
+	for _, now := range after {
+		at := slices.IndexFunc(before, func(node client.Node) bool { return node.Name == now.Name })
+		if at < 0 || !now.Alive {
+			continue
+		}
+		then := before[at]
+		seconds := (now.Uptime - then.Uptime).Seconds()
+		if seconds <= 0 || now.PID != then.PID || now.Sent < then.Sent || now.Delivered < then.Delivered {
+			continue // It has not been heard anew, or has started counting afresh.
+		}
+		sent, delivered = cmp.Or(sent, new(float64)), cmp.Or(delivered, new(float64))
+		*sent += float64(now.Sent-then.Sent) / seconds
+		*delivered += float64(now.Delivered-then.Delivered) / seconds
+	}
+	return sent, delivered
+}
+
+// sample first waits, so that it takes nothing from the node's start.
+func (s *Server) sample(ctx context.Context) {
+	every := cmp.Or(s.options.SampleEvery, defaultSampleEvery)
+	var surveyAt time.Time
+	for wait := every / 5; ; wait = every {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+		c, err := s.ownClient(ctx)
+		if err != nil {
+			continue
+		}
+		if started := time.Now(); started.After(surveyAt) {
+			if overview, err := c.Overview(ctx); err == nil {
+				s.history.noteSummary(summarize(overview), len(overview.Missing) == 0)
+			}
+			surveyAt = started.Add(min(time.Since(started)*restFactor, maxRest, 12*every))
+		}
+		if cluster, err := c.Cluster(ctx); err == nil {
+			s.history.add(time.Now(), cluster.Nodes)
+		}
+	}
+}
+
+type historyPage struct {
+	NowMs    int64   `json:"now"`
+	Points   []point `json:"points"`
+	Findings int     `json:"findings"`
+}
+
+// describeHistory gives one group's lag in place of the total, if the request names one.
+func (s *Server) describeHistory(_ *client.Client, r *http.Request) (historyPage, error) {
+	s.history.mu.Lock()
+	defer s.history.mu.Unlock()
+	page := historyPage{time.Now().UnixMilli(), append([]point{}, s.history.points...), s.history.findings}
+	if group := r.Form.Get("group"); group != "" {
+		for i, p := range page.Points {
+			page.Points[i].Lag = p.lagOf(group)
+		}
+	}
+	return page, nil
+}

@@ -1,0 +1,183 @@
+package console
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/cmd/internal/metrics"
+	"github.com/troupemq/troupe/messages/mailbox"
+)
+
+// patience is how long a question waits for a broker group without a leader. It is well within the ten
+// seconds that Prometheus gives a scrape.
+const patience = 3 * time.Second
+
+//go:embed assets
+var embedded embed.FS
+
+// Node is the broker that the server runs beside. A *cluster.Node is one.
+type Node interface {
+	Addr() string
+	Ready() <-chan struct{}
+	Waiting() []string
+	Census() []mailbox.Kind
+}
+
+// Options describes a server.
+type Options struct {
+	// Listen is its address, and Hosts are the names besides its own by which it may be asked.
+	Listen string
+	Hosts  []string
+
+	Node    Node
+	Metrics *metrics.Registry
+	Logger  *slog.Logger
+	// SampleEvery is the time between the points of a chart, 5 s unless set.
+	SampleEvery time.Duration
+}
+
+// Server is an open HTTP port.
+type Server struct {
+	options  Options
+	listener net.Listener
+	http     *http.Server
+	history  history
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+
+	dialling sync.Mutex
+	own      *client.Client
+}
+
+// Start opens the port. It connects to the node only when it first has a question.
+func Start(options Options) (*Server, error) {
+	ctx, stop := context.WithCancel(context.Background())
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", options.Listen)
+	if err != nil {
+		stop()
+		return nil, fmt.Errorf("cannot open the console's port: %w", err)
+	}
+	s := &Server{options: options, listener: listener, stop: stop}
+	s.http = &http.Server{
+		Handler:     newGuard(options, s.routes()),
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ErrorLog:    slog.NewLogLogger(options.Logger.Handler(), slog.LevelDebug),
+
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+	}
+	s.running.Go(func() {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			options.Logger.Error("the console has stopped", "error", err)
+		}
+	})
+	s.running.Go(func() { s.sample(ctx) })
+	return s, nil
+}
+
+// URL returns the address of the console's page.
+func (s *Server) URL() string { return "http://" + s.listener.Addr().String() + "/" }
+
+// Close closes the port and ends the requests under way.
+func (s *Server) Close() error {
+	s.stop()
+	err := s.http.Close()
+	s.running.Wait()
+	s.dialling.Lock()
+	defer s.dialling.Unlock()
+	if s.own != nil {
+		err = errors.Join(err, s.own.Close())
+	}
+	return err
+}
+
+func (s *Server) routes() http.Handler {
+	assets, _ := fs.Sub(embedded, "assets") // The name is valid.
+	mux := http.NewServeMux()
+	mux.Handle("GET /", http.FileServerFS(assets))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", s.readiness)
+	mux.HandleFunc("GET /metrics", s.scrape)
+
+	mux.Handle("GET /api/cluster", endpoint(s, describeCluster))
+	mux.Handle("GET /api/history", endpoint(s, s.describeHistory))
+	mux.Handle("GET /api/overview", endpoint(s, s.describeOverview))
+	mux.Handle("GET /api/findings", endpoint(s, listFindings))
+	mux.Handle("GET /api/topics", endpoint(s, listTopics))
+	mux.Handle("GET /api/topic", endpoint(s, describeTopic))
+	mux.Handle("GET /api/groups", endpoint(s, listGroups))
+	mux.Handle("GET /api/group", endpoint(s, describeGroup))
+	mux.Handle("GET /api/messages", endpoint(s, findMessages))
+	mux.Handle("GET /api/message", endpoint(s, describeMessage))
+	mux.Handle("GET /api/letters", endpoint(s, listLetters))
+	mux.Handle("GET /api/letters/count", endpoint(s, countLetters))
+	mux.Handle("POST /api/letters/redrive", endpoint(s, redriveLetters))
+	mux.Handle("POST /api/group", endpoint(s, updateGroup))
+	return mux
+}
+
+// clientFor picks the client that a request acts through. The caller must not close it.
+func (s *Server) clientFor(r *http.Request) (*client.Client, error) { return s.ownClient(r.Context()) }
+
+// ownClient is the node's own view of the cluster, for the charts' history and the readiness check.
+func (s *Server) ownClient(ctx context.Context) (*client.Client, error) {
+	s.dialling.Lock()
+	defer s.dialling.Unlock()
+	err := ctx.Err() // Close ends every context first, so nothing is dialled after it.
+	if s.own == nil && err == nil {
+		s.own, err = client.Dial(ctx, s.options.Node.Addr(), client.WithTimeout(patience), client.WithLogger(slog.New(slog.DiscardHandler)))
+	}
+	return s.own, err
+}
+
+// scrape gives the node's own metrics even when the cluster cannot be described.
+func (s *Server) scrape(w http.ResponseWriter, r *http.Request) {
+	survey := metrics.Survey{Actors: s.options.Node.Census()}
+	if c, err := s.clientFor(r); err == nil {
+		if overview, err := c.Overview(r.Context()); err == nil {
+			survey.Overview = &overview
+		}
+	}
+	s.options.Metrics.Serve(w, r, survey)
+}
+
+func (s *Server) readiness(w http.ResponseWriter, r *http.Request) {
+	if reasons := s.unready(r.Context()); len(reasons) > 0 {
+		http.Error(w, strings.Join(reasons, "\n"), http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}
+
+// unready lets one serving broker group suffice. Otherwise the loss of one would take every node out of a
+// load balancer, and the other groups with them.
+func (s *Server) unready(ctx context.Context) (reasons []string) {
+	select {
+	case <-s.options.Node.Ready():
+	default:
+		return append([]string{"the node is starting"}, s.options.Node.Waiting()...)
+	}
+	c, err := s.ownClient(ctx)
+	if err != nil {
+		return []string{err.Error()}
+	}
+	cluster, err := c.Cluster(ctx)
+	if err != nil {
+		return []string{err.Error()}
+	}
+	for _, group := range cluster.Groups {
+		if group.Serving {
+			return nil
+		}
+	}
+	return cluster.Pending()
+}

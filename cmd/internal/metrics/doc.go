@@ -1,0 +1,6 @@
+// Package metrics serves a node's metrics in Prometheus's format.
+//
+// What the node counts goes through tally. What describes the cluster, such as lag, is read through the
+// admin API at each scrape and kept nowhere, so a deleted group leaves no series behind. A Registry is
+// safe for concurrent use.
+package metrics

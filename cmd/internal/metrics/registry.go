@@ -1,0 +1,73 @@
+package metrics
+
+import (
+	"io"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/uber-go/tally/v4"
+	reporting "github.com/uber-go/tally/v4/prometheus"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/messages/mailbox"
+)
+
+const (
+	prefix = "troupe"
+	// reportEvery is how far behind the counters in a scrape can be.
+	reportEvery = time.Second
+)
+
+// Registry holds what one node has counted.
+type Registry struct {
+	// Scope is for cluster.Config.Metrics.
+	Scope tally.Scope
+
+	counted *prometheus.Registry
+	closer  io.Closer
+}
+
+// NewRegistry returns an empty registry, which must be closed.
+func NewRegistry(log *slog.Logger) *Registry {
+	r := &Registry{counted: prometheus.NewRegistry()}
+	r.counted.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	reporter := reporting.NewReporter(reporting.Options{
+		Registerer: r.counted,
+		// By default a name with two sets of tag keys panics.
+		OnRegisterError: func(err error) { log.Error("a metric is left out", "error", err) },
+	})
+	r.Scope, r.closer = tally.NewRootScope(tally.ScopeOptions{
+		Prefix: prefix, Separator: reporting.DefaultSeparator, CachedReporter: totals{reporter}, OmitCardinalityMetrics: true,
+	}, reportEvery)
+	return r
+}
+
+// Close stops the reporting.
+func (r *Registry) Close() error { return r.closer.Close() }
+
+// totals names counters as Prometheus expects.
+type totals struct{ reporting.Reporter }
+
+func (t totals) AllocateCounter(name string, tags map[string]string) tally.CachedCount {
+	return t.Reporter.AllocateCounter(name+"_total", tags)
+}
+
+// Survey is what a scrape adds to the node's counters.
+type Survey struct {
+	// Actors are the node's own.
+	Actors []mailbox.Kind
+	// Overview is nil if the cluster could not be described.
+	Overview *client.Overview
+}
+
+// Serve answers a scrape.
+func (r *Registry) Serve(w http.ResponseWriter, request *http.Request, survey Survey) {
+	surveyed := prometheus.NewRegistry()
+	surveyed.MustRegister(collector(survey))
+	options := promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}
+	promhttp.HandlerFor(prometheus.Gatherers{r.counted, surveyed}, options).ServeHTTP(w, request)
+}

@@ -1,0 +1,166 @@
+package metrics
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/doctor"
+	"github.com/troupemq/troupe/messages"
+)
+
+// Users choose the names of groups and topics, so a scrape holds only this many: those with the most messages.
+const (
+	maxGroups = 2000
+	maxLags   = 5000
+	maxTopics = 2000
+)
+
+func gauge(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(prefix+"_"+name, help, labels, nil)
+}
+
+var (
+	actorsLive   = gauge("actors", "Actors running on this node.", "kind")
+	mailboxDepth = gauge("mailbox_depth", "Messages waiting in this node's mailboxes.", "kind")
+
+	surveyComplete = gauge("survey_complete", "1 if every broker group answered this scrape; otherwise group and topic figures are too low or absent.")
+	omitted        = gauge("survey_omitted", "Groups, lags or topics left out of this scrape to bound its size.", "what")
+	findings       = gauge("doctor_findings", "What troupe doctor would report.")
+
+	nodeUp      = gauge("node_up", "1 if the node is heard from.", "node")
+	diskFree    = gauge("disk_free_bytes", "Free space on the node's data disk.", "node")
+	diskSize    = gauge("disk_size_bytes", "Size of the node's data disk.", "node")
+	diskFloor   = gauge("disk_floor_bytes", "The free space at which sends stop.", "node")
+	diskAlert   = gauge("disk_alert", "1 if the disk is fuller than the node's alert setting.", "node")
+	serving     = gauge("broker_group_serving", "1 if the broker group has a leader that takes sends.", "broker")
+	inStep      = gauge("replica_in_step", "1 if the replica keeps up with its leader.", "broker", "node")
+	replicaLag  = gauge("replication_lag_bytes", "Log that the replica lacks.", "broker", "node")
+	replicaTime = gauge("replication_lag_seconds", "How much older the replica's last applied entry is than the leader's.", "broker", "node")
+
+	topicMessages = gauge("topic_messages", "Messages retained.", "topic")
+	lag           = gauge("group_lag_messages", "Messages that the group has yet to finish.", "group", "topic")
+	lagTime       = gauge("group_lag_seconds", "Age of the group's oldest unfinished message.", "group", "topic")
+	retries       = gauge("group_retry_messages", "Failed messages that will be delivered again.", "group")
+	deadLetters   = gauge("group_dead_letters", "Dead letters neither redriven nor purged.", "group")
+	members       = gauge("group_members", "Running consumers.", "group")
+	paused        = gauge("group_paused", "1 if an operator has paused the group.", "group")
+	successRatio  = gauge("group_success_ratio", "Share of recent deliveries that succeeded; absent without any.", "group")
+)
+
+// collector is unchecked: it describes nothing in advance.
+type collector Survey
+
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(metrics chan<- prometheus.Metric) {
+	out := series(metrics)
+	for _, kind := range c.Actors {
+		out.set(actorsLive, float64(kind.Live), kind.Name)
+		out.set(mailboxDepth, float64(kind.Queued), kind.Name)
+	}
+	out.flag(surveyComplete, c.Overview != nil && len(c.Overview.Missing) == 0)
+	if c.Overview != nil {
+		out.set(findings, float64(len(doctor.Diagnose(*c.Overview))))
+		out.nodes(c.Overview.Cluster.Nodes)
+		out.brokerGroups(c.Overview.Cluster.Groups)
+		out.topics(c.Overview.Topics)
+		out.groups(c.Overview.Groups)
+		out.lags(c.Overview.Groups)
+	}
+}
+
+type series chan<- prometheus.Metric
+
+func (s series) set(desc *prometheus.Desc, value float64, labels ...string) {
+	metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	if err != nil {
+		metric = prometheus.NewInvalidMetric(desc, err)
+	}
+	s <- metric
+}
+
+func (s series) flag(desc *prometheus.Desc, on bool, labels ...string) {
+	value := 0.0
+	if on {
+		value = 1
+	}
+	s.set(desc, value, labels...)
+}
+
+// largest keeps the heaviest items, and reports how many that leaves out.
+func largest[T any](s series, what string, items []T, limit int, weight func(T) uint64) []T {
+	s.set(omitted, float64(max(len(items)-limit, 0)), what)
+	if len(items) <= limit {
+		return items
+	}
+	return slices.SortedStableFunc(slices.Values(items), func(a, b T) int { return cmp.Compare(weight(b), weight(a)) })[:limit]
+}
+
+func (s series) nodes(nodes []client.Node) {
+	for _, node := range nodes {
+		s.flag(nodeUp, node.Alive, node.Name)
+		if node.Alive && node.TotalBytes > 0 {
+			s.set(diskFree, float64(node.FreeBytes), node.Name)
+			s.set(diskSize, float64(node.TotalBytes), node.Name)
+			s.set(diskFloor, float64(node.FloorBytes), node.Name)
+			s.flag(diskAlert, node.DiskAlert, node.Name)
+		}
+	}
+}
+
+func (s series) brokerGroups(groups []client.BrokerGroup) {
+	for _, group := range groups {
+		s.flag(serving, group.Serving, group.Name)
+		for _, replica := range group.Replicas {
+			s.flag(inStep, replica.InStep, group.Name, replica.Node)
+			s.set(replicaLag, float64(replica.Lag.Bytes), group.Name, replica.Node)
+			s.set(replicaTime, replica.Lag.Time.Seconds(), group.Name, replica.Node)
+		}
+	}
+}
+
+func (s series) topics(topics []client.Topic) {
+	topics = slices.DeleteFunc(slices.Clone(topics), func(topic client.Topic) bool { return messages.IsGroupTopic(topic.Name) })
+	for _, topic := range largest(s, "topics", topics, maxTopics, func(topic client.Topic) uint64 { return topic.Messages }) {
+		s.set(topicMessages, float64(topic.Messages), topic.Name)
+	}
+}
+
+func (s series) groups(groups []client.GroupInfo) {
+	trouble := func(group client.GroupInfo) uint64 { return group.Lag + group.Retries + group.DeadLetters }
+	for _, group := range largest(s, "groups", groups, maxGroups, trouble) {
+		s.set(retries, float64(group.Retries), group.Name)
+		s.set(deadLetters, float64(group.DeadLetters), group.Name)
+		s.set(members, float64(len(group.Members)), group.Name)
+		s.flag(paused, group.Paused, group.Name)
+		if ratio, known := group.SuccessRatio(); known {
+			s.set(successRatio, ratio, group.Name)
+		}
+	}
+}
+
+func (s series) lags(groups []client.GroupInfo) {
+	type reading struct {
+		group string
+		*client.TopicProgress
+	}
+	var readings []reading
+	for _, group := range groups {
+		for i := range group.Topics {
+			if !messages.IsGroupTopic(group.Topics[i].Topic) {
+				readings = append(readings, reading{group.Name, &group.Topics[i]})
+			}
+		}
+	}
+	for _, r := range largest(s, "lags", readings, maxLags, func(r reading) uint64 { return r.Lag }) {
+		age := 0.0
+		if r.Oldest != nil {
+			age = r.Oldest.Age.Seconds()
+		}
+		s.set(lag, float64(r.Lag), r.group, r.Topic)
+		s.set(lagTime, age, r.group, r.Topic)
+	}
+}
