@@ -148,8 +148,10 @@ func (s *session) askUntil(ctx context.Context, request *messages.Request) (*mes
 	case <-ctx.Done():
 	case <-timeout.C:
 	}
-	return nil, messages.Fail(messages.Code_CODE_INTERRUPTED, "the connection is closing")
+	return nil, errClosing
 }
+
+var errClosing = messages.Fail(messages.Code_CODE_INTERRUPTED, "the connection is closing")
 
 type replyInbox chan *messages.Reply
 

@@ -82,7 +82,8 @@ func (c *pullCall) answer(s *session, out *frame.Output, reply *messages.Reply, 
 	pulled, code := reply.GetPulled(), int32(wire.PullNothingNew)
 	switch {
 	case reply.Failure.GetCode() == messages.Code_CODE_INTERRUPTED && c.waits:
-		pulled = c.nothing() // The client asks again at once, where a failure would cost it 3 s.
+		// The client asks again at once, where a failure would cost it 3 s.
+		pulled = &messages.Pulled{NextOffset: c.asked, MaxOffset: c.asked}
 	case reply.Failure != nil:
 		refuse(out, c.header, reply.Failure)
 		return
@@ -106,33 +107,27 @@ func (c *pullCall) answer(s *session, out *frame.Output, reply *messages.Reply, 
 	for _, part := range records {
 		size += len(part)
 	}
-	write(out, c.header, code, "", size, func(b wire.Builder) wire.Builder { return pulledFields(b, pulled) })
+	write(out, c.header, code, "", size, func(b wire.Builder) wire.Builder {
+		b.Uint("nextBeginOffset", pulled.NextOffset)
+		b.Uint("minOffset", pulled.MinOffset)
+		b.Uint("maxOffset", pulled.MaxOffset)
+		b.Text("suggestWhichBrokerId", "0")
+		return b
+	})
 	for _, part := range records {
 		out.Add(part)
 	}
 }
 
-func (c *pullCall) nothing() *messages.Pulled {
-	return &messages.Pulled{NextOffset: c.asked, MaxOffset: c.asked}
-}
-
-func pulledFields(b wire.Builder, pulled *messages.Pulled) wire.Builder {
-	b.Uint("nextBeginOffset", pulled.NextOffset)
-	b.Uint("minOffset", pulled.MinOffset)
-	b.Uint("maxOffset", pulled.MaxOffset)
-	b.Text("suggestWhichBrokerId", "0")
-	return b
-}
-
-// releasePulls answers the parked pulls of a connection that is closing. The Go client would wait them out.
+// releasePulls fails the parked pulls of a connection that is closing, which the Go client would otherwise wait
+// out. An empty answer would only make it ask again on the same connection.
 func (s *session) releasePulls() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for id, waiting := range s.awaited {
 		if c, ok := waiting.(*pullCall); ok && c.waits {
 			delete(s.awaited, id)
-			b := pulledFields(wire.Begin(nil, c.header.Response(wire.PullNothingNew), ""), c.nothing())
-			s.socket.Push(b.End(0))
+			s.fail(c.header, errClosing)
 		}
 	}
 }

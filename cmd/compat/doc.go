@@ -1,0 +1,10 @@
+// Package compat has only tests. They drive RocketMQ's own clients against TroupeMQ and, on request, against
+// RocketMQ, so that each expectation is either the original's behaviour or a difference that the test names.
+//
+//	go test                            the Go client
+//	go test -java 4.9.8,5.5.1,spring   these Java clients too; needs a JDK and Maven
+//	go test -rocketmq 5.5.1            against that RocketMQ instead, in a network namespace; needs Linux and root
+//	go test -failover -run Failover    a cluster of processes whose leaders are killed; takes minutes
+//
+// It is a module of its own, which keeps those clients out of the broker's dependencies.
+package compat

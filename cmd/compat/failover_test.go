@@ -1,0 +1,70 @@
+package compat
+
+import (
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apache/rocketmq-client-go/v2/consumer"
+	"github.com/apache/rocketmq-client-go/v2/primitive"
+	"github.com/apache/rocketmq-client-go/v2/producer"
+
+	"github.com/troupemq/troupe/cmd/internal/localcluster"
+)
+
+// roundTime outlasts the 30 s after which clients refresh their routes.
+const roundTime = 40 * time.Second
+
+// TestFailover kills the leaders of two broker groups in turn, and reports the waits that clients see.
+func TestFailover(t *testing.T) {
+	if !*failover || original() {
+		t.Skip("ask for it with -failover")
+	}
+	executable := filepath.Join(t.TempDir(), "troupe")
+	if output, err := exec.Command("go", "build", "-o", executable, "github.com/troupemq/troupe/cmd/troupe").CombinedOutput(); err != nil {
+		t.Fatalf("build: %v\n%s", err, output)
+	}
+	nodes, err := localcluster.Start(t.Context(), localcluster.Options{
+		Executable: executable, Dir: t.TempDir(), Nodes: 3, FreePorts: true, Flags: []string{"--broker-groups", "3"},
+	})
+	check(t, err)
+	t.Cleanup(func() { check(t, nodes.Close()) })
+	s := sceneAt(t, strings.Split(nodes.Addr(), ","), producer.WithSendMsgTimeout(3*time.Second))
+	arrivals := &inbox{t: t}
+	handle := func(message *primitive.MessageExt) consumer.ConsumeResult {
+		arrivals.add(&primitive.MessageExt{Message: primitive.Message{Body: message.Body}, BornTimestamp: message.BornTimestamp, StoreTimestamp: time.Now().UnixMilli()})
+		return consumer.ConsumeSuccess
+	}
+	s.awaitSharing(s.consume(reader{handle: handle}), s.consume(reader{handle: handle}))
+	for group := range 2 {
+		seen, err := nodes.AwaitReady(t.Context(), nil)
+		check(t, err)
+		victim, first := nodes.Node(seen.Groups[group].Leader), len(arrivals.all())
+		acknowledged, failed, gap := s.sendThrough(victim.Kill)
+		awaitBodies(acknowledged, arrivals)
+		var slowest int64
+		for _, message := range arrivals.all()[first:] {
+			slowest = max(slowest, message.StoreTimestamp-message.BornTimestamp)
+		}
+		t.Logf("killed %s: %d sends acknowledged and %d failed, longest gap between acknowledgements %v; %d deliveries, the slowest after %d ms",
+			victim.Name, len(acknowledged), failed, gap.Round(time.Millisecond), len(arrivals.all())-first, slowest)
+		check(t, victim.Start())
+	}
+}
+
+// sendThrough sends for one round, early in which the fault strikes.
+func (s *scene) sendThrough(fault func()) (acknowledged []string, failed int, longestGap time.Duration) {
+	defer time.AfterFunc(time.Second, fault).Stop()
+	last := time.Now()
+	for end := last.Add(roundTime); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+		body := unique("m")
+		if _, err := s.producer.SendSync(s.Context(), s.message(body)); err != nil {
+			failed++
+			continue
+		}
+		acknowledged, longestGap, last = append(acknowledged, body), max(longestGap, time.Since(last)), time.Now()
+	}
+	return acknowledged, failed, longestGap
+}
