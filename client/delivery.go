@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 	"time"
 	"unsafe"
@@ -146,9 +147,14 @@ type failure struct {
 	delay     time.Duration
 }
 
-func failureOf(err error) *failure {
+func failureOf(err error) (f *failure) {
 	const maxReason = 512
-	f := &failure{reason: messages.Text([]byte(err.Error()), maxReason)}
+	defer func() {
+		if reason := recover(); reason != nil { // A nil pointer returned as an error does this.
+			f = &failure{reason: fmt.Sprintf("the handler's error, a %T, panicked when it was read", err)}
+		}
+	}()
+	f = &failure{reason: messages.Text([]byte(err.Error()), maxReason)}
 	if verdict, ok := errors.AsType[*verdictError](err); ok {
 		f.permanent, f.delay = verdict.permanent, verdict.delay
 	}

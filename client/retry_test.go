@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"runtime"
 	"slices"
 	"strings"
@@ -57,7 +58,7 @@ func TestFailingMessageIsRetriedSixteenTimesAndDeadLettered(t *testing.T) {
 func TestEveryKindOfFailureIsCountedAndNamed(t *testing.T) {
 	t.Parallel()
 	c := quickRetries(t)
-	sendRange(t, c, 0, 4)
+	sendRange(t, c, 0, 5)
 	join(t, c, func(_ context.Context, d *client.Delivery) error {
 		switch numberOf(d) {
 		case 0:
@@ -66,13 +67,15 @@ func TestEveryKindOfFailureIsCountedAndNamed(t *testing.T) {
 			panic("no such customer")
 		case 2:
 			runtime.Goexit()
+		case 4:
+			return (*fs.PathError)(nil)
 		}
 		<-t.Context().Done()
 		return nil
 	}, client.WithMaxAttempts(2), client.WithHandlers(1), client.WithHandlerTimeout(time.Second))
-	for _, d := range deadLetters(t, c, 4) {
+	for _, d := range deadLetters(t, c, 5) {
 		letter, _ := d.DeadLetter()
-		reason := []string{"wrapped: card declined", "panic: no such customer", "ended its goroutine", "timed out after 1s"}[numberOf(d)]
+		reason := []string{"wrapped: card declined", "panic: no such customer", "ended its goroutine", "timed out after 1s", "fs.PathError"}[numberOf(d)]
 		if !strings.Contains(letter.LastError, reason) || letter.Attempts != min(numberOf(d)+1, 2) {
 			t.Errorf("message %d: %+v", numberOf(d), letter)
 		}

@@ -30,8 +30,8 @@ func TestMessageArrivesWhole(t *testing.T) {
 		t.Errorf("the ID is %q", receipt.ID)
 	}
 	d := readAll(t, c, "new-topic")[0]
-	got := fmt.Sprint(d.Topic, d.Queue, d.Offset, d.ID, d.Key, d.Tag, d.Body, d.Attempt, d.OrderingKey(), d.Property("région"))
-	if want := fmt.Sprint("new-topic", receipt.Queue, uint64(0), receipt.ID, "a b", "placed", message.Body, 1, "ann", "nord"); got != want {
+	got := fmt.Sprint(d.Topic, d.Queue, d.Offset, d.ID, d.Key, d.Tag, string(d.Body), d.Attempt, d.OrderingKey(), d.Property("région"))
+	if want := fmt.Sprint("new-topic", receipt.Queue, uint64(0), receipt.ID, "a b", "placed", "tea", 1, "ann", "nord"); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if !maps.Equal(d.Properties(), message.Properties) || d.BornAt().Before(before) || d.StoredAt().Before(before) {

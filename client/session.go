@@ -59,6 +59,9 @@ func (s *session) present() bool { return !s.left }
 func (a *rebalancer) newSession(share *share) *session {
 	share.cutOff, share.rung, share.settledFor = true, true, nil
 	for _, w := range share.windows {
+		if w.puller == nil {
+			a.board.drain(w) // The crash came between its grant and its start.
+		}
 		if w.sealed || w.changes > w.committed {
 			a.board.markDirty(w)
 		}
