@@ -170,6 +170,7 @@ func BenchmarkFirstMessage(b *testing.B) {
 				}
 				awaitIdle(b, k)
 				if event == "broker-restarted" {
+					check(b, k.Commit(b.Context())) // A repeat of the last message would pass for the next.
 					broker.Stop()
 					time.Sleep(300 * time.Millisecond) // Long enough for the pauses between attempts to reach their longest.
 					broker.Restart()
