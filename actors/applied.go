@@ -60,7 +60,7 @@ func (l *appliedLog) replay(through uint64) error {
 		if l.mark.End-saved > 2*l.checkpointBytes && l.mark.Index <= l.store.Commit() {
 			saved, _ = l.mark.End, l.writeCheckpoint()
 		}
-		entries, err := l.store.Entries(l.mark.Index+1, through+1, replayChunkBytes)
+		entries, err := l.store.Entries(l.mark.Index+1, through+1, min(replayChunkBytes, l.checkpointBytes))
 		if err != nil {
 			return err
 		}

@@ -31,6 +31,17 @@ func spoil(t *testing.T, b *clustertest.Broker, text string) {
 	t.Fatalf("the log does not have %q", text)
 }
 
+const pouredCount = 300
+
+// poured returns a stopped broker whose topic t fills several segments.
+func poured(t *testing.T) *clustertest.Broker {
+	t.Helper()
+	b := clustertest.Start(t, small, faultyDisk)
+	pour(t, dial(t, b.Addr()), "t", pouredCount)
+	b.Stop()
+	return b
+}
+
 func dropCheckpoints(t *testing.T, b *clustertest.Broker) {
 	t.Helper()
 	for _, path := range filesIn(t, b, checkpointFiles) {
@@ -136,7 +147,7 @@ func TestSalvageSurvivesLosingATopicsCreationAndAQueuesTail(t *testing.T) {
 
 func TestLoneNodeGetsPastDamagedIdentities(t *testing.T) {
 	t.Parallel()
-	b, sent := filled(t)
+	b := poured(t)
 	identities := []string{filepath.Join(b.Config.DataDir, "node"), filesIn(t, b, actors.IdentityFile)[0]}
 	for _, suffix := range []string{"", actors.SpareSuffix, ""} {
 		for _, path := range identities {
@@ -153,7 +164,7 @@ func TestLoneNodeGetsPastDamagedIdentities(t *testing.T) {
 		t.Fatal("a node without an identity started")
 	}
 	salvaged(t, b)
-	sent.verify(b.Addr())
+	take(t, dial(t, b.Addr()), "g", "t", pouredCount)
 }
 
 func TestSalvagedReplicaRefillsItsCluster(t *testing.T) {
@@ -177,4 +188,16 @@ func TestSalvagedReplicaRefillsItsCluster(t *testing.T) {
 	c.Brokers[2].Stop()
 	got, _ := take(t, admin, "g", "t", 2)
 	expectOffsets(t, got, 0, 2)
+}
+
+func TestLongReplayWritesCheckpointsAsItGoes(t *testing.T) {
+	t.Parallel()
+	b := poured(t)
+	dropCheckpoints(t, b)
+	check(t, actors.Promote(actors.Config{Node: "local", Store: store.Options{Dir: replicaDir(b)}, CheckpointBytes: 20 << 10, Now: time.Now}))
+	if written := filesIn(t, b, checkpointFiles); len(written) != 2 {
+		t.Fatalf("the replay left the checkpoints %q", written)
+	}
+	b.Restart()
+	take(t, dial(t, b.Addr()), "g", "t", pouredCount)
 }

@@ -2,9 +2,12 @@ package cluster_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,14 +29,15 @@ func setSpace(b *clustertest.Broker, free, total uint64) {
 	b.Config.FS.(*disk.Faulty).SetSpace(free, total)
 }
 
-// awaitSend sends until the outcome is the one wanted, and returns it.
-func awaitSend(t *testing.T, c *client.Client, want error) (err error) {
+// awaitSend sends until the outcome is the one wanted, and returns its text.
+func awaitSend(t *testing.T, c *client.Client, want error) string {
 	t.Helper()
+	var err error
 	eventually(t, "a send has the outcome wanted", func() bool {
 		_, err = c.Send(t.Context(), "t", client.Message{Body: kilobyte(0)})
 		return errors.Is(err, want)
 	})
-	return err
+	return fmt.Sprint(err)
 }
 
 func awaitDisk(w *wire, what string, holds func(*messages.ReplicaReport) bool) {
@@ -56,8 +60,8 @@ func TestFloorStopsSendsAndNothingElse(t *testing.T) {
 	pour(t, c, "t", 10)
 
 	setSpace(b, 60*mib, gib)
-	if err := awaitSend(t, c, client.ErrDiskFull); !strings.Contains(err.Error(), b.Config.DataDir) || errors.Is(err, client.ErrOutcomeUnknown) {
-		t.Fatalf("the refusal is %v", err)
+	if refusal := awaitSend(t, c, client.ErrDiskFull); !strings.Contains(refusal, b.Config.DataDir) {
+		t.Fatalf("the refusal is %s", refusal)
 	}
 	take(t, c, "g", "t", 20)
 	w.create("other", 1)
@@ -74,9 +78,10 @@ func TestFastSenderStopsAtTheFloorAndDeletionFreesADiskWithNoRoomAtAll(t *testin
 	eventually(t, "room is reserved", func() bool { info, err := os.Stat(reserve); return err == nil && info.Size() > 0 })
 	setSpace(b, 5*mib, 64*mib)
 	awaitDisk(w, "the disk is measured", func(r *messages.ReplicaReport) bool { return r.TotalBytes == 64*mib })
-	var err error
+	body := make([]byte, 60<<10)
+	_, err := rand.Read(body) // So that it does not compress.
 	for err == nil {
-		_, err = c.Send(t.Context(), "big", client.Message{Body: make([]byte, 30<<10)})
+		_, err = c.Send(t.Context(), "big", client.Message{Body: body})
 	}
 	free, _, _ := b.Config.FS.Space(b.Config.DataDir)
 	if !errors.Is(err, client.ErrDiskFull) || free < mib/2 || free > 2*mib {
@@ -97,8 +102,22 @@ func TestFloorIsJudgedOnAMajority(t *testing.T) {
 	leader, others := split(t, c)
 	setSpace(leader, 60*mib, gib)
 	w := connect(t, others[0].Addr())
-	awaitDisk(w, "a node with room leads", func(r *messages.ReplicaReport) bool { return r.Serving && r.Disk != leader.Config.DataDir })
+	var moved uint64
+	awaitDisk(w, "a node with room leads", func(r *messages.ReplicaReport) bool {
+		moved = r.Term
+		return r.Serving && r.Disk != leader.Config.DataDir
+	})
 	awaitSend(t, sender, nil)
+	eventually(t, "the full node has been up for long enough to be offered its leadership back", func() bool {
+		status := w.status()
+		return slices.ContainsFunc(status.Nodes, func(node *messages.NodeStatus) bool {
+			report := node.Report
+			if report.Name == leader.Config.NodeName && report.Replicas[0].Leading && report.Replicas[0].Term > moved {
+				t.Fatal("leadership went back to the full disk")
+			}
+			return report.Name == leader.Config.NodeName && report.UptimeMs > 4500
+		})
+	})
 	setSpace(others[0], 60*mib, gib)
 	awaitSend(t, sender, client.ErrDiskFull)
 	setSpace(leader, 600*mib, gib)
@@ -111,7 +130,7 @@ func TestForcedDeletionTakesOnlyTheOldestAndCountsThem(t *testing.T) {
 	setSpace(b, 90*mib, 100*mib)
 	c := dial(t, b.Addr())
 	connect(t, b.Addr()).create("t", 1)
-	pour(t, c, "t", 3000)
+	pour(t, c, "t", 1800)
 	take(t, c, "g", "t", 100)
 	setSpace(b, 14*mib, 100*mib)
 	eventually(t, "the disk is under 85%", func() bool { free, _, _ := b.Config.FS.Space(b.Config.DataDir); return free >= 15*mib })

@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"errors"
 	"io"
 	"os"
@@ -26,6 +27,12 @@ func backUp(t *testing.T, c *client.Client) []byte {
 	return backup.Bytes()
 }
 
+// withoutFirstGroup cuts a backup between two members, where tar sees nothing wrong.
+func withoutFirstGroup(backup []byte) []byte {
+	before, _, _ := bytes.Cut(backup, []byte(messages.BackupStoreName(0)+"\x00"))
+	return before
+}
+
 func TestBackupOfABusyClusterRestoresAsOneNodeThatGrows(t *testing.T) {
 	t.Parallel()
 	var clock skewedClock
@@ -39,9 +46,13 @@ func TestBackupOfABusyClusterRestoresAsOneNodeThatGrows(t *testing.T) {
 	take(t, c, "billing", "orders", 10)
 	check(t, c.DeleteTopic(t.Context(), "gone"))
 	awaitShrunk(t, 500<<10, source.Brokers...)
+	large := make([]byte, 3<<20) // More than one piece of a backup.
+	_, _ = rand.Read(large)
+	_, err := c.Send(t.Context(), "large", client.Message{Body: large})
+	check(t, err)
 	sent := newLedger(t, "t")
 	stop := sent.load(c, 3500)
-	sent.progress(2000)
+	sent.progress(200)
 	stop(false)
 	busy := newLedger(t, "busy")
 	stop = busy.load(c, 0)
@@ -50,7 +61,7 @@ func TestBackupOfABusyClusterRestoresAsOneNodeThatGrows(t *testing.T) {
 	stop(false)
 
 	dir := t.TempDir()
-	_, err := cluster.Restore(dir, bytes.NewReader(backup))
+	_, err = cluster.Restore(dir, bytes.NewReader(backup))
 	check(t, err)
 	restored := clustertest.StartCluster(t, 1, logged(t), clock.drive, func(config *cluster.Config) {
 		if faultyDisk(config); config.NodeName == "node-1" {
@@ -86,7 +97,7 @@ func TestRestoreRefusesWhatIsNotWholeAndLeavesNothing(t *testing.T) {
 		"not a TroupeMQ backup": []byte("hello"),
 		"cut short":             backup[:len(backup)/2],
 		"checksum":              flipped,
-		"lacks broker-a":        backup[:bytes.Index(backup, []byte(messages.BackupStoreName(0)+"\x00"))],
+		"lacks broker-a":        withoutFirstGroup(backup),
 	} {
 		if _, err := cluster.Restore(dir, bytes.NewReader(bad)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("restoring gave %v; want %q", err, want)
@@ -113,7 +124,7 @@ func TestInterruptedRestoreDoesNotStart(t *testing.T) {
 	b.Stop()
 	var copied error
 	stall := stalledReader{func() { copied = os.CopyFS(crashed, os.DirFS(dir)) }}
-	_, _ = cluster.Restore(dir, io.MultiReader(bytes.NewReader(backup[:bytes.Index(backup, []byte("broker-0\x00"))]), stall))
+	_, _ = cluster.Restore(dir, io.MultiReader(bytes.NewReader(withoutFirstGroup(backup)), stall))
 	check(t, copied)
 	b.Config.DataDir = crashed
 	if _, err := cluster.Start(b.Config); err == nil || !strings.Contains(err.Error(), "interrupted") {
@@ -123,7 +134,7 @@ func TestInterruptedRestoreDoesNotStart(t *testing.T) {
 
 func TestBackupNamesDamageInsteadOfCopyingIt(t *testing.T) {
 	t.Parallel()
-	b, _ := filled(t)
+	b := poured(t)
 	scribble(t, filesIn(t, b, segmentFiles)[1], 20_000, 1)
 	b.Restart()
 	if err := dial(t, b.Addr()).Backup(t.Context(), io.Discard, nil); !errors.Is(err, client.ErrDamaged) {

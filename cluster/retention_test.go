@@ -180,6 +180,8 @@ func TestDelaysAndDeadLettersOutliveRetention(t *testing.T) {
 	clock.skip(73 * time.Hour)
 	awaitShrunk(t, 250<<10, b)
 	cutPower(t, b, 1)
+	checkpoints := filesIn(t, b, checkpointFiles)
+	scribble(t, checkpoints[len(checkpoints)-1], 30, 1) // The older one must be enough.
 	b.Restart()
 	clock.skip(26 * time.Hour)
 	if got, _ := take(t, c, "g", "t", 1); string(got[0].Body) != string(kilobyte(0)) || got[0].Offset != 1 {

@@ -32,8 +32,8 @@ func filledCluster(t *testing.T, nodes int, options ...func(*cluster.Config)) (*
 	t.Helper()
 	c := clustertest.StartCluster(t, nodes, append(options, logged(t))...)
 	sent := newLedger(t, "t")
-	stop := sent.load(patient(t, c.Addr()), 300)
-	sent.progress(1500)
+	stop := sent.load(patient(t, c.Addr()), 3000)
+	sent.progress(200)
 	stop(false)
 	w := connect(t, c.Brokers[0].Addr())
 	eventually(t, "the replicas are level", func() bool {

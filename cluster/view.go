@@ -93,7 +93,7 @@ func (v *view) peers(leader *messages.ReplicaReport) map[string]layout.Peer {
 		// would wait for an election timeout.
 		settled := !at.replica.Reconfiguring && at.replica.Membership.EqualVT(leader.Membership)
 		able := settled && !at.node.Stopping && !at.replica.Damaged
-		peers[at.node.Name] = layout.Peer{Replica: at.replica.Id, Able: able, Steady: able && at.node.UptimeMs >= steadyAfterMs}
+		peers[at.node.Name] = layout.Peer{Replica: at.replica.Id, Able: able, Steady: able && at.node.UptimeMs >= steadyAfterMs && !at.cramped()}
 	}
 	return peers
 }

@@ -57,6 +57,9 @@ func (v *volume) open(config *Config) {
 			v.reserved = info.Size()
 		}
 	}
+	if v.rules.Force || len(v.rules.Hours) > 0 {
+		v.log.Warn("messages may be deleted before a consumer group has read them", "delete_when", v.rules.Hours, "force_delete", v.rules.Force)
+	}
 	v.latest.Store(&usage{})
 	v.size = v.measure(0).total
 }

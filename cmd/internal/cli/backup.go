@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"github.com/troupemq/troupe/client"
@@ -45,22 +44,19 @@ delays and the groups' progress. The file appears only once it is whole.`,
 }
 
 func backUp(command *cobra.Command, c *client.Client, out *os.File) error {
-	var bar *progressbar.ProgressBar
+	var bar *show.Bar
+	defer func() {
+		if bar != nil {
+			bar.Close()
+		}
+	}()
 	var broker string
 	return c.Backup(command.Context(), out, func(progress client.BackupProgress) {
-		if progress.Broker != broker {
-			broker, bar = progress.Broker, byteBar(progress.Broker, progress.Total)
+		if progress.Broker != broker { // A bar that is full has cleared itself.
+			broker, bar = progress.Broker, new(show.NewByteBar(os.Stderr, progress.Broker, progress.Total))
 		}
-		_ = bar.Set64(progress.Done) // Only the display can fail.
+		bar.Set(int(progress.Done))
 	})
-}
-
-// byteBar draws on stderr if that is a terminal. A negative total is unknown.
-func byteBar(what string, total int64) *progressbar.ProgressBar {
-	if !show.IsTerminal(os.Stderr) {
-		return progressbar.DefaultBytesSilent(total)
-	}
-	return progressbar.DefaultBytes(total, show.Safe(what))
 }
 
 func backUpToFile(command *cobra.Command, c *client.Client, path string, force bool) error {

@@ -69,14 +69,14 @@ func remedy(inspection *cluster.Inspection) string {
 }
 
 func checkReplicas(command *cobra.Command, inspection *cluster.Inspection) ([]checkedReplica, error) {
-	var replicas []checkedReplica
+	replicas := []checkedReplica{}
+	bar := show.NewBar(os.Stderr, "checking broker groups", len(inspection.Brokers()))
+	defer bar.Close()
 	for _, broker := range inspection.Brokers() {
 		if err := command.Context().Err(); err != nil {
 			return nil, err
 		}
-		if show.IsTerminal(os.Stderr) {
-			notify(command, "reading broker group %d", broker)
-		}
+		bar.Set(len(replicas))
 		checked, err := inspection.Check(broker)
 		if err != nil {
 			return nil, err

@@ -57,12 +57,11 @@ func restore(ctx context.Context, path, dir string) (restored cluster.Restored, 
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
 		size = info.Size()
 	}
-	bar := byteBar("restoring", size)
+	bar := show.NewByteBar(os.Stderr, "restoring", size)
+	defer bar.Close()
 	restored, err = cluster.Restore(dir, io.TeeReader(file, bar))
 	if err != nil {
-		_ = bar.Exit() // Only the display can fail.
 		return restored, fmt.Errorf("restore %s: %w", path, cmp.Or(context.Cause(ctx), err))
 	}
-	_ = bar.Finish()
 	return restored, nil
 }
