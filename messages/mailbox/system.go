@@ -81,7 +81,7 @@ func (s *System) Props(kind string, produce func() actor.Actor) *actor.Props {
 	return actor.PropsFromProducer(
 		func() actor.Actor { return newShell(s, stats, produce()) },
 		actor.WithDispatcher(&s.dispatcher),
-		actor.WithMailbox(func() actor.Mailbox { return newMailbox(stats) }),
+		actor.WithMailbox(func() actor.Mailbox { return &gate{Mailbox: newMailbox(stats)} }),
 	)
 }
 
