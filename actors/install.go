@@ -20,6 +20,9 @@ type snapshotReceiver struct {
 	sequence uint64
 	stream   *io.PipeWriter
 	staging  chan staging
+	// answered is the latest chunk's sender, and answer what it was told.
+	answered *actor.PID
+	answer   *messages.SnapshotAck
 }
 
 type staging struct {
@@ -36,14 +39,16 @@ type installation struct {
 func (r *snapshotReceiver) Receive(ctx actor.Context) {
 	switch chunk := ctx.Message().(type) {
 	case *messages.SnapshotChunk:
-		if chunk.Sender.Equal(r.sender) && chunk.Sequence <= r.sequence && chunk.Sequence > 1 {
-			return // A duplicate.
+		if chunk.Sender.Equal(r.answered) && chunk.Sequence <= r.answer.Sequence && chunk.Sequence > 1 {
+			r.system.Send(chunk.Sender, r.answer) // A duplicate, or its answer was lost.
+			return
 		}
 		done, err := r.take(chunk)
 		if err != nil {
 			r.abandon()
 		}
-		r.system.Send(chunk.Sender, &messages.SnapshotAck{Sequence: chunk.Sequence, Done: done, Failure: failureText(err)})
+		r.answered, r.answer = chunk.Sender, &messages.SnapshotAck{Sequence: chunk.Sequence, Done: done, Failure: failureText(err)}
+		r.system.Send(chunk.Sender, r.answer)
 	case *actor.Stopping, *actor.Restarting:
 		r.abandon()
 	}

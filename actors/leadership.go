@@ -43,6 +43,12 @@ type leadership struct {
 	confirmations      uint64
 	waiting, answering []flight
 
+	// deciding is the request that the sequencer has in hand, and proposing says that Raft has one.
+	deciding  *messages.Request
+	proposing bool
+	// recopying says that the sequencer was dropped after a crash, with the log as it was.
+	recopying bool
+
 	successor  uint64
 	handingOff bool
 	// serving is set once the term's first sequencer has been made.
@@ -78,6 +84,7 @@ func (r *replica) passOn(request *messages.Request) {
 
 func (l *leadership) decide(admitted *messages.Admitted) {
 	request := admitted.Request
+	l.deciding = request
 	l.sequencer.Limit(l.room())
 	var reply *messages.Reply
 	var err error
@@ -94,7 +101,7 @@ func (l *leadership) decide(admitted *messages.Admitted) {
 	default:
 		reply, err = l.sequencer.Decide(request)
 	}
-	if err != nil {
+	if l.deciding = nil; err != nil {
 		l.system.Refuse(request, err)
 		return
 	}
@@ -114,7 +121,9 @@ func (l *leadership) changeMembership(next *messages.Membership) error {
 	l.propose()
 	l.sequencer = nil
 	l.log.Info("changing membership", "to", next)
-	if err := l.raft.ProposeConfChange(change); err != nil {
+	l.proposing = true
+	err = l.raft.ProposeConfChange(change)
+	if l.proposing = false; err != nil {
 		return err
 	}
 	l.proposed++
@@ -152,7 +161,9 @@ func (l *leadership) resume(ctx actor.Context, copied *messages.StateCopy) {
 	must(err)
 	l.copying, l.proposed, l.handedOver = false, applied.Index, applied.Index
 	l.sequencer = sequencer.New(&l.config.Rules, applied, copied.EndPosition, l.config.Now)
-	if l.chooseFlushPolicy(ctx); l.leadership != l {
+	if l.recopying {
+		l.recopying = false
+	} else if l.chooseFlushPolicy(ctx); l.leadership != l {
 		return
 	}
 	if !l.serving {
@@ -161,9 +172,10 @@ func (l *leadership) resume(ctx actor.Context, copied *messages.StateCopy) {
 		l.publish()
 		l.host.ReplicaChanged()
 	}
-	held := l.held
-	l.held, l.heldBytes = nil, 0
-	for _, admitted := range held {
+	// One at a time, so that a crash on one loses none of the others.
+	for len(l.held) > 0 && l.sequencer != nil {
+		admitted := l.held[0]
+		l.held[0], l.held, l.heldBytes = nil, l.held[1:], l.heldBytes-admitted.Request.SizeVT()
 		l.accept(admitted)
 	}
 }
@@ -194,6 +206,7 @@ func (l *leadership) startDuties(ctx actor.Context, applied *state.State) {
 
 // propose turns the requests since the last entry into the next one.
 func (l *leadership) propose() {
+	l.proposing = true
 	data, err := l.sequencer.Seal()
 	must(err)
 	switch {
@@ -213,6 +226,7 @@ func (l *leadership) propose() {
 		l.confirming[l.confirmations], l.open = l.open, flight{}
 		l.raft.ReadIndex(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, l.term), l.confirmations))
 	}
+	l.proposing = false
 }
 
 func (l *leadership) launch() {
@@ -264,6 +278,7 @@ func (l *leadership) end(ctx actor.Context) {
 		ctx.Stop(child)
 	}
 	failure := messages.Fail(messages.Code_CODE_INTERRUPTED, "broker group %d lost its leader while the request was under way", l.config.Broker)
+	l.system.Refuse(l.deciding, failure)
 	open := append(l.waiting, l.open) //nolint:gocritic // The leadership is over.
 	for _, replies := range l.confirming {
 		open = append(open, replies)

@@ -63,12 +63,18 @@ type snapshotSender struct {
 	snapshot *store.Snapshot
 	sequence uint64
 	timeout  *time.Timer
+	// unacked is sent again after twice as long each time, in case the receiver crashed on it or a message was lost.
+	unacked     *messages.SnapshotChunk
+	resend      alarm
+	resendAt    time.Time
+	resendAfter time.Duration
 }
 
 func (s *snapshotSender) Receive(ctx actor.Context) {
 	switch message := ctx.Message().(type) {
 	case *actor.Started:
 		s.timeout = s.system.After(chunkTimeout, s.replica, &messages.SnapshotSent{Replica: s.head.Replica, Failed: true})
+		s.resend = alarm{system: s.system, to: ctx.Self()}
 		var err error
 		if s.snapshot, err = s.store.Snapshot(); err == nil {
 			s.log.Info("sending a snapshot", "to", s.to.Address, "bytes", s.snapshot.Size)
@@ -76,8 +82,10 @@ func (s *snapshotSender) Receive(ctx actor.Context) {
 		}
 		s.check(err)
 	case *messages.SnapshotAck:
-		switch {
-		case message.Sequence != s.sequence:
+		if message.Sequence != s.sequence || s.unacked == nil {
+			return
+		}
+		switch s.unacked = nil; {
 		case message.Failure != "":
 			s.check(errors.New(message.Failure))
 		case message.Done:
@@ -85,8 +93,15 @@ func (s *snapshotSender) Receive(ctx actor.Context) {
 		default:
 			s.check(s.sendNext(ctx.Self()))
 		}
+	case *messages.Alarm:
+		if now := s.resend.rang(); s.unacked != nil && now.Before(s.resendAt) {
+			s.resend.ringBy(s.resendAt)
+		} else if s.unacked != nil {
+			s.transmit(2 * s.resendAfter)
+		}
 	case *actor.Stopping, *actor.Restarting:
 		s.timeout.Stop()
+		s.resend.stop()
 		if s.snapshot != nil {
 			must(s.snapshot.Close())
 		}
@@ -115,6 +130,13 @@ func (s *snapshotSender) sendNext(self *actor.PID) error {
 	if s.timeout.Reset(chunkTimeout); last {
 		s.timeout.Reset(installTimeout)
 	}
-	s.system.Send(s.to, chunk)
+	s.unacked = chunk
+	s.transmit(snapshotRetry)
 	return nil
+}
+
+func (s *snapshotSender) transmit(patience time.Duration) {
+	s.system.Send(s.to, s.unacked)
+	s.resendAfter, s.resendAt = patience, time.Now().Add(patience)
+	s.resend.ringBy(s.resendAt)
 }

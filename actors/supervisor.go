@@ -37,6 +37,7 @@ func (s *supervisor) Receive(ctx actor.Context) {
 	switch message := ctx.Message().(type) {
 	case *actor.Started:
 		defer s.startedOnce.Do(func() { close(s.started) })
+		s.close() // A supervisor that crashed has left its store open.
 		s.reopen(ctx)
 	case *messages.Reopen:
 		if message.Install && s.open != nil {
@@ -49,6 +50,8 @@ func (s *supervisor) Receive(ctx actor.Context) {
 			s.close()
 			s.retry(ctx)
 		}
+	case *actor.Stopped:
+		s.close()
 	case *actor.Stopping, *actor.Restarting:
 		s.stopping = true
 		if s.timer != nil {

@@ -1,6 +1,8 @@
 package actors
 
 import (
+	"slices"
+
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupemq/troupe/actors/state"
@@ -17,6 +19,15 @@ type watchers struct {
 	groups map[string]*actor.PID
 	held   map[uint64]*actor.PID
 	shared sharedWatchers
+	// displaced watchers get their subjects back when the newer ones cancel. The newer can be the one on its
+	// way out: a dismissed actor that crashes while it empties its mailbox restarts, and watches again.
+	displaced map[subject][]*actor.PID
+}
+
+type subject struct {
+	topic, group, sharedGroup string
+	queue                     uint32
+	held                      uint64
 }
 
 type watchedTopic struct {
@@ -27,7 +38,7 @@ type watchedTopic struct {
 
 func newWatchers(system *mailbox.System, applied *state.State) *watchers {
 	return &watchers{
-		system: system, state: applied, shared: newSharedWatchers(),
+		system: system, state: applied, shared: newSharedWatchers(), displaced: map[subject][]*actor.PID{},
 		topics: map[string]*watchedTopic{}, groups: map[string]*actor.PID{}, held: map[uint64]*actor.PID{},
 	}
 }
@@ -35,17 +46,17 @@ func newWatchers(system *mailbox.System, applied *state.State) *watchers {
 func (w *watchers) watch(watch *messages.Watch) {
 	switch {
 	case watch.Group != "":
-		if register(w.groups, watch.Group, watch) {
-			w.system.Send(watch.Watcher, w.state.GroupState(watch.Group))
+		if watcher := register(w, w.groups, watch.Group, watch); watcher != nil {
+			w.system.Send(watcher, w.state.GroupState(watch.Group))
 		}
 	case watch.SharedGroup != "":
-		register(w.shared.groups, watch.SharedGroup, watch)
+		register(w, w.shared.groups, watch.SharedGroup, watch)
 		w.refreshShared(watch.SharedGroup)
 	case watch.HeldTopicId != 0:
-		if register(w.held, watch.HeldTopicId, watch) {
+		if watcher := register(w, w.held, watch.HeldTopicId, watch); watcher != nil {
 			image, err := w.state.Held[watch.HeldTopicId].Image(watch.HeldTopicId)
 			must(err)
-			w.system.Send(watch.Watcher, &messages.HeldChanged{Image: image})
+			w.system.Send(watcher, &messages.HeldChanged{Image: image})
 		}
 	default:
 		w.watchQueue(watch)
@@ -58,21 +69,35 @@ func (w *watchers) watchQueue(watch *messages.Watch) {
 		topic = &watchedTopic{queues: map[uint32]*actor.PID{}, readers: w.state.Readers(watch.Topic)}
 		w.topics[watch.Topic] = topic
 	}
-	if register(topic.queues, watch.Queue, watch) {
-		w.system.Send(watch.Watcher, w.state.QueueState(watch.Topic, watch.Queue, topic.readers))
+	if watcher := register(w, topic.queues, watch.Queue, watch); watcher != nil {
+		w.system.Send(watcher, w.state.QueueState(watch.Topic, watch.Queue, topic.readers))
 	} else if len(topic.queues) == 0 {
 		delete(w.topics, watch.Topic)
 	}
 }
 
-// register reports whether the watch begins rather than ends.
-func register[K comparable](all map[K]*actor.PID, subject K, watch *messages.Watch) bool {
-	if !watch.Cancel {
-		all[subject] = watch.Watcher
-	} else if watch.Watcher.Equal(all[subject]) {
-		delete(all, subject)
+// register returns the watcher that now needs the whole state, if there is one.
+func register[K comparable](w *watchers, all map[K]*actor.PID, key K, watch *messages.Watch) *actor.PID {
+	about, current := subject{watch.Topic, watch.Group, watch.SharedGroup, watch.Queue, watch.HeldTopicId}, all[key]
+	line := w.displaced[about]
+	if current != nil {
+		line = append(line, current)
 	}
-	return !watch.Cancel
+	if line = slices.DeleteFunc(line, watch.Watcher.Equal); !watch.Cancel {
+		line = append(line, watch.Watcher)
+	}
+	delete(w.displaced, about)
+	if len(line) == 0 {
+		delete(all, key)
+		return nil
+	}
+	if all[key] = line[len(line)-1]; len(line) > 1 {
+		w.displaced[about] = line[:len(line)-1]
+	}
+	if watch.Cancel && all[key] == current {
+		return nil
+	}
+	return all[key]
 }
 
 // tell sends whole states before tails, so that a queue knows of a subscription before the messages

@@ -64,6 +64,7 @@ func (s *nameServer) Receive(ctx actor.Context) {
 		s.wake(now)
 	case *actor.Started:
 		s.routes = map[string]*messages.Route{}
+		s.directory.learn(s.node.applied.Load(), s.node.layout().GetClusterId())
 		s.publish(now)
 	case *actor.Stopping, *actor.Restarting:
 		for _, waiting := range s.parked {

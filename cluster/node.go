@@ -51,6 +51,7 @@ type Node struct {
 	identity atomic.Pointer[messages.Identity]
 	replicas atomic.Pointer[map[uint32]*actors.BrokerGroup]
 	view     atomic.Pointer[view]
+	applied  atomic.Pointer[messages.Catalog]
 	stopping atomic.Bool
 	// refused is the latest that a peer has said against this node.
 	refused atomic.Pointer[refusal]

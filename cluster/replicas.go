@@ -149,6 +149,10 @@ func (h host) ReplicaAddresses(broker uint32) (addresses []string) {
 
 func (h host) ReplicaChanged() { h.system.Send(h.reporter, &messages.ReplicaChanged{}) }
 
+// CatalogApplied also keeps the newest, which nobody would send again if the NameServer crashed on it.
 func (h host) CatalogApplied(catalog *messages.Catalog) {
+	for known := h.applied.Load(); known.GetVersion() < catalog.Version && !h.applied.CompareAndSwap(known, catalog); {
+		known = h.applied.Load()
+	}
 	h.system.Send(h.nameServer, &messages.CatalogApplied{Catalog: catalog})
 }

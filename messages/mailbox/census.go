@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/asynkron/protoactor-go/actor"
 	"github.com/uber-go/tally/v4"
 )
 
@@ -64,30 +63,4 @@ func (s *System) Census() []Kind {
 	}
 	slices.SortFunc(kinds, func(a, b Kind) int { return cmp.Compare(a.Name, b.Name) })
 	return kinds
-}
-
-// countedMailbox counts the messages that wait for actors of one kind.
-type countedMailbox struct {
-	actor.Mailbox
-	actor.MessageInvoker
-	stats *kindStats
-}
-
-func newMailbox(stats *kindStats) actor.Mailbox {
-	return &countedMailbox{Mailbox: actor.Unbounded()(), stats: stats}
-}
-
-func (m *countedMailbox) RegisterHandlers(invoker actor.MessageInvoker, dispatcher actor.Dispatcher) {
-	m.MessageInvoker = invoker
-	m.Mailbox.RegisterHandlers(m, dispatcher)
-}
-
-func (m *countedMailbox) PostUserMessage(message any) {
-	m.stats.queued.Add(1)
-	m.Mailbox.PostUserMessage(message)
-}
-
-func (m *countedMailbox) InvokeUserMessage(message any) {
-	m.stats.queued.Add(-1)
-	m.MessageInvoker.InvokeUserMessage(message)
 }

@@ -26,7 +26,7 @@ type Carrier interface {
 	GetRequest() *messages.Request
 }
 
-// bounce answers the request in a message that no actor will handle.
+// bounce answers the requests in a message that no actor will handle.
 func (s *System) bounce(message any, code messages.Code, why string) {
 	request, _ := message.(*messages.Request)
 	if carrier, ok := message.(Carrier); ok {
@@ -34,6 +34,13 @@ func (s *System) bounce(message any, code messages.Code, why string) {
 	}
 	if request != nil {
 		s.Refuse(request, messages.Fail(code, "%s", why))
+	}
+	// These requests have been decided, so they may have taken effect whatever the code.
+	answers, _ := message.(*messages.Answers)
+	for _, answer := range answers.GetAnswers() {
+		for _, reply := range answer.Replies.Replies {
+			s.Send(answer.To, &messages.Reply{Id: reply.Id, Failure: messages.Fail(messages.Code_CODE_INTERRUPTED, "%s", why)})
+		}
 	}
 }
 

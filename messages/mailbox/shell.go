@@ -18,6 +18,15 @@ type shell struct {
 	stats   *kindStats
 	inner   actor.Actor
 	crashed bool
+	// ending is set from Restarting or Stopping on; stopping and stopped only on the way to a stop.
+	ending, stopping, stopped bool
+}
+
+// Survivor is an actor that can go on after some panics, so that they cost its other callers less than
+// a restart would.
+type Survivor interface {
+	// Survive reports whether the actor has put itself in order after a panic on this message.
+	Survive(message any) bool
 }
 
 func newShell(system *System, stats *kindStats, inner actor.Actor) *shell {
@@ -28,12 +37,8 @@ func newShell(system *System, stats *kindStats, inner actor.Actor) *shell {
 func (s *shell) Receive(ctx actor.Context) {
 	message := ctx.Message()
 	switch message.(type) {
-	case *actor.Restarting, *actor.Stopped:
-		defer s.stats.live.Add(-1)
-		s.cleanUp(ctx)
-		return
-	case *actor.Stopping:
-		s.cleanUp(ctx)
+	case *actor.Restarting, *actor.Stopping, *actor.Stopped:
+		s.windDown(ctx)
 		return
 	}
 	if s.crashed {
@@ -42,10 +47,7 @@ func (s *shell) Receive(ctx actor.Context) {
 	}
 	defer func() {
 		if reason := recover(); reason != nil {
-			s.crashed = true
-			s.report(ctx, reason)
-			s.system.bounce(message, messages.Code_CODE_INTERRUPTED, "the "+s.stats.kind+" actor crashed on this request")
-			panic(reason)
+			s.crash(ctx, reason)
 		}
 	}()
 	if intercept := s.system.intercept; intercept != nil {
@@ -54,6 +56,28 @@ func (s *shell) Receive(ctx actor.Context) {
 		}
 	}
 	s.inner.Receive(ctx)
+}
+
+func (s *shell) crash(ctx actor.Context, reason any) {
+	s.crashed = true
+	s.report(ctx, reason)
+	s.system.bounce(ctx.Message(), messages.Code_CODE_INTERRUPTED, "the "+s.stats.kind+" actor crashed on this request")
+	if survivor, ok := s.inner.(Survivor); ok && survivor.Survive(ctx.Message()) {
+		s.crashed = false
+	} else if !s.ending { // Otherwise protoactor would never notice that the last child has gone.
+		panic(reason)
+	}
+}
+
+func (s *shell) windDown(ctx actor.Context) {
+	if !s.ending {
+		s.ending = true
+		s.stats.live.Add(-1)
+	}
+	_, restarting := ctx.Message().(*actor.Restarting)
+	_, s.stopped = ctx.Message().(*actor.Stopped)
+	s.stopping = !restarting
+	s.cleanUp(ctx)
 }
 
 // cleanUp swallows a panic, which at this point would leave the actor registered for ever.
