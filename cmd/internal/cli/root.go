@@ -35,6 +35,7 @@ func rootCommand() *cobra.Command {
 		restoreCommand(),
 		checkCommand(),
 		benchCommand(),
+		chaosCommand(),
 		versionCommand(),
 	)
 	root.Version = buildVersion().Version
@@ -59,6 +60,9 @@ func Run(args []string) int {
 	if err == nil {
 		return 0
 	}
+	if errors.Is(err, errReported) {
+		return exitFailure
+	}
 	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
 		fmt.Fprintln(command.ErrOrStderr(), "troupe:", show.Safe(line))
 	}
@@ -81,6 +85,9 @@ func onStart(command *cobra.Command, started func()) {
 		onStart(child, started)
 	}
 }
+
+// errReported is a failure that the command's output has already stated.
+var errReported = errors.New("already reported")
 
 // misuseError is a command line that cannot be right, whatever the broker's state.
 type misuseError struct{ error }

@@ -1,0 +1,166 @@
+package chaos
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"runtime/metrics"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/troupemq/troupe/cluster"
+	"github.com/troupemq/troupe/cluster/config"
+	"github.com/troupemq/troupe/cmd/chaos/history"
+	"github.com/troupemq/troupe/cmd/internal/localcluster"
+	"github.com/troupemq/troupe/messages/mailbox"
+	"github.com/troupemq/troupe/remote/peer"
+)
+
+// These are small, so that a short run rolls segments, writes checkpoints and reclaims space.
+const (
+	segmentSize     = 1 << 20
+	checkpointBytes = 128 << 10
+	sweepInterval   = time.Second
+	memoryInterval  = 250 * time.Millisecond
+)
+
+// nodeAgent has the disk, the network and the clock of a node, and the faults that are on them.
+type nodeAgent struct {
+	*agent
+	disk    *labDisk
+	network *peer.Faults
+	skew    atomic.Int64
+
+	mu     sync.Mutex
+	active map[uint64]order
+	links  map[string]peer.Fault
+}
+
+// startNode takes the arguments of troupe serve.
+func (a *agent) startNode(args []string) (failed <-chan error, err error) {
+	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
+	config.AddFlags(flags)
+	flags.Bool(localcluster.LifelineFlag, true, "")
+	if err := flags.Parse(args); err != nil {
+		return nil, err
+	}
+	loaded, err := config.Load(flags, func(string) string { return "" })
+	if err != nil {
+		return nil, err
+	}
+	n := &nodeAgent{agent: a, disk: newLabDisk(a.Clock), network: peer.NewFaults(a.Seed), active: map[uint64]order{}, links: map[string]peer.Fault{}}
+	a.disturb = n.disturb
+	node, err := cluster.Start(n.configure(loaded.Node))
+	if err != nil {
+		return nil, err
+	}
+	go n.watchMemory()
+	return node.Failed(), nil
+}
+
+func (n *nodeAgent) configure(c cluster.Config) cluster.Config {
+	t := n.Topology
+	c.BrokerGroups, c.Voters, c.Learners, c.AsyncFlush, c.NameServerOnly = t.BrokerGroups, t.Voters, t.Learners, t.AsyncFlush, n.NameServerOnly
+	c.Logger, c.FS, c.SegmentSize, c.Retention.Interval = n.log, n.disk, segmentSize, sweepInterval
+	backoff := mailbox.DefaultBackoff
+	backoff.Initial = cmp.Or(n.Strategy.Backoff, backoff.Initial)
+	backoff.Max = cmp.Or(n.Strategy.MaxBackoff, max(backoff.Max, backoff.Initial))
+	c.Lab.Intercept, c.Lab.Faults, c.Lab.Backoff, c.Lab.CheckpointBytes = n.traps.intercept, n.network, backoff, checkpointBytes
+	c.Lab.Now = func() time.Time { return time.Now().Add(time.Duration(n.skew.Load())) }
+	return c
+}
+
+func (n *nodeAgent) watchMemory() {
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	for range time.Tick(memoryInterval) {
+		metrics.Read(samples)
+		n.record(history.Event{Memory: &history.Memory{At: n.Clock.now(), Process: n.Name, Bytes: samples[0].Value.Uint64() - samples[1].Value.Uint64()}})
+	}
+}
+
+func (n *nodeAgent) disturb(o order) {
+	if o.Fault.Kind == PowerCut {
+		n.cutPower(o)
+	}
+	n.change(func() { n.active[o.ID] = o })
+	n.tookEffect(o, o.detail())
+	time.Sleep(o.Fault.For)
+	n.change(func() { delete(n.active, o.ID) })
+}
+
+// firstVariant picks between the two forms that some faults have.
+func (o order) firstVariant() bool { return o.Seed%2 == 0 }
+
+func (o order) detail() string {
+	switch f := o.Fault; {
+	case f.By != 0:
+		return fmt.Sprint("by ", f.By.Round(time.Millisecond))
+	case f.Chance != 0:
+		return fmt.Sprintf("%.0f%% of messages", 100*f.Chance)
+	case f.Kind == FailDisk && o.firstVariant():
+		return "syncs fail"
+	case f.Kind == FailDisk:
+		return "writes fail"
+	case f.Kind == FullDisk && o.firstVariant():
+		return "below the floor"
+	case f.Kind == FullDisk:
+		return "no byte left"
+	}
+	return ""
+}
+
+// change edits the active faults and puts their sum in force, so that the end of one leaves the others.
+func (n *nodeAgent) change(edit func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	edit()
+	for address := range n.links {
+		n.links[address] = peer.Fault{}
+	}
+	var skew time.Duration
+	var trouble diskTrouble
+	for _, o := range n.active {
+		if trouble.add(o); o.Fault.Kind == ClockJump {
+			skew += o.Fault.By
+		}
+		for _, address := range o.Peers {
+			n.links[address] = worsen(n.links[address], o.Fault)
+		}
+	}
+	n.skew.Store(int64(skew))
+	n.disk.suffer(trouble)
+	for address, fault := range n.links {
+		n.network.Set(peer.Anyone, address, fault)
+	}
+}
+
+func worsen(link peer.Fault, fault Fault) peer.Fault {
+	switch fault.Kind {
+	case Partition:
+		link.Cut = true
+	case Delay:
+		link.Delay += fault.By
+	case Drop:
+		link.Drop = max(link.Drop, fault.Chance)
+	case Duplicate:
+		link.Duplicate = max(link.Duplicate, fault.Chance)
+	}
+	return link
+}
+
+// cutPower ends the process. Its actors stop first, since they would see their files change under them.
+func (n *nodeAgent) cutPower(o order) {
+	n.traps.locked(func() { n.traps.frozen = true })
+	seed, detail := o.Seed, "some unsynced sectors survive"
+	if o.firstVariant() {
+		seed, detail = 0, "nothing unsynced survives"
+	}
+	n.tell(note{Order: o.ID, Effect: &effect{At: n.Clock.now(), Detail: detail, Unsynced: n.disk.unsyncedSince()}})
+	if err := n.disk.TornPowerCut(seed); err != nil {
+		n.log.Warn("the power cut could not undo every unsynced change", "error", err)
+	}
+	os.Exit(1)
+}

@@ -1,0 +1,210 @@
+package chaos
+
+import (
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"time"
+)
+
+// Kind is a way to break something.
+type Kind string
+
+// The kinds of fault, which docs/experiments.md describes.
+const (
+	Panic      Kind = "panic"
+	Stall      Kind = "stall"
+	Kill       Kind = "kill"
+	Pause      Kind = "pause"
+	Partition  Kind = "partition"
+	Delay      Kind = "delay"
+	Drop       Kind = "drop"
+	Duplicate  Kind = "duplicate"
+	SlowDisk   Kind = "slow-disk"
+	FailDisk   Kind = "fail-disk"
+	FullDisk   Kind = "full-disk"
+	PowerCut   Kind = "power-cut"
+	FlipBit    Kind = "flip-bit"
+	Truncate   Kind = "truncate"
+	Wipe       Kind = "wipe"
+	ClockJump  Kind = "clock-jump"
+	MoveLeader Kind = "move-leader"
+	Drain      Kind = "drain"
+	Flood      Kind = "flood"
+)
+
+// Target says whom a fault hits. Beside these, it may be a name such as "node-2" or "consumer-1".
+type Target string
+
+// The targets that are chosen afresh each time. A leader or a follower is of a random broker group.
+const (
+	AnyNode    Target = "node"
+	AllNodes   Target = "all"
+	Leader     Target = "leader"
+	Follower   Target = "follower"
+	NameServer Target = "name-server"
+	Consumer   Target = "consumer"
+	Producer   Target = "producer"
+)
+
+// Fault is one line of faults, which come one after another. The lines of an experiment overlap.
+type Fault struct {
+	Kind Kind `yaml:"kind"`
+	// Target is AnyNode by default.
+	Target Target `yaml:"target"`
+	// At makes the fault happen once, so long after the start. Otherwise it repeats, with pauses that
+	// average Every (2 s).
+	At    time.Duration `yaml:"at"`
+	Every time.Duration `yaml:"every"`
+	// For (1 s) is how long it lasts. A panic waits that long for its message.
+	For time.Duration `yaml:"for"`
+	// Actor is the kind of actor to panic or stall, and Message the type of message at which it does.
+	// By default both are drawn at random.
+	Actor   string `yaml:"actor"`
+	Message string `yaml:"message"`
+	// Times (1) is how many messages in a row the actor panics at.
+	Times int `yaml:"times"`
+	// By is the added delay of traffic or of a sync (50 ms), or the most that a clock jumps either way (3 s).
+	By time.Duration `yaml:"by"`
+	// Chance (0.2) is the share of messages that is dropped or duplicated.
+	Chance float64 `yaml:"chance"`
+
+	// rare says that a run is none the worse if the message never comes.
+	rare bool
+}
+
+const (
+	minEvery = 10 * time.Millisecond
+	// maxHold is below the time for which the broker recognises a repeated send.
+	maxHold = 2 * time.Minute
+)
+
+// role is what a process does in a run.
+type role uint8
+
+const (
+	nodeRole role = 1 << iota
+	consumerRole
+	producerRole
+)
+
+type kindRules struct {
+	roles role
+	// by is the default of Fault.By, for the kinds that have one.
+	by time.Duration
+	// destroys says that it costs a replica its data.
+	destroys bool
+}
+
+var kinds = map[Kind]kindRules{
+	Panic:      {roles: nodeRole | consumerRole | producerRole},
+	Stall:      {roles: nodeRole | consumerRole | producerRole},
+	Kill:       {roles: nodeRole | consumerRole},
+	Pause:      {roles: nodeRole | consumerRole},
+	Partition:  {roles: nodeRole | consumerRole},
+	Delay:      {roles: nodeRole, by: 50 * time.Millisecond},
+	Drop:       {roles: nodeRole},
+	Duplicate:  {roles: nodeRole},
+	SlowDisk:   {roles: nodeRole, by: 50 * time.Millisecond},
+	FailDisk:   {roles: nodeRole},
+	FullDisk:   {roles: nodeRole},
+	PowerCut:   {roles: nodeRole},
+	FlipBit:    {roles: nodeRole, destroys: true},
+	Truncate:   {roles: nodeRole, destroys: true},
+	Wipe:       {roles: nodeRole, destroys: true},
+	ClockJump:  {roles: nodeRole, by: 3 * time.Second},
+	MoveLeader: {roles: nodeRole},
+	Drain:      {roles: nodeRole},
+	Flood:      {roles: nodeRole},
+}
+
+func kindNames() []Kind { return slices.Sorted(maps.Keys(kinds)) }
+
+func (k Kind) hitsActor() bool { return k == Panic || k == Stall }
+func (k Kind) hasChance() bool { return k == Drop || k == Duplicate }
+func (k Kind) hitsLinks() bool { return k == Partition || k == Delay || k.hasChance() }
+
+// supported is false for what this system cannot do to a process.
+func (k Kind) supported() bool { return k != Pause || runtime.GOOS != "windows" }
+
+func (f *Fault) fillDefaults() {
+	fill(&f.Target, AnyNode)
+	fill(&f.For, time.Second)
+	fill(&f.By, kinds[f.Kind].by)
+	if f.At == 0 {
+		fill(&f.Every, 2*time.Second)
+	}
+	if f.Kind == Panic {
+		fill(&f.Times, 1)
+	}
+	if f.Kind.hasChance() {
+		fill(&f.Chance, 0.2)
+	}
+}
+
+func (f Fault) check(p *problems, e *Experiment) {
+	rules, known := kinds[f.Kind]
+	if p.require(known, "the kind is none of %s", kindNames()); !known {
+		return
+	}
+	p.require(f.Kind.supported(), "%s has no signal for it", runtime.GOOS)
+	p.require(f.At == 0 || f.Every == 0, "at and every exclude each other")
+	p.require(f.At >= 0 && f.At < e.Duration, "at must lie within the duration of %v", e.Duration)
+	p.require(f.At != 0 || f.Every >= minEvery, "every must be at least %v", minEvery)
+	p.require(f.For > 0 && f.By >= 0 && max(f.For, f.By) <= maxHold, "for and by must be positive and at most %v", maxHold)
+	p.require(f.Kind.hitsActor() || f.Actor+f.Message == "", "actor and message are only for a panic or a stall")
+	p.require(f.Times == 0 || f.Kind == Panic && f.Times > 0, "times is a positive number, and only for a panic")
+	p.require(f.By == 0 || rules.by != 0, "by is only for a delay, a slow disk or a clock's jump")
+	p.require(f.Chance == 0 || f.Kind.hasChance() && f.Chance > 0 && f.Chance <= 1, "chance lies between 0 and 1, and is only for a drop or a duplicate")
+	role := e.roleOf(f.Target)
+	p.require(role != 0, "this experiment has no target %q; write %s, or a name such as node-1", f.Target,
+		[]Target{AnyNode, AllNodes, Leader, Follower, NameServer, Consumer, Producer})
+	p.require(role == 0 || rules.roles&role != 0, "it cannot hit a %s", f.Target)
+	f.checkTopology(p, e.Cluster, role)
+}
+
+func (f Fault) checkTopology(p *problems, t Topology, role role) {
+	switch {
+	case kinds[f.Kind].destroys:
+		p.require(t.Voters >= 3, "it needs three voters, so that a majority keeps its data")
+		p.require(f.Target == AnyNode, "it takes no target: all damage of a run goes to one node, which the seed picks")
+	case f.Kind == MoveLeader:
+		p.require(t.Voters+t.Learners > 1, "it needs a second replica")
+		p.require(f.Target == AnyNode, "it takes no target")
+	case f.Kind == Drain:
+		p.require(t.Nodes > t.Voters+t.Learners, "it needs a spare node")
+		p.require(f.Target != AllNodes && f.Target != NameServer, "it takes one node that holds replicas")
+	case f.Kind == Flood:
+		p.require(f.Target != AllNodes && f.Target != NameServer, "it takes one node that holds replicas")
+	case f.Kind.hitsLinks() && role == nodeRole:
+		p.require(t.Nodes+t.NameServers > 1, "it needs a second node")
+	}
+}
+
+func consumerName(index int) string { return fmt.Sprint("consumer-", index+1) }
+
+// roleOf returns zero for a target that the experiment lacks.
+func (e *Experiment) roleOf(target Target) role {
+	switch target {
+	case AnyNode, AllNodes, Leader, NameServer:
+		return nodeRole
+	case Follower:
+		if e.Cluster.Voters+e.Cluster.Learners > 1 {
+			return nodeRole
+		}
+	case Consumer:
+		return consumerRole
+	case Producer:
+		return producerRole
+	}
+	for i := range maxConsumers {
+		switch {
+		case string(target) == consumerName(i) && i < e.Workload.Consumers:
+			return consumerRole
+		case string(target) == fmt.Sprint("node-", i+1) && i < e.Cluster.Nodes+e.Cluster.NameServers:
+			return nodeRole
+		}
+	}
+	return 0
+}

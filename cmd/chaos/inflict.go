@@ -1,0 +1,269 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/cmd/chaos/history"
+)
+
+// maxUnsynced is the most that a power cut is allowed to take under async flush, however slow the machine.
+const maxUnsynced = 10 * time.Second
+
+// blow is one fault, on its way to its targets.
+type blow struct {
+	*run
+	Fault
+	random  *rand.Rand
+	targets []*member
+
+	mu     sync.Mutex
+	record history.Fault
+	landed bool
+	// actors is set if the process had no such actor or message.
+	actors []string
+}
+
+// inflict brings one line of faults until the context ends. A fault that has begun always runs its course.
+func (r *run) inflict(ctx context.Context, fault Fault, random *rand.Rand) {
+	var landed bool
+	var actors []string
+	for sleep(ctx, fault.At+time.Duration(float64(fault.Every)*(0.5+random.Float64()))) {
+		// Each blow has its own numbers, so that what it draws does not shift those that follow.
+		b := &blow{run: r, Fault: fault, random: rand.New(rand.NewPCG(random.Uint64(), 0))}
+		if b.strike(); b.landed {
+			landed = true
+			r.record(history.Event{Fault: &b.record})
+		} else if b.actors != nil {
+			actors = b.actors
+		}
+		if fault.At != 0 {
+			break
+		}
+	}
+	if !landed && actors != nil && fault.Actor+fault.Message != "" && !fault.rare {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.missed = append(r.missed, fmt.Sprintf("the %s of %q never happened; the actors with messages were %s",
+			fault.Kind, strings.TrimSpace(fault.Actor+" "+fault.Message), strings.Join(actors, ", ")))
+	}
+}
+
+func (b *blow) strike() {
+	if b.targets = b.aim(); len(b.targets) == 0 {
+		return
+	}
+	b.record = history.Fault{Span: history.Span{Begin: b.clock.now()}, Kind: string(b.Kind), Target: b.targets[0].Name}
+	if len(b.targets) > 1 {
+		b.record.Target = "all nodes"
+	}
+	switch b.Kind {
+	case Kill, Pause, PowerCut, FlipBit, Truncate, Wipe:
+		b.takeDown()
+	case MoveLeader:
+		b.moveLeader()
+	case Drain:
+		b.drainNode()
+	case Flood:
+		b.flood()
+	case ClockJump:
+		b.By = time.Duration(float64(b.By) * (2*b.random.Float64() - 1))
+		b.record.Skew = b.By
+		b.command(b.targets)
+	default:
+		if b.Kind.hitsLinks() && b.roleOf(b.Target) == nodeRole {
+			b.disturbLinks()
+		} else {
+			b.command(b.targets)
+		}
+	}
+	b.record.End = b.clock.now()
+}
+
+// aim returns nothing if no process fits the target at the moment.
+func (b *blow) aim() []*member {
+	candidates := b.nodes
+	switch b.Target {
+	case AllNodes:
+		return b.servers()
+	case Producer:
+		return []*member{b.sender}
+	case AnyNode:
+		if kinds[b.Kind].destroys {
+			return []*member{b.victim}
+		}
+	case NameServer:
+		candidates = b.directory()
+	case Consumer:
+		candidates = b.consumers
+	case Leader, Follower:
+		group, _ := b.anyGroup()
+		candidates = slices.DeleteFunc(slices.Clone(b.nodes), func(m *member) bool {
+			return (m.Name == group.Leader) != (b.Target == Leader) || !slices.ContainsFunc(group.Replicas, func(replica client.Replica) bool { return replica.Node == m.Name })
+		})
+	default:
+		candidates = slices.DeleteFunc(b.processes(), func(m *member) bool { return m.Name != string(b.Target) })
+	}
+	if len(candidates) == 0 {
+		return nil
+	}
+	return []*member{pick(b.random, candidates)}
+}
+
+func (b *blow) anyGroup() (client.BrokerGroup, bool) {
+	seen, err := b.admin.Cluster(b.ctx)
+	if err != nil || len(seen.Groups) == 0 {
+		return client.BrokerGroup{}, false
+	}
+	return pick(b.random, seen.Groups), true
+}
+
+func (b *blow) land(detail string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.landed = true
+	fill(&b.record.Detail, detail)
+}
+
+// command has processes bring the fault on themselves, and waits until it is over.
+func (b *blow) command(members []*member) {
+	b.commandEach(members, func(*member) []string { return nil })
+}
+
+func (b *blow) commandEach(members []*member, peers func(*member) []string) {
+	var all sync.WaitGroup
+	for _, m := range members {
+		o := order{Fault: b.Fault, Seed: b.random.Uint64(), Peers: peers(m)}
+		all.Go(func() { b.note(m.command(o)) })
+	}
+	all.Wait()
+}
+
+func (b *blow) note(result outcome) {
+	effect := result.effect
+	if effect != nil {
+		b.land(effect.Detail)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case effect == nil:
+		b.actors = result.actors
+	case b.Kind.hitsActor():
+		b.record.Begin = effect.At
+	case b.Kind == PowerCut && b.Cluster.AsyncFlush:
+		span := history.Span{Begin: max(effect.Unsynced, effect.At-maxUnsynced), End: b.clock.now()}
+		if other := b.record.Unsynced; other != nil {
+			span.Begin = min(span.Begin, other.Begin)
+		}
+		b.record.Unsynced = &span
+	}
+}
+
+// disturbLinks orders both ends of each of the targets' links, since a node can only disturb what it sends.
+// One time in three a single target's outgoing traffic is spared, which makes a partition one-way.
+func (b *blow) disturbLinks() {
+	senders := b.servers()
+	if len(b.targets) == 1 && b.random.IntN(3) == 0 {
+		senders = slices.DeleteFunc(senders, func(m *member) bool { return m == b.targets[0] })
+		defer func() { b.record.Detail = strings.TrimPrefix(b.record.Detail+", incoming only", ", ") }()
+	}
+	b.commandEach(senders, func(from *member) (peers []string) {
+		for _, to := range b.servers() {
+			if to != from && (slices.Contains(b.targets, from) || slices.Contains(b.targets, to)) {
+				peers = append(peers, to.PeerAddr())
+			}
+		}
+		return peers
+	})
+}
+
+// takeDown waits until it has its targets to itself, keeps them down for the fault's time, and brings them back.
+func (b *blow) takeDown() {
+	for _, m := range b.targets {
+		m.held.Lock()
+		defer m.held.Unlock()
+	}
+	// A process that is still starting is fair game, except for a power cut, which it has to bring on itself.
+	if b.Kind == PowerCut {
+		ctx, cancel := context.WithTimeout(b.ctx, askTimeout)
+		defer cancel()
+		for slices.ContainsFunc(b.targets, func(m *member) bool { return !m.up() }) && sleep(ctx, pollInterval/10) {
+		}
+	}
+	if b.record.Begin = b.clock.now(); b.Kind == PowerCut {
+		b.command(b.targets)
+	}
+	for _, m := range b.targets {
+		if err := b.stop(m); err != nil {
+			b.abort(fmt.Errorf("%s of %s: %w", b.Kind, m.Name, err))
+		}
+	}
+	sleep(b.ctx, b.For)
+	for _, m := range b.targets {
+		if b.Kind == Pause {
+			resume(m)
+		} else {
+			m.restart()
+		}
+	}
+}
+
+func (b *blow) stop(m *member) error {
+	if b.Kind == Pause {
+		if pause(m) == nil {
+			b.land("")
+		}
+		return nil
+	}
+	if b.Kind != PowerCut {
+		m.noteEnd(m.current())
+	}
+	m.Kill()
+	switch b.Kind {
+	case Kill:
+		b.land("")
+	case Wipe:
+		b.land("")
+		return m.Wipe()
+	case FlipBit, Truncate:
+		return b.damage(m)
+	}
+	return nil
+}
+
+func (b *blow) moveLeader() {
+	group, _ := b.anyGroup()
+	heirs := slices.DeleteFunc(group.Replicas, func(replica client.Replica) bool { return replica.Node == group.Leader || !replica.InStep })
+	if len(heirs) == 0 || !b.moving.TryLock() {
+		return
+	}
+	defer b.moving.Unlock()
+	b.record.Target = pick(b.random, heirs).Node
+	if _, err := b.admin.MoveLeader(b.ctx, group.Name, b.record.Target); err == nil {
+		b.land(fmt.Sprintf("%s, from %s", group.Name, group.Leader))
+		sleep(b.ctx, b.For)
+	}
+}
+
+func (b *blow) drainNode() {
+	b.moving.Lock()
+	defer b.moving.Unlock()
+	name := b.targets[0].Name
+	b.record.Begin = b.clock.now()
+	if _, err := b.admin.DrainNode(b.ctx, name); err == nil {
+		b.land("")
+		sleep(b.ctx, b.For)
+	}
+	// A request that failed may have taken effect too.
+	b.await("when undoing the drain of "+name, func() error {
+		_, err := b.admin.UndrainNode(b.ctx, name)
+		return err
+	})
+}

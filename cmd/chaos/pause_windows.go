@@ -1,0 +1,7 @@
+package chaos
+
+import "errors"
+
+func pause(*member) error { return errors.ErrUnsupported }
+
+func resume(*member) {}
