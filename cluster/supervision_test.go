@@ -76,6 +76,9 @@ func useEveryActor(w *wire, round int) {
 	}
 	member := &messages.Member{Id: "m", Subscriptions: []*messages.Subscription{{Topic: topic}}}
 	w.ask(&messages.Request{Body: &messages.Request_Heartbeat{Heartbeat: &messages.Heartbeat{Group: "g", Member: member}}})
+	member.Shared = true
+	w.ask(&messages.Request{Body: &messages.Request_Heartbeat{Heartbeat: &messages.Heartbeat{Group: "s", Member: member}}})
+	w.ask(&messages.Request{Body: &messages.Request_Pop{Pop: &messages.Pop{Group: "s", Member: "m", Topics: []string{topic}, MaxMessages: 1, WaitMs: 1, InvisibleMs: 1}}})
 	w.ask(&messages.Request{Body: &messages.Request_ListTopics{ListTopics: &messages.ListTopics{}}})
 	w.ask(&messages.Request{Body: &messages.Request_PollChecks{PollChecks: &messages.PollChecks{ProducerGroup: "p", ClientId: "c", WaitMs: 1}}})
 	w.ask(&messages.Request{Body: &messages.Request_PollReplies{PollReplies: &messages.PollReplies{ClientId: "c", WaitMs: 1}}})

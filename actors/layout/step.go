@@ -121,13 +121,14 @@ func (p planner) handOver() *messages.Internal {
 	return &messages.Internal{Kind: &messages.Internal_Transfer{Transfer: to}}
 }
 
-// retire removes or demotes an unwanted member: a working voter only once all the wanted ones vote.
+// retire removes or demotes an unwanted member. A voter stays until all the wanted ones vote, unless it is out
+// of step and the majority is smaller without it: it may only be slow, and two voters outlive no lost disk.
 func (p planner) retire() *messages.Internal {
 	replaced := !slices.ContainsFunc(p.wanted.Voters, func(node string) bool { return !p.on(node).GetVoter() })
 	for _, member := range p.leader.Membership.Replicas {
 		switch {
 		case member.Id == p.leader.Id, slices.Contains(p.wanted.Voters, member.Node):
-		case member.Voter && p.inStep(member) && !replaced:
+		case member.Voter && !replaced && (p.inStep(member) || p.leader.Membership.Voters()%2 == 1):
 		case !slices.Contains(p.wanted.Learners, member.Node):
 			return p.change(member.Id, nil)
 		case member.Voter:
