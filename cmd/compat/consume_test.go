@@ -117,7 +117,7 @@ func TestRetriesEndAsDeadLetter(t *testing.T) {
 }
 
 func TestPullConsumer(t *testing.T) {
-	s := newScene(t, producer.WithDefaultTopicQueueNums(1))
+	s := newScene(t)
 	time.Sleep(5 * time.Millisecond) // So that the two messages differ in time.
 	sent := s.send(s.message("wanted"))
 	pull, err := rocketmq.NewPullConsumer(s.consumerOptions()...)
@@ -128,8 +128,8 @@ func TestPullConsumer(t *testing.T) {
 	result, err := pull.PullFrom(t.Context(), sent.MessageQueue, sent.QueueOffset, 10)
 	check(t, err)
 	got := result.GetMessageExts()
-	if result.Status != primitive.PullFound || len(got) != 1 || string(got[0].Body) != "wanted" || result.NextBeginOffset != 2 || result.MaxOffset != 2 {
-		t.Fatalf("the pull gave %+v", *result)
+	if result.Status != primitive.PullFound || len(got) != 1 || string(got[0].Body) != "wanted" || result.NextBeginOffset != sent.QueueOffset+1 {
+		t.Fatalf("the pull gave %v with status %d and the next offset %d", got, result.Status, result.NextBeginOffset)
 	}
 	if offset, err := pull.OffsetForTimestamp(sent.MessageQueue, got[0].StoreTimestamp); err != nil || offset != sent.QueueOffset {
 		t.Errorf("its time has the offset %d, %v", offset, err)

@@ -19,6 +19,9 @@ const (
 	absence = 45 * time.Second
 	// noticeInterval keeps a burst of changes from making every member rebalance for each.
 	noticeInterval = 50 * time.Millisecond
+	// movedPause is how long the Java 4 and Go clients take to drop a queue whose offset has moved. They then
+	// wait for their next rebalance, which a notice brings forward.
+	movedPause = 10*time.Second + 500*time.Millisecond
 )
 
 func init() {
@@ -39,6 +42,8 @@ type group struct {
 	member  *messages.Member
 	heard   time.Time
 	cursors map[queueName]*cursor
+	// reminder sends the notice that follows a moved offset.
+	reminder *time.Timer
 }
 
 // group needs the session's lock.
@@ -111,8 +116,11 @@ func (s *session) join(clientID string, consumer *wire.ConsumerData) error {
 	}
 	g.member, g.heard = member, time.Now()
 	s.mu.Unlock()
-	err = s.beat(g)
-	s.watch(watcherName{"group", g.name}, func(ctx context.Context) { s.followGroup(ctx, g) })
+	name := watcherName{"group", g.name}
+	if err = s.beat(g); messages.CodeOf(err).Retryable() {
+		s.unwatch(name) // A new watcher compares the member with the log.
+	}
+	s.watch(name, func(ctx context.Context) { s.followGroup(ctx, g) })
 	return err
 }
 
@@ -161,7 +169,9 @@ func (s *session) followGroup(ctx context.Context, g *group) {
 		s.mu.Lock()
 		member := g.member
 		s.mu.Unlock()
-		logged := view.Unchanged && version != 0 || slices.ContainsFunc(view.Members, func(other *messages.Member) bool { return other.Id == member.GetId() })
+		logged := view.Unchanged && version != 0 || slices.ContainsFunc(view.Members, func(other *messages.Member) bool {
+			return other.Id == member.GetId() && slices.EqualFunc(other.Subscriptions, member.Subscriptions, (*messages.Subscription).EqualVT)
+		})
 		if !logged && messages.CodeOf(s.beat(g)).Retryable() {
 			pause(ctx, pollPause)
 			return
@@ -175,6 +185,15 @@ func (s *session) followGroup(ctx context.Context, g *group) {
 
 func (s *session) notify(group string) {
 	s.push(wire.ConsumersChanged, wire.Fields{}.With("consumerGroup", group), nil)
+}
+
+func (s *session) remind(g *group) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if g.reminder == nil {
+		g.reminder = time.AfterFunc(movedPause, func() { s.notify(g.name) })
+	}
+	g.reminder.Reset(movedPause)
 }
 
 func unregister(c *call) (*wire.Command, error) {

@@ -2,16 +2,11 @@ package rocketmq
 
 import (
 	"math"
-	"time"
 
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/remote/frame"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
-
-// movedPause is how long the Java 4 and Go clients take to drop a queue whose offset has moved. They then
-// wait for their next rebalance, which a notice brings forward.
-const movedPause = 10*time.Second + 200*time.Millisecond
 
 func init() { inline(pull, wire.PullMessage, wire.LitePullMessage) }
 
@@ -89,7 +84,7 @@ func (c *pullCall) answer(s *session, out *frame.Output, reply *messages.Reply, 
 		return
 	case pulled.Moved:
 		code = wire.PullOffsetMoved
-		time.AfterFunc(movedPause, func() { s.notify(c.cursor.group.name) })
+		s.remind(c.cursor.group)
 	case pulled.Count > 0:
 		code = wire.Success
 	case pulled.NextOffset > c.asked:
