@@ -90,7 +90,7 @@ func (q *messageQueue) followClaim(waiting *parkedPull, seat *messages.Seat, cla
 		q.host.Route(&messages.Request{Broker: q.config.Broker, Body: &messages.Request_Guest{Guest: &messages.GuestRequest{Group: pull.Group, Kind: seen}}})
 		return false, false
 	}
-	allowed := q.allows(seat, claim)
+	allowed := q.allows(q.state.Groups[pull.Group].GetSeating(), seat, claim)
 	if !allowed || waiting.barred || seat.GetPush() || pull.Filter == nil {
 		pull.Offset = max(pull.Offset, claim.GetOffset())
 	}
@@ -101,7 +101,7 @@ func (q *messageQueue) followClaim(waiting *parkedPull, seat *messages.Seat, cla
 // mustMove reports whether the pull has reached its offset by passing over messages, so that its consumer is elsewhere.
 func (p *parkedPull) mustMove() bool { return p.request.GetPull().Offset != p.asked }
 
-func (q *messageQueue) allows(seat *messages.Seat, claim *messages.Claim) bool {
+func (q *messageQueue) allows(seating *messages.Seating, seat *messages.Seat, claim *messages.Claim) bool {
 	switch {
 	case claim.GetLeased():
 		return false
@@ -110,7 +110,7 @@ func (q *messageQueue) allows(seat *messages.Seat, claim *messages.Claim) bool {
 	case claim.GetLockedBy() != "":
 		return claim.LockedBy == seat.ClientId && !seat.Superseded
 	}
-	return seat.Serves(q.queue)
+	return seat.Serves(q.queue) && !seating.Shared
 }
 
 // pullSifted answers with the records that the guest wants, once the others that the pass finds are dead letters.

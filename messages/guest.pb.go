@@ -558,7 +558,9 @@ type Seating struct {
 	// By member; only those that subscribe to the topic.
 	Seats map[string]*Seat `protobuf:"bytes,1,rep,name=seats,proto3" json:"seats,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// By queue; those with nothing to say are left out.
-	Claims        map[uint32]*Claim `protobuf:"bytes,2,rep,name=claims,proto3" json:"claims,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Claims map[uint32]*Claim `protobuf:"bytes,2,rep,name=claims,proto3" json:"claims,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Other members share the topic's messages, and so take every queue that is not locked.
+	Shared        bool `protobuf:"varint,3,opt,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -605,6 +607,13 @@ func (x *Seating) GetClaims() map[uint32]*Claim {
 		return x.Claims
 	}
 	return nil
+}
+
+func (x *Seating) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
 }
 
 type Seat struct {
@@ -834,10 +843,11 @@ const file_troupemq_troupe_guest_proto_rawDesc = "" +
 	"\x05topic\x18\x03 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05queue\x18\x04 \x01(\rR\x05queue\x12&\n" +
 	"\x06pulled\x18\x05 \x01(\v2\x0e.troupe.PulledR\x06pulled\x12\x12\n" +
-	"\x04kept\x18\x06 \x01(\fR\x04kept\"\x82\x02\n" +
+	"\x04kept\x18\x06 \x01(\fR\x04kept\"\x9a\x02\n" +
 	"\aSeating\x120\n" +
 	"\x05seats\x18\x01 \x03(\v2\x1a.troupe.Seating.SeatsEntryR\x05seats\x123\n" +
-	"\x06claims\x18\x02 \x03(\v2\x1b.troupe.Seating.ClaimsEntryR\x06claims\x1aF\n" +
+	"\x06claims\x18\x02 \x03(\v2\x1b.troupe.Seating.ClaimsEntryR\x06claims\x12\x16\n" +
+	"\x06shared\x18\x03 \x01(\bR\x06shared\x1aF\n" +
 	"\n" +
 	"SeatsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\"\n" +

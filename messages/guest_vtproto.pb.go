@@ -228,6 +228,7 @@ func (m *Seating) CloneVT() *Seating {
 		return (*Seating)(nil)
 	}
 	r := new(Seating)
+	r.Shared = m.Shared
 	if rhs := m.Seats; rhs != nil {
 		tmpContainer := make(map[string]*Seat, len(rhs))
 		for k, v := range rhs {
@@ -693,6 +694,9 @@ func (this *Seating) EqualVT(that *Seating) bool {
 				return false
 			}
 		}
+	}
+	if this.Shared != that.Shared {
+		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
@@ -1320,6 +1324,16 @@ func (m *Seating) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Shared {
+		i--
+		if m.Shared {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x18
+	}
 	if len(m.Claims) > 0 {
 		for k := range m.Claims {
 			v := m.Claims[k]
@@ -1790,6 +1804,9 @@ func (m *Seating) SizeVT() (n int) {
 			mapEntrySize := 1 + protohelpers.SizeOfVarint(uint64(k)) + l
 			n += mapEntrySize + 1 + protohelpers.SizeOfVarint(uint64(mapEntrySize))
 		}
+	}
+	if m.Shared {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3279,6 +3296,26 @@ func (m *Seating) UnmarshalVT(dAtA []byte) error {
 			}
 			m.Claims[mapkey] = mapvalue
 			iNdEx = postIndex
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Shared", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Shared = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

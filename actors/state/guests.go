@@ -21,7 +21,7 @@ func (c cohort) admits(member *messages.Member) bool {
 func cohortsOf(members []*messages.Member) []cohort {
 	var cohorts []cohort
 	for _, member := range members {
-		if member.Guest == nil || len(member.Subscriptions) == 0 {
+		if member.Guest == nil || member.Shared || len(member.Subscriptions) == 0 {
 			continue
 		}
 		if at := slices.IndexFunc(cohorts, func(c cohort) bool { return c.admits(member) }); at >= 0 {
@@ -53,6 +53,16 @@ func Peers(members []*messages.Member, asker string) []string {
 func (g *Group) hasGuests() bool {
 	for _, member := range g.Members {
 		if member.Guest != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// Seated reports whether guests read the topic's queues, though they own none.
+func (g *Group) Seated(topic string) bool {
+	for _, seat := range g.Seats(topic) {
+		if !seat.Broadcast {
 			return true
 		}
 	}
@@ -145,7 +155,7 @@ func (s *State) seating(group *Group, topic string) *messages.Seating {
 	if group == nil {
 		return nil
 	}
-	seating := &messages.Seating{Seats: group.Seats(topic), Claims: map[uint32]*messages.Claim{}}
+	seating := &messages.Seating{Seats: group.Seats(topic), Claims: map[uint32]*messages.Claim{}, Shared: group.Shares(topic)}
 	queues := slices.Values([]uint32{s.Broker})
 	if known := s.Topics[topic]; known != nil {
 		queues = known.LocalQueues()

@@ -85,7 +85,7 @@ func (s *State) topicsRead(group, only string) (topics []*Topic) {
 
 func (t *Topic) lagOf(group *Group, everyQueue bool) *messages.TopicLag {
 	sum := &messages.TopicLag{Topic: t.Settings.Name, TopicId: t.ID}
-	shared := group.Shares(sum.Topic)
+	shared, seated := group.Shares(sum.Topic), group.Seated(sum.Topic)
 	for _, number := range t.local {
 		queue := t.Queue(number)
 		if queue.Min == queue.Max && !everyQueue {
@@ -93,7 +93,7 @@ func (t *Topic) lagOf(group *Group, everyQueue bool) *messages.TopicLag {
 		}
 		cursor := group.Cursor(sum.Topic, number)
 		lag := cursor.Progress.Unfinished(queue.Min, queue.Max)
-		if sum.Lag += lag; lag > 0 && cursor.Owner == "" && !shared {
+		if sum.Lag += lag; lag > 0 && cursor.Owner == "" && !shared && !seated {
 			sum.Unowned++
 		}
 		if lag > 0 || everyQueue {
