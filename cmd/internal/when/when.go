@@ -23,10 +23,12 @@ var (
 	unixTime  = regexp.MustCompile(`^@(?:(\d{1,11})s?|(\d{1,14})ms)$`)
 	number    = regexp.MustCompile(`^@?\d+(\.\d+)?$`)
 	spelled   = regexp.MustCompile(`(\d) ?(s|m|h|d)(?:ec|econd|in|inute|our|r|ay)s?\b`)
-	namedDay  = regexp.MustCompile(`^(?:(today|yesterday)(?: |$))?(\d{1,2}:\d\d.*)?$`)
+	namedDay  = regexp.MustCompile(`^(?:(today|yesterday)(?: |$))?(\d\d?(?::\d\d| ?[ap]m).*)?$`)
 	dayOrder  = regexp.MustCompile(`(^| )\d{1,2}[./-]\d{1,2}([./-]| |$)`)
 	rocketMQ  = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)#(\d\d:\d\d:\d\d):(\d{3})$`)
 	fullYear  = regexp.MustCompile(`(^|[ ,-/])(19|2\d)\d\d\b`)
+	timeOfDay = regexp.MustCompile(`^(.*?),?[ t](\d\d?:[\d:.,]+(?: ?[ap]m)?|\d\d? ?[ap]m)$`)
+	digits    = regexp.MustCompile(`\d+`)
 	word      = regexp.MustCompile(`[a-z]+`)
 	knownWord = regexp.MustCompile(`^(t|am|pm|st|nd|rd|th|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]*)$`)
 	// zone follows a time of day.
@@ -69,7 +71,7 @@ func span(text string) (time.Duration, error) {
 	return config.ParseDuration(strings.ReplaceAll(text, " ", ""))
 }
 
-// calendarTime leaves only the wall clock to the library, which would take any zone that it does not know for UTC.
+// calendarTime leaves only the date to dateparse, which takes an unknown zone for UTC, and "2pm" for a day.
 func calendarTime(text string, local *time.Location) (time.Time, error) {
 	if match := zone.FindStringSubmatch(text); match != nil {
 		hours, _ := strconv.Atoi(match[2] + match[3])
@@ -87,16 +89,28 @@ func calendarTime(text string, local *time.Location) (time.Time, error) {
 	if dayOrder.MatchString(text) {
 		return time.Time{}, errors.New("it is ambiguous: the day or the month could come first; write the year first, as in 2024-03-01")
 	}
-	wall, err := dateparse.ParseStrict(word.ReplaceAllStringFunc(text, asPrinted))
-	switch {
-	case err != nil:
-		return time.Time{}, fmt.Errorf("expected a time like %s", Examples)
-	case !fullYear.MatchString(text) || wall.Year() < 1970:
-		return time.Time{}, errors.New("it is ambiguous without a year of four digits, from 1970 on")
-	case wall.Location() != time.UTC:
-		return wall, nil
+	date, clock := text, "0:00"
+	if match := timeOfDay.FindStringSubmatch(text); match != nil {
+		date, clock = match[1], strings.ReplaceAll(match[2], " ", "")
 	}
-	return onWallClock(wall, local)
+	day, err := dateparse.ParseStrict(word.ReplaceAllStringFunc(date, asPrinted))
+	sinceMidnight, readable := clockTime(clock)
+	switch {
+	case err != nil || !readable || day.Location() != time.UTC || len(digits.FindAllString(date, -1)) > 3 || strings.Contains(date, ":"):
+		return time.Time{}, fmt.Errorf("expected a time like %s", Examples)
+	case !fullYear.MatchString(date) || day.Year() < 1970:
+		return time.Time{}, errors.New("it is ambiguous without a year of four digits, from 1970 on")
+	}
+	return onWallClock(day.Add(sinceMidnight), local)
+}
+
+func clockTime(text string) (sinceMidnight time.Duration, readable bool) {
+	for _, layout := range []string{"15:04", "15:04:05", "3pm", "3:04pm", "3:04:05pm"} {
+		if at, err := time.Parse(layout, text); err == nil {
+			return at.Sub(at.Truncate(24 * time.Hour)), true
+		}
+	}
+	return 0, false
 }
 
 // asPrinted gives a word the case and length that the library expects.
