@@ -29,8 +29,12 @@ type presence struct {
 	expires time.Time
 	// connection carried the latest heartbeat; nil if none has come in this term.
 	connection *actor.PID
-	report     *messages.MemberReport
-	guest      bool
+	// former carried heartbeats before it, and has not closed. The latest is not always the newest: a node
+	// that was paused passes on old ones when it wakes.
+	former   *actor.PID
+	switched time.Time
+	report   *messages.MemberReport
+	guest    bool
 }
 
 type parkedRequest struct {
@@ -139,8 +143,16 @@ func (g *consumerGroup) heartbeat(request *messages.Request, heartbeat *messages
 	}
 	now := time.Now()
 	g.outcomes.note(g.presence[heartbeat.Member.Id], heartbeat.Report, now)
+	earlier := g.presence[heartbeat.Member.Id]
 	renewed := g.renew(heartbeat.Member, messages.GuestDuration, now)
 	renewed.connection, renewed.report = request.GetOrigin().GetReplyTo(), heartbeat.Report
+	switch {
+	case earlier == nil:
+	case !samePID(renewed.connection, earlier.connection):
+		renewed.former, renewed.switched = earlier.connection, now
+	case now.Sub(earlier.switched) < switchSettles:
+		renewed.former, renewed.switched = earlier.former, earlier.switched
+	}
 	heartbeat.Member.Address = request.GetOrigin().GetAddress()
 	// Unique across this actor's restarts, which replies to an earlier life may outlast.
 	id := g.requestIDs.Add(1)
@@ -171,11 +183,30 @@ func (g *consumerGroup) leave(request *messages.Request, leave *messages.Leave) 
 		g.shortenLocks(connection)
 	}
 	// A member that has reconnected, or has yet to reach this leader, outlives its old connection. A guest has only one.
-	if present := g.presence[leave.Member]; leave.Disconnected && (present == nil || !present.guest && !connection.Equal(present.connection)) {
+	if present := g.presence[leave.Member]; leave.Disconnected && (present == nil || !present.guest && present.outlives(connection)) {
 		g.system.Reply(request, &messages.Reply{})
 		return
 	}
 	g.Propose(request)
+}
+
+// switchSettles is how long after a change of connection a further heartbeat confirms it.
+const switchSettles = 500 * time.Millisecond
+
+func samePID(a, b *actor.PID) bool { return a.GetId() == b.GetId() && a.GetAddress() == b.GetAddress() }
+
+// outlives notes that a connection has closed, and reports whether the member may have another.
+func (p *presence) outlives(closed *actor.PID) bool {
+	switch {
+	case samePID(closed, p.former):
+		p.former = nil
+	case !samePID(closed, p.connection):
+	case p.former != nil:
+		p.connection, p.former = p.former, nil
+	default:
+		return false
+	}
+	return true
 }
 
 // expire removes silent members. It asks again until the log shows that they have gone.

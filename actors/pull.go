@@ -33,14 +33,29 @@ func (q *messageQueue) pull(request *messages.Request, pull *messages.Pull) {
 	waiting := parkedPull{request: request, filter: selected, asked: pull.Offset}
 	switch {
 	case q.tryPull(&waiting):
+	case q.mayTrail(pull):
+		q.park(waiting, max(request.Wait(), trailingWait))
 	case pull.WaitMs == 0 || pull.Offset > waiting.asked:
 		q.answerEmpty(request)
 	default:
-		waiting.deadline = time.Now().Add(request.Wait())
-		q.parked = append(q.parked, waiting)
-		q.alarm.ringBy(waiting.deadline)
-		q.metrics.parked.Inc(1)
+		q.park(waiting, request.Wait())
 	}
+}
+
+// trailingWait lets a new leader apply what the last one committed, and a deposed one step down.
+const trailingWait = 2 * electionTicks * TickInterval
+
+// mayTrail reports whether a pull beyond the leader's tail may know more than the leader does. Telling it
+// that its offset has moved would have it read messages again.
+func (q *messageQueue) mayTrail(pull *messages.Pull) bool {
+	return pull.Offset > q.tail && q.Leading() && (pull.Epoch >= q.state.Era || !q.Report().Serving)
+}
+
+func (q *messageQueue) park(waiting parkedPull, wait time.Duration) {
+	waiting.deadline = time.Now().Add(wait)
+	q.parked = append(q.parked, waiting)
+	q.alarm.ringBy(waiting.deadline)
+	q.metrics.parked.Inc(1)
 }
 
 // wake offers the queue's new state to its parked pulls.
@@ -163,7 +178,7 @@ func (q *messageQueue) bounds() *messages.Pulled {
 // first it may just have come from a replica that applied sooner.
 func (q *messageQueue) answerEmpty(request *messages.Request) {
 	pull, pulled := request.GetPull(), q.bounds()
-	if pull.Offset > q.tail && q.Leading() {
+	if pull.Offset > q.tail && q.Leading() && q.Report().Serving {
 		q.answerMoved(request, q.tail)
 		return
 	}

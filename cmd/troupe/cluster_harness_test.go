@@ -226,8 +226,6 @@ func (l *traffic) verify() {
 	lines := <-l.written
 	receipts := decodeLines[record](l.t, l.sender.exits(0))
 	l.consumer.awaitLines(lines)
-	l.consumer.signal(syscall.SIGINT)
-	sameLines(l.t, l.consumer.exits(0), numbered("order", lines))
 	var promised, stored strings.Builder
 	for _, receipt := range receipts {
 		fmt.Fprintf(&promised, "%d/%d order %d\n", receipt.Queue, receipt.Offset, receipt.Line)
@@ -237,4 +235,8 @@ func (l *traffic) verify() {
 	}
 	same(l.t, "receipts", len(receipts), lines)
 	sameLines(l.t, stored.String(), promised.String())
+	l.consumer.signal(syscall.SIGINT)
+	consumed := l.consumer.exits(0)
+	l.t.Logf("the topic is right; the consumer's stderr: %s", l.consumer.Stderr)
+	sameLines(l.t, consumed, numbered("order", lines))
 }
