@@ -1,0 +1,60 @@
+import {href} from '../api.js';
+import {h} from '../dom.js';
+import {number, plural, relative} from '../format.js';
+import {badge, card, empty, link} from '../parts.js';
+import {crashesOf} from './cluster.js';
+
+// The supervision tree, as [kind, what it does, children]. A name with a space or in lower case only
+// groups kinds that restart each by itself. The node reports counts by kind, not who spawned whom.
+const tree = [
+  ['BrokerGroup', 'Restarts its three children together, from disk', [
+    ['Replica', 'Runs Raft and sequences commands', [
+      ['Timers', 'Releases delayed messages'], ['Transactions', 'Checks undecided messages'], ['SnapshotSender', 'Catches a replica up']]],
+    ['Flusher', 'Writes and syncs the log'],
+    ['Applier', 'Applies committed entries', [['Janitor', 'Trims and reclaims the log'], ['Backups', 'Pins files for a backup']]]]],
+  ['grains', null, [
+    ['MessageQueue', 'Admits sends and parks pulls'], ['ConsumerGroup', 'Tracks members and leases'],
+    ['SharedGroup', 'Deals out shared messages'], ['Inbox', 'Holds news for clients']]],
+  ['serving', null, [['Connection', 'Serves one socket'], ['Router', 'Takes requests from other nodes'], ['Lobby', 'Holds requests until there is a leader']]],
+  ['membership', null, [['NameServer', 'Knows the routes'], ['Reporter', 'Sends the heartbeat'], ['Steward', 'Matches replicas to the layout']]],
+  ['upkeep', null, [['DiskWatch', 'Watches free space'], ['Scrubber', 'Verifies the log'], ['SnapshotReceiver', 'Installs a snapshot']]],
+];
+
+const namesIn = branches => branches.flatMap(([name, , children = []]) => [name, ...namesIn(children)]);
+const placed = new Set(namesIn(tree));
+const recentMs = 60_000;
+
+export const actors = {
+  title: () => 'Actors',
+  lead: 'Each node’s supervision tree, live. An actor that panics is restarted, and its callers retry.',
+  load: get => ({cluster: get('cluster')}),
+  draw({cluster}, view) {
+    const nodes = cluster.Nodes ?? [];
+    const node = nodes.find(({Name}) => Name === (view.parameters.node ?? cluster.SeenBy)) ?? nodes[0];
+    if (!node) return empty('No node has been heard from');
+    const tabs = h('nav.segments', {'aria-label': 'Nodes'}, nodes.map(other => h('a', {href: href('actors', {node: other.Name}), 'aria-current': other === node && 'true'},
+      other.Name, crashesOf(other) > 0 && badge('warn', number(crashesOf(other))))));
+    return h('div.beside', null, card(node.Alive ? 'Supervision tree' : 'The tree when the node was last heard', tabs, drawTree(node)), card('Latest restarts', null, restarts(nodes)));
+  },
+};
+
+function drawTree(node) {
+  const kinds = new Map(node.Actors?.map(kind => [kind.Kind, kind]));
+  const others = [...kinds.keys()].filter(name => !placed.has(name)).map(name => [name, '']);
+  const branch = ([name, job, children]) => h('li', null, job === null ? h('div.family', null, name) : actor(name, job, kinds.get(name)), children && h('ul', null, children.map(branch)));
+  return h('div.scroll', null, h('div.tree', null, h('div.family.root', null, 'node'), h('ul', null, [...tree, ...(others.length ? [['others', null, others]] : [])].map(branch))));
+}
+
+function actor(name, job, {Live = 0, Queued = 0, Crashes = 0, LastCrash} = {}) {
+  const look = Crashes && Date.now() - new Date(LastCrash) < recentMs ? 'hurt' : Live ? '' : 'idle';
+  return h(`div.actor.${look}`, {title: job, 'data-kind': name}, h('b', null, name), h('span.quiet', null, `×${number(Live)}`),
+    Queued > 0 && badge('info', `${number(Queued)} queued`), Crashes > 0 && badge(look === 'hurt' ? 'bad' : 'warn', plural(Crashes, 'restart')));
+}
+
+function restarts(nodes) {
+  const crashed = nodes.flatMap(node => (node.Actors ?? []).filter(kind => kind.Crashes).map(kind => ({...kind, node: node.Name})));
+  if (!crashed.length) return empty('None', 'No actor has panicked since its node started.');
+  return h('ul.events', null, crashed.sort((a, b) => new Date(b.LastCrash) - new Date(a.LastCrash)).map(kind => h('li', null,
+    h('b', null, kind.Kind), ' on ', link('actors', {node: kind.node}, kind.node),
+    h('small.quiet', null, `${relative(kind.LastCrash)} · ${plural(kind.Crashes, 'restart')} in all`), h('code.bad', null, kind.LastReason))));
+}

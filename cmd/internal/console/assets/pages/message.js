@@ -1,0 +1,53 @@
+import {h} from '../dom.js';
+import {bytes, moment, number, relative} from '../format.js';
+import {badge, button, card, code, count, empty, facts, groupLink, none, placeLink, quiet, topicLink} from '../parts.js';
+import {plainTable} from '../table.js';
+import {redrive} from './letters.js';
+import {isHeld, stateBadge} from './messages.js';
+
+const standTones = {finished: 'good', handling: 'info', retrying: 'warn', dead: 'bad'};
+const place = at => `${at.topic}, queue ${at.queue}, offset ${number(at.offset)}`;
+
+export const message = {
+  parent: 'messages',
+  title: () => 'Message',
+  load: (get, parameters) => ({page: get('message', parameters)}),
+  actions: ({page: {message: m}}, view) => m.state === 'dead' && m.id && button('Redrive…', () => redrive(view, {group: m.topic.slice('%DLQ%'.length), id: m.id}), 'primary'),
+  draw: ({page: {message: m, size, cut, copies, groups}}) => [
+    h('div.pair', null, card('Details', stateBadge(m.state), details(m)),
+      card('Body', quiet(cut ? `the start of ${bytes(size)}; troupe message show has it all` : bytes(size)), m.body_error && h('p.inset.bad', null, m.body_error), body(m))),
+    card('Where each group stands', null, !groups?.length ? empty(isHeld(m) ? 'No group can read it yet' : 'No group reads this queue') : plainTable([
+      {title: 'Group', cell: g => groupLink(g.group)},
+      {title: 'State', cell: g => [badge(standTones[g.stand] ?? 'plain', g.stand), g.due && quiet(` due ${relative(g.due)}`)]},
+      {title: 'Last error', cell: g => (g.last_error ? h('span.bad.wrap', null, g.last_error) : none())},
+      {title: 'Attempts', numeric: true, cell: g => count(g.attempts)},
+    ], groups)),
+    copies?.length > 1 && card('Copies', null, plainTable([
+      {title: 'Place', cell: copy => (isHeld(copy) ? copy.topic : placeLink(copy, place(copy)))},
+      {title: 'State', cell: copy => stateBadge(copy.state)},
+      {title: 'Failed before', numeric: true, cell: copy => count(copy.attempts)},
+      {title: 'Stored', numeric: true, cell: copy => quiet(moment(copy.stored))},
+    ], copies)),
+  ],
+};
+
+function details(m) {
+  return facts([
+    ['ID', code(m.id)], ['Topic', m.topic.startsWith('%') ? m.topic : topicLink(m.topic)], ['Key', m.key], ['Tag', m.tag], ['Ordering key', m.ordering_key],
+    ['Place', !isHeld(m) && `queue ${m.queue}, offset ${number(m.offset)}, in ${m.broker}`], ['Came from', m.origin && placeLink(m.origin, place(m.origin))],
+    ['Born', m.born && moment(m.born)], ['Stored', moment(m.stored)], ['Due', m.due && `${moment(m.due)}, ${relative(m.due)}`],
+    ['Failed attempts', m.attempts || null], ['Last error', m.last_error && h('span.bad', null, m.last_error)],
+    ...Object.entries(m.properties ?? {}).map(([name, value]) => [code(name), value || quiet('empty')]),
+  ]);
+}
+
+// The text is not reformatted: parsing JSON would round its large numbers and hide what is wrong with it.
+function body(m) {
+  return h('pre', {tabindex: 0}, m.body_base64 ? hexDump(atob(m.body_base64)) : m.body);
+}
+
+function hexDump(raw) {
+  const hex = (n, digits) => n.toString(16).padStart(digits, '0');
+  return Array.from({length: Math.ceil(raw.length / 16)}, (_, row) =>
+    `${hex(row * 16, 6)}  ${[...raw.slice(row * 16, row * 16 + 16)].map(byte => hex(byte.charCodeAt(0), 2)).join(' ')}`).join('\n');
+}
