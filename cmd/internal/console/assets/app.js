@@ -90,7 +90,7 @@ function draw() {
   const title = page.title(parameters), parent = sections.find(([name]) => name === page.parent);
   if (data) shell.findings = page.findings?.(data) ?? shell.findings;
   document.title = `${title} · TroupeMQ`;
-  main.setAttribute('aria-busy', !errors);
+  main.setAttribute('aria-busy', String(!errors));
   patch(main, [
     h('header.top', null, h('div', null, parent && link(parent[0], {}, parent[1]), h('h1', null, title), page.lead && h('p', null, page.lead)),
       h('div.actions', null, data && page.actions?.(data, view))),

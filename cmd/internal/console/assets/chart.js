@@ -29,8 +29,9 @@ function roundUp(most) {
 }
 
 function chart(view, history, title, format, series) {
-  const points = history.points.filter(point => point.at >= history.now - minutes * 60_000 && point[series[0][0]] != null);
-  const end = history.points.at(-1)?.at ?? history.now, start = Math.min(points[0]?.at ?? end, end - shortestMs);
+  const inRange = history.points.filter(point => point.at >= history.now - minutes * 60_000);
+  const points = inRange.filter(point => point[series[0][0]] != null);
+  const end = inRange.at(-1)?.at ?? history.now, start = Math.min(inRange[0]?.at ?? end, end - shortestMs);
   const top = roundUp(Math.max(0, ...points.flatMap(point => series.map(([key]) => point[key]))));
   const x = point => ((point.at - start) / (end - start) * width).toFixed(1), y = value => (height - value / top * height).toFixed(1);
   const picked = points.find(point => point.at === view.state[title]), shown = picked ?? points.at(-1);

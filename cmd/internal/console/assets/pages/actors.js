@@ -4,7 +4,7 @@ import {number, plural, relative} from '../format.js';
 import {badge, card, empty, link} from '../parts.js';
 import {crashesOf} from './cluster.js';
 
-// The supervision tree, as [kind, what it does, children]. A name with a space or in lower case only
+// The supervision tree, as [kind, what it does, children]. An entry without a job only
 // groups kinds that restart each by itself. The node reports counts by kind, not who spawned whom.
 const tree = [
   ['BrokerGroup', 'Restarts its three children together, from disk', [
@@ -14,7 +14,7 @@ const tree = [
     ['Applier', 'Applies committed entries', [['Janitor', 'Trims and reclaims the log'], ['Backups', 'Pins files for a backup']]]]],
   ['grains', null, [
     ['MessageQueue', 'Admits sends and parks pulls'], ['ConsumerGroup', 'Tracks members and leases'],
-    ['SharedGroup', 'Deals out shared messages'], ['Inbox', 'Holds news for clients']]],
+    ['SharedGroup', 'Deals out shared messages'], ['Inbox', 'Carries replies to a requester']]],
   ['serving', null, [['Connection', 'Serves one socket'], ['Router', 'Takes requests from other nodes'], ['Lobby', 'Holds requests until there is a leader']]],
   ['membership', null, [['NameServer', 'Knows the routes'], ['Reporter', 'Sends the heartbeat'], ['Steward', 'Matches replicas to the layout']]],
   ['upkeep', null, [['DiskWatch', 'Watches free space'], ['Scrubber', 'Verifies the log'], ['SnapshotReceiver', 'Installs a snapshot']]],
@@ -41,8 +41,9 @@ export const actors = {
 function drawTree(node) {
   const kinds = new Map(node.Actors?.map(kind => [kind.Kind, kind]));
   const others = [...kinds.keys()].filter(name => !placed.has(name)).map(name => [name, '']);
-  const branch = ([name, job, children]) => h('li', null, job === null ? h('div.family', null, name) : actor(name, job, kinds.get(name)), children && h('ul', null, children.map(branch)));
-  return h('div.scroll', null, h('div.tree', null, h('div.family.root', null, 'node'), h('ul', null, [...tree, ...(others.length ? [['others', null, others]] : [])].map(branch))));
+  const branch = ([name, job, children], depth) => h('li', null, job === null ? h('div.family', null, name) : actor(name, job, kinds.get(name)),
+    children ? h('ul', null, children.map(child => branch(child, depth + 1))) : depth === 1 && h('small.quiet', null, job));
+  return h('div.scroll', null, h('div.tree', null, h('div.family.root', null, 'node'), h('ul', null, [...tree, ...(others.length ? [['others', null, others]] : [])].map(top => branch(top, 0)))));
 }
 
 function actor(name, job, {Live = 0, Queued = 0, Crashes = 0, LastCrash} = {}) {

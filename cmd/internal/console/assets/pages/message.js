@@ -20,7 +20,7 @@ export const message = {
       {title: 'Group', cell: g => groupLink(g.group)},
       {title: 'State', cell: g => [badge(standTones[g.stand] ?? 'plain', g.stand), g.due && quiet(` due ${relative(g.due)}`)]},
       {title: 'Last error', cell: g => (g.last_error ? h('span.bad.wrap', null, g.last_error) : none())},
-      {title: 'Attempts', numeric: true, cell: g => count(g.attempts)},
+      {title: 'Attempts', numeric: true, cell: g => (g.attempts ? number(g.attempts) : none())},
     ], groups)),
     copies?.length > 1 && card('Copies', null, plainTable([
       {title: 'Place', cell: copy => (isHeld(copy) ? copy.topic : placeLink(copy, place(copy)))},

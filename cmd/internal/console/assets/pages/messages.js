@@ -36,7 +36,7 @@ export const messages = {
   still: true,
   load: (get, p) => (Object.keys(p).length ? {found: get('messages', {...p, ...zone})} : {}),
   form(view) {
-    const p = view.parameters, time = {placeholder: '10m ago'}, whole = {inputmode: 'numeric'};
+    const p = view.parameters, time = {placeholder: 'e.g. 5m ago'}, whole = {inputmode: 'numeric'};
     return searchForm(view, [
       field('Topic', 'topic', p.topic), field('Key', 'key', p.key), field('ID', 'id', p.id), field('Tag', 'tag', p.tag),
       field('Queue', 'queue', p.queue, whole), field('From offset', 'offset', p.offset, whole), field('Since', 'since', p.since, time), field('Until', 'until', p.until),

@@ -1,0 +1,191 @@
+package browser
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/cmd/internal/console/consoletest"
+)
+
+const markup = `<img id=planted src=x onerror=alert(1)><script>alert(2)</script>`
+
+// One browser and one cluster serve all the steps, since starting them is most of the time.
+func TestConsole(t *testing.T) {
+	site := consoletest.Start(t, 3, 250*time.Millisecond)
+	shared := openTab(t, site)
+	for _, step := range []struct {
+		name string
+		run  func(*tab, *consoletest.Site)
+	}{
+		{"an empty cluster", emptyCluster}, {"dead letters by keyboard", redriveByKeyboard}, {"search", search}, {"long lists", longLists},
+		{"charts and themes", chartsAndThemes}, {"another site", anotherSite}, {"restarts", restarts}, {"a lost node", lostNode},
+	} {
+		t.Log(step.name)
+		step.run(shared, site)
+	}
+}
+
+func emptyCluster(b *tab, _ *consoletest.Site) {
+	for _, page := range [][2]string{
+		{"topics", "No topics yet"}, {"groups", "No consumer groups"}, {"messages", "Find a message"}, {"delays", "Nothing is waiting"},
+		{"letters", "No dead letters"}, {"group?name=nobody", "nobody"}, {"constructor", "nothing at this address"},
+	} {
+		b.visit(page[0])
+		b.sees(".empty, .problem", page[1])
+	}
+}
+
+func redriveByKeyboard(b *tab, site *consoletest.Site) {
+	var fixed atomic.Bool
+	var handled atomic.Int32
+	for range 3 {
+		site.Send("orders", client.Message{Key: "<b>order</b>", Tag: "<i>", Body: []byte(markup), Properties: map[string]string{"<u>": markup}})
+	}
+	site.Consume("orders", "billing", func(context.Context, *client.Delivery) error {
+		if !fixed.Load() {
+			return client.Permanent(errors.New(markup))
+		}
+		handled.Add(1)
+		return nil
+	})
+	site.AwaitGroup("billing", "has given up", func(g client.GroupInfo) bool { return g.DeadLetters == 3 })
+	fixed.Store(true)
+	staysText := func(selector string) {
+		b.sees(selector, markup)
+		b.await(`!document.querySelector('#planted, main script, main i, main u')`)
+	}
+
+	b.press("gd")
+	staysText(".finding")
+	b.choose("Open the dead letters")
+	staysText("td")
+	b.choose("<b>order</b>")
+	staysText("pre")
+	staysText("dd")
+	b.choose("Redrive…")
+	b.sees("dialog[open]", "Redrive 1 dead letter?")
+	b.press(kb.Escape)
+	b.await(`!document.querySelector('dialog').open`)
+	b.choose("Redrive…")
+	b.await(`document.querySelector('dialog').open`)
+	b.choose("Redrive")
+	b.sees("#toast", "Redrove 1 message.")
+
+	b.press("gl")
+	b.sees("h1", "Dead letters")
+	b.choose("billing")
+	b.choose("Redrive all…")
+	b.sees("dialog[open]", "Redrive 2 dead letters?")
+	b.choose("Redrive")
+	b.sees("#toast", "Redrove 2 messages.")
+	b.sees(".empty", "No dead letters")
+	consoletest.Await(b.t, "each is handled", func() bool { return handled.Load() == 3 })
+
+	b.visit("group?name=billing")
+	b.choose("Limit attempts…")
+	b.press(kb.Delete + kb.Backspace + "7\r")
+	b.sees("#toast", "Changed the attempt limit")
+	b.choose("Pause…")
+	b.choose("Pause")
+	site.AwaitGroup("billing", "is changed", func(g client.GroupInfo) bool { return g.Paused && g.MaxAttempts == 7 })
+	b.sees(".badge", "paused")
+}
+
+func search(b *tab, site *consoletest.Site) {
+	batch := make([]client.Message, 60)
+	for i := range batch {
+		batch[i] = client.Message{Key: fmt.Sprint("scan-", i), Body: []byte{0xff, byte(i)}}
+	}
+	_, err := site.Client.SendBatch(b.t.Context(), "scans", batch)
+	consoletest.Check(b.t, err)
+	site.Send("scans", client.Message{Key: "reminder", Body: []byte("later")}, client.WithDelay(90*time.Minute))
+
+	b.visit("messages")
+	b.typeInFirstField("scans\r")
+	b.await(`document.querySelectorAll('tbody tr').length === 50`)
+	b.choose("Next page")
+	b.await(`document.querySelectorAll('tbody tr').length === 10`)
+	b.choose("scan-59")
+	b.sees("pre", "ff 3b")
+	b.visit("messages?topic=scans&since=10m+ago&key=scan-7")
+	b.sees("td", "scan-7")
+	b.visit("messages?topic=scans&since=whenever")
+	b.sees(".problem", "whenever")
+	b.visit("delays")
+	b.sees("tr", "in 1 h ")
+	b.choose("reminder")
+	b.sees(".empty", "No group can read it yet")
+	b.visit("topic?name=scans")
+	b.sees(".stat", "60")
+}
+
+func longLists(b *tab, site *consoletest.Site) {
+	inParallel(b.t, 60, func(i int) error { return site.Register("scans", fmt.Sprint("reader-", i)) })
+	b.visit("groups")
+	b.sees(".pager", "1–50 of 61")
+	b.typeInFirstField("reader-5")
+	b.sees(".toolbar", "11 of 61")
+	consoletest.Check(b.t, site.Register("scans", "reader-500"))
+	b.sees(".toolbar", "12 of 62") // A refresh came, and must have left the box alone.
+	b.await(`document.activeElement.value === 'reader-5'`)
+	b.choose("Group")
+	b.choose("Group")
+	b.sees("tbody tr:first-child", "reader-500")
+}
+
+func chartsAndThemes(b *tab, _ *consoletest.Site) {
+	b.visit("overview")
+	b.await(`[...document.querySelectorAll('.sent .line, .lag .line')].filter(line => line.getBBox().height > 0).length === 2`)
+	evaluate[bool](b, `document.querySelector('.plot').focus(), true`)
+	b.press(kb.ArrowLeft)
+	b.await(`document.querySelector('.cursor')`)
+	const background = `getComputedStyle(document.body).backgroundColor`
+	before := evaluate[string](b, background)
+	b.choose("Theme")
+	b.await(fmt.Sprintf("%s !== %q", background, before))
+	b.do(chromedp.EmulateViewport(390, 800))
+	b.await(`document.documentElement.scrollWidth <= 390`)
+	b.do(chromedp.EmulateViewport(1280, 800))
+}
+
+func anotherSite(b *tab, site *consoletest.Site) {
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `<!doctype html><form method=post action="%sapi/group?name=billing&paused=false"><button>Go</button></form>`, site.URL)
+	}))
+	defer other.Close()
+	b.do(chromedp.Navigate(other.URL))
+	_, err := chromedp.RunResponse(b.ctx, chromedp.Click(chromedp.CSS("button")))
+	consoletest.Check(b.t, err)
+	b.sees("body", "requests from other sites are refused")
+	site.AwaitGroup("billing", "is still paused", func(g client.GroupInfo) bool { return g.Paused })
+	b.do(chromedp.Navigate(site.URL))
+	b.await(loaded)
+}
+
+func restarts(b *tab, site *consoletest.Site) {
+	b.visit("actors?node=node-2")
+	b.sees(".actor[data-kind=Replica]", "×2")
+	site.Panic("node-2", "Reporter", markup)
+	b.sees(".actor.hurt[data-kind=Reporter]", "1 restart")
+	b.sees(".events", markup)
+	if evaluate[bool](b, `[...document.querySelectorAll('.family')].some(e => e.textContent === 'others')`) {
+		b.t.Errorf("a kind of actor has no place in pages/actors.js:\n%s", evaluate[string](b, `document.querySelector('.tree').innerText`))
+	}
+}
+
+func lostNode(b *tab, site *consoletest.Site) {
+	b.visit("cluster")
+	b.await(`document.querySelectorAll('.stop').length === 6`)
+	site.Brokers[2].Stop()
+	b.await(`document.querySelectorAll('.stop.down').length === 2 && document.querySelectorAll('.stop.leader').length === 2`)
+}

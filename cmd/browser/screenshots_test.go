@@ -1,0 +1,91 @@
+package browser
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/cmd/internal/console/consoletest"
+)
+
+var screenshots = flag.String("screenshots", "", "run a small shop for a minute, and save a picture of each page in this folder")
+
+// TestScreenshots is for looking at. docs/console.png is its overview-light.png.
+func TestScreenshots(t *testing.T) {
+	if *screenshots == "" {
+		t.Skip("needs -screenshots")
+	}
+	site := consoletest.Start(t, 3, 1500*time.Millisecond)
+	b := openTab(t, site)
+	evaluate[bool](b, `location.hash = '#/messages', true`)
+	stop := runShop(t, site)
+	defer stop()
+	time.Sleep(45 * time.Second)
+	site.Panic("node-1", "MessageQueue", "injected by an experiment")
+	for _, theme := range []string{"light", "dark"} {
+		evaluate[string](b, fmt.Sprintf("document.documentElement.dataset.theme = %q", theme))
+		for _, page := range []string{
+			"overview", "doctor", "topics", "topic?name=orders", "groups", "group?name=billing", "messages?topic=orders",
+			"message?topic=orders&queue=0&offset=0", "delays", "letters?group=shipping", "cluster", "actors",
+		} {
+			b.visit(page)
+			picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
+			consoletest.Check(t, err)
+			name, _, _ := strings.Cut(page, "?")
+			consoletest.Check(t, os.WriteFile(filepath.Join(*screenshots, name+"-"+theme+".png"), picture, 0o600))
+		}
+	}
+}
+
+// runShop sends orders in waves. One of them is malformed, which holds a queue of the group that bills.
+func runShop(t *testing.T, site *consoletest.Site) (stop func()) {
+	order := func(n int) client.Message {
+		body := fmt.Sprintf(`{"order":%d,"customer":"c-%d","total":%d.90,"currency":"EUR"}`, n, n%97, 10+n%300)
+		if n == 4000 {
+			body = body[:30]
+		}
+		return client.Message{Key: fmt.Sprint("order-", n), Tag: "placed", Body: []byte(body)}
+	}
+	for n := range 5 {
+		site.Send("orders", order(n))
+		site.Send("payments", order(n))
+		site.Send("reminders", order(n), client.WithDelay(time.Duration(n+1)*17*time.Minute))
+	}
+	succeed := func(context.Context, *client.Delivery) error { return nil }
+	site.Consume("orders", "analytics", succeed)
+	site.Consume("payments", "ledger", succeed)
+	site.Consume("orders", "billing", func(_ context.Context, d *client.Delivery) error {
+		if !strings.HasSuffix(string(d.Body), "}") {
+			return errors.New("decode order: unexpected end of JSON input")
+		}
+		return nil
+	}, client.Orderly(), client.WithDrainTimeout(time.Second))
+	site.Consume("orders", "shipping", func(_ context.Context, d *client.Delivery) error {
+		if strings.HasSuffix(d.Key, "777") {
+			return client.Permanent(errors.New("no carrier serves this postcode"))
+		}
+		return nil
+	})
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for n, started := 5, time.Now(); ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
+			seconds := time.Since(started).Seconds()
+			for due := int(400*seconds + 500*(1-math.Cos(seconds/4))); n < due; n++ {
+				site.Client.SendAsync(ctx, []string{"orders", "orders", "payments"}[n%3], order(n))
+			}
+		}
+	}()
+	return func() { cancel(); <-done }
+}

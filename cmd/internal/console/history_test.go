@@ -1,0 +1,33 @@
+package console
+
+import (
+	"testing"
+	"time"
+
+	"github.com/troupemq/troupe/client"
+)
+
+func TestRatesLeaveOutNodesThatRestartedOrFellSilent(t *testing.T) {
+	node := func(name string, uptime time.Duration, count uint64) client.Node {
+		return client.Node{Name: name, Alive: true, Uptime: uptime * time.Second, Sent: count, Delivered: 2 * count}
+	}
+	before := []client.Node{node("a", 10, 100), node("b", 10, 0), node("restarted", 50, 900), node("silent", 7, 5)}
+	after := []client.Node{node("a", 15, 600), node("b", 14, 40), node("restarted", 2, 3), node("silent", 7, 5), node("new", 9, 999)}
+	if sent, delivered := rates(before, after); *sent != 110 || *delivered != 220 {
+		t.Errorf("sent %v and delivered %v a second, want 110 and 220", *sent, *delivered)
+	}
+	if sent, _ := rates(nil, after); sent != nil {
+		t.Errorf("a first sample gave the rate %v", *sent)
+	}
+}
+
+func TestHistoryIsBoundedAndChartsNoPartialLag(t *testing.T) {
+	var h history
+	for i := range keptPoints + 10 {
+		h.noteSummary(summary{Totals: totals{Lag: 5}}, i%2 == 0)
+		h.add(time.UnixMilli(int64(i)), nil)
+	}
+	if first, second := h.points[0], h.points[1]; len(h.points) != keptPoints || first.AtMs != 10 || *first.Lag != 5 || second.Lag != nil {
+		t.Errorf("%d points, starting %+v, %+v", len(h.points), first, second)
+	}
+}

@@ -1,0 +1,72 @@
+package console_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/cmd/internal/console/consoletest"
+)
+
+// awaitSeries returns the first scrape that has all the lines.
+func awaitSeries(t *testing.T, site *consoletest.Site, lines ...string) (scrape string) {
+	t.Helper()
+	defer func() {
+		if t.Failed() {
+			t.Log(scrape)
+		}
+	}()
+	consoletest.Await(t, "a scrape has "+strings.Join(lines, ", "), func() bool {
+		_, scrape = call(t, site, "GET", "metrics")
+		return !slices.ContainsFunc(lines, func(line string) bool { return !strings.Contains(scrape, "\n"+line+"\n") })
+	})
+	return scrape
+}
+
+func TestMetricsFollowAnIncident(t *testing.T) {
+	t.Parallel()
+	site := consoletest.Start(t, 1, 0)
+	for _, key := range []string{"good", "good", "dead", "later"} {
+		site.Send("orders", client.Message{Key: key})
+	}
+	consoletest.Check(t, site.Register("orders", "absent"))
+	site.Consume("orders", "billing", func(_ context.Context, d *client.Delivery) error {
+		return map[string]error{"dead": client.Permanent(errors.New("bad")), "later": client.RetryAfter(time.Hour, errors.New("busy"))}[d.Key]
+	})
+	site.Panic("node-1", "DiskWatch", "on purpose")
+	scrape := awaitSeries(t, site,
+		"troupe_messages_sent_total 4", "troupe_survey_complete 1", `troupe_topic_messages{topic="orders"} 4`,
+		`troupe_group_lag_messages{group="absent",topic="orders"} 4`, `troupe_group_lag_messages{group="billing",topic="orders"} 0`,
+		`troupe_group_dead_letters{group="billing"} 1`, `troupe_group_retry_messages{group="billing"} 1`, `troupe_group_members{group="billing"} 1`,
+		`troupe_actor_restarts_total{kind="DiskWatch"} 1`, `troupe_actors{kind="Replica"} 1`)
+	consoletest.Await(t, "about half of the deliveries count as failed", func() bool {
+		scrape = awaitSeries(t, site)
+		return regexp.MustCompile(`success_ratio{group="billing"} 0\.[456]`).MatchString(scrape)
+	})
+	checkNamesInDocs(t, scrape)
+
+	consoletest.Check(t, site.Client.DeleteGroup(t.Context(), "absent"))
+	consoletest.Await(t, "the deleted group has no series", func() bool { return !strings.Contains(awaitSeries(t, site), `"absent"`) })
+}
+
+func checkNamesInDocs(t *testing.T, scrape string) {
+	for _, file := range []string{"monitoring.md", "monitoring/alerts.yml", "monitoring/dashboard.json"} {
+		text, err := os.ReadFile("../../../docs/" + file)
+		consoletest.Check(t, err)
+		names := regexp.MustCompile(`\b(troupe|go)_[a-z_]+`).FindAllString(string(text), -1)
+		if len(names) == 0 {
+			t.Errorf("%s names no metric", file)
+		}
+		for _, name := range names {
+			if !regexp.MustCompile(`(?m)^(# TYPE )?` + name + `[ {]`).MatchString(scrape) {
+				t.Errorf("%s uses %s, which a scrape lacks", file, name)
+			}
+		}
+	}
+}

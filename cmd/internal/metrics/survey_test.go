@@ -1,0 +1,37 @@
+package metrics
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/troupemq/troupe/client"
+)
+
+func TestAScrapeKeepsTheLargestOfTooMany(t *testing.T) {
+	const count = maxLags + 7
+	var overview client.Overview
+	for i := range uint64(count) {
+		name := fmt.Sprint("n", i)
+		overview.Topics = append(overview.Topics, client.Topic{Name: name, Messages: i})
+		overview.Groups = append(overview.Groups, client.GroupInfo{Name: name, Lag: i, Topics: []client.TopicProgress{{Topic: name, Lag: i}}})
+	}
+	registry := NewRegistry(slog.New(slog.DiscardHandler))
+	defer registry.Close()
+	response := httptest.NewRecorder()
+	registry.Serve(response, httptest.NewRequest(http.MethodGet, "/metrics", nil), Survey{Overview: &overview})
+	for text, want := range map[string]int{
+		"troupe_group_lag_messages{": maxLags, "troupe_group_members{": maxGroups, "troupe_topic_messages{": maxTopics,
+		`troupe_survey_omitted{what="lags"} 7`:                    1,
+		`troupe_group_lag_messages{group="n6",`:                   0,
+		`troupe_group_lag_messages{group="n7",`:                   1,
+		fmt.Sprintf(`troupe_group_members{group="n%d"}`, count-1): 1,
+	} {
+		if got := strings.Count(response.Body.String(), "\n"+text); got != want {
+			t.Errorf("%d lines start %s, want %d", got, text, want)
+		}
+	}
+}
