@@ -33,6 +33,8 @@ type Catalog struct {
 	Groups []*GroupSettings `protobuf:"bytes,4,rep,name=groups,proto3" json:"groups,omitempty"`
 	// The UIDs of deleted topics. A copy drops a topic only for being here, never for being absent.
 	DeletedTopics []uint64 `protobuf:"varint,5,rep,packed,name=deleted_topics,json=deletedTopics,proto3" json:"deleted_topics,omitempty"`
+	// Sorted by name.
+	Users         []*User `protobuf:"bytes,6,rep,name=users,proto3" json:"users,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -102,6 +104,13 @@ func (x *Catalog) GetDeletedTopics() []uint64 {
 	return nil
 }
 
+func (x *Catalog) GetUsers() []*User {
+	if x != nil {
+		return x.Users
+	}
+	return nil
+}
+
 // CatalogChange turns one version of the catalog into a later one.
 type CatalogChange struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -112,6 +121,8 @@ type CatalogChange struct {
 	Groups        []*GroupSettings `protobuf:"bytes,4,rep,name=groups,proto3" json:"groups,omitempty"`
 	DeletedTopics []uint64         `protobuf:"varint,5,rep,packed,name=deleted_topics,json=deletedTopics,proto3" json:"deleted_topics,omitempty"`
 	DeletedGroups []string         `protobuf:"bytes,6,rep,name=deleted_groups,json=deletedGroups,proto3" json:"deleted_groups,omitempty"`
+	Users         []*User          `protobuf:"bytes,7,rep,name=users,proto3" json:"users,omitempty"`
+	DeletedUsers  []string         `protobuf:"bytes,8,rep,name=deleted_users,json=deletedUsers,proto3" json:"deleted_users,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -184,6 +195,20 @@ func (x *CatalogChange) GetDeletedTopics() []uint64 {
 func (x *CatalogChange) GetDeletedGroups() []string {
 	if x != nil {
 		return x.DeletedGroups
+	}
+	return nil
+}
+
+func (x *CatalogChange) GetUsers() []*User {
+	if x != nil {
+		return x.Users
+	}
+	return nil
+}
+
+func (x *CatalogChange) GetDeletedUsers() []string {
+	if x != nil {
+		return x.DeletedUsers
 	}
 	return nil
 }
@@ -553,20 +578,23 @@ var File_troupemq_troupe_catalog_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtroupemq/troupe/catalog.proto\x12\x06troupe\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/topic.proto\"\xc8\x01\n" +
+	"\x1dtroupemq/troupe/catalog.proto\x12\x06troupe\x1a\x1ctroupemq/troupe/access.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/topic.proto\"\xec\x01\n" +
 	"\aCatalog\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12&\n" +
 	"\x06layout\x18\x02 \x01(\v2\x0e.troupe.LayoutR\x06layout\x12%\n" +
 	"\x06topics\x18\x03 \x03(\v2\r.troupe.TopicR\x06topics\x12-\n" +
 	"\x06groups\x18\x04 \x03(\v2\x15.troupe.GroupSettingsR\x06groups\x12%\n" +
-	"\x0edeleted_topics\x18\x05 \x03(\x04R\rdeletedTopics\"\xf5\x01\n" +
+	"\x0edeleted_topics\x18\x05 \x03(\x04R\rdeletedTopics\x12\"\n" +
+	"\x05users\x18\x06 \x03(\v2\f.troupe.UserR\x05users\"\xbe\x02\n" +
 	"\rCatalogChange\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12&\n" +
 	"\x06layout\x18\x02 \x01(\v2\x0e.troupe.LayoutR\x06layout\x12%\n" +
 	"\x06topics\x18\x03 \x03(\v2\r.troupe.TopicR\x06topics\x12-\n" +
 	"\x06groups\x18\x04 \x03(\v2\x15.troupe.GroupSettingsR\x06groups\x12%\n" +
 	"\x0edeleted_topics\x18\x05 \x03(\x04R\rdeletedTopics\x12%\n" +
-	"\x0edeleted_groups\x18\x06 \x03(\tR\rdeletedGroups\"\xf2\x01\n" +
+	"\x0edeleted_groups\x18\x06 \x03(\tR\rdeletedGroups\x12\"\n" +
+	"\x05users\x18\a \x03(\v2\f.troupe.UserR\x05users\x12#\n" +
+	"\rdeleted_users\x18\b \x03(\tR\fdeletedUsers\"\xf2\x01\n" +
 	"\x06Layout\x12!\n" +
 	"\fcluster_name\x18\x01 \x01(\tR\vclusterName\x12\x1d\n" +
 	"\n" +
@@ -620,22 +648,25 @@ var file_troupemq_troupe_catalog_proto_goTypes = []any{
 	(*ReplicaMember)(nil), // 6: troupe.ReplicaMember
 	(*Topic)(nil),         // 7: troupe.Topic
 	(*GroupSettings)(nil), // 8: troupe.GroupSettings
+	(*User)(nil),          // 9: troupe.User
 }
 var file_troupemq_troupe_catalog_proto_depIdxs = []int32{
-	2, // 0: troupe.Catalog.layout:type_name -> troupe.Layout
-	7, // 1: troupe.Catalog.topics:type_name -> troupe.Topic
-	8, // 2: troupe.Catalog.groups:type_name -> troupe.GroupSettings
-	2, // 3: troupe.CatalogChange.layout:type_name -> troupe.Layout
-	7, // 4: troupe.CatalogChange.topics:type_name -> troupe.Topic
-	8, // 5: troupe.CatalogChange.groups:type_name -> troupe.GroupSettings
-	3, // 6: troupe.Layout.nodes:type_name -> troupe.NodeLayout
-	4, // 7: troupe.Layout.brokers:type_name -> troupe.BrokerLayout
-	6, // 8: troupe.Membership.replicas:type_name -> troupe.ReplicaMember
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	2,  // 0: troupe.Catalog.layout:type_name -> troupe.Layout
+	7,  // 1: troupe.Catalog.topics:type_name -> troupe.Topic
+	8,  // 2: troupe.Catalog.groups:type_name -> troupe.GroupSettings
+	9,  // 3: troupe.Catalog.users:type_name -> troupe.User
+	2,  // 4: troupe.CatalogChange.layout:type_name -> troupe.Layout
+	7,  // 5: troupe.CatalogChange.topics:type_name -> troupe.Topic
+	8,  // 6: troupe.CatalogChange.groups:type_name -> troupe.GroupSettings
+	9,  // 7: troupe.CatalogChange.users:type_name -> troupe.User
+	3,  // 8: troupe.Layout.nodes:type_name -> troupe.NodeLayout
+	4,  // 9: troupe.Layout.brokers:type_name -> troupe.BrokerLayout
+	6,  // 10: troupe.Membership.replicas:type_name -> troupe.ReplicaMember
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_catalog_proto_init() }
@@ -643,6 +674,7 @@ func file_troupemq_troupe_catalog_proto_init() {
 	if File_troupemq_troupe_catalog_proto != nil {
 		return
 	}
+	file_troupemq_troupe_access_proto_init()
 	file_troupemq_troupe_group_proto_init()
 	file_troupemq_troupe_topic_proto_init()
 	type x struct{}

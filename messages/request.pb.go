@@ -35,6 +35,8 @@ type Request struct {
 	Origin *Origin `protobuf:"bytes,4,opt,name=origin,proto3" json:"origin,omitempty"`
 	// Set once a node has passed the request on, so that it cannot circle.
 	Forwarded bool `protobuf:"varint,5,opt,name=forwarded,proto3" json:"forwarded,omitempty"`
+	// Set by the broker: the strings and nested messages of a large request, which cost memory beyond their bytes.
+	Parts uint32 `protobuf:"varint,37,opt,name=parts,proto3" json:"parts,omitempty"`
 	// Types that are valid to be assigned to Body:
 	//
 	//	*Request_Ping
@@ -66,6 +68,8 @@ type Request struct {
 	//	*Request_Pop
 	//	*Request_Acknowledge
 	//	*Request_Extend
+	//	*Request_LogIn
+	//	*Request_User
 	Body          isRequest_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -134,6 +138,13 @@ func (x *Request) GetForwarded() bool {
 		return x.Forwarded
 	}
 	return false
+}
+
+func (x *Request) GetParts() uint32 {
+	if x != nil {
+		return x.Parts
+	}
+	return 0
 }
 
 func (x *Request) GetBody() isRequest_Body {
@@ -404,6 +415,24 @@ func (x *Request) GetExtend() *Extend {
 	return nil
 }
 
+func (x *Request) GetLogIn() *LogIn {
+	if x != nil {
+		if x, ok := x.Body.(*Request_LogIn); ok {
+			return x.LogIn
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetUser() *UserRequest {
+	if x != nil {
+		if x, ok := x.Body.(*Request_User); ok {
+			return x.User
+		}
+	}
+	return nil
+}
+
 type isRequest_Body interface {
 	isRequest_Body()
 }
@@ -524,6 +553,14 @@ type Request_Extend struct {
 	Extend *Extend `protobuf:"bytes,34,opt,name=extend,proto3,oneof"`
 }
 
+type Request_LogIn struct {
+	LogIn *LogIn `protobuf:"bytes,35,opt,name=log_in,json=logIn,proto3,oneof"`
+}
+
+type Request_User struct {
+	User *UserRequest `protobuf:"bytes,36,opt,name=user,proto3,oneof"`
+}
+
 func (*Request_Ping) isRequest_Body() {}
 
 func (*Request_Send) isRequest_Body() {}
@@ -582,6 +619,10 @@ func (*Request_Acknowledge) isRequest_Body() {}
 
 func (*Request_Extend) isRequest_Body() {}
 
+func (*Request_LogIn) isRequest_Body() {}
+
+func (*Request_User) isRequest_Body() {}
+
 // Ping is answered by the connection itself.
 type Ping struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -625,7 +666,13 @@ type Origin struct {
 	// Receives a Reply, or Replies.
 	ReplyTo *actor.PID `protobuf:"bytes,1,opt,name=reply_to,json=replyTo,proto3" json:"reply_to,omitempty"`
 	// The client's host and port.
-	Address       string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Address string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	// Absent for an anonymous client.
+	Login *Login `protobuf:"bytes,3,opt,name=login,proto3" json:"login,omitempty"`
+	// The user's grants, on a request whose topic is known only once a record has been read. Absent, it may have any.
+	Confined *User `protobuf:"bytes,4,opt,name=confined,proto3" json:"confined,omitempty"`
+	// The client came through a node's external port, and is given routes to those.
+	External      bool `protobuf:"varint,5,opt,name=external,proto3" json:"external,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -674,6 +721,27 @@ func (x *Origin) GetAddress() string {
 	return ""
 }
 
+func (x *Origin) GetLogin() *Login {
+	if x != nil {
+		return x.Login
+	}
+	return nil
+}
+
+func (x *Origin) GetConfined() *User {
+	if x != nil {
+		return x.Confined
+	}
+	return nil
+}
+
+func (x *Origin) GetExternal() bool {
+	if x != nil {
+		return x.External
+	}
+	return false
+}
+
 // Reply has a failure, a body, or, for requests that only need to succeed, neither.
 type Reply struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -705,6 +773,8 @@ type Reply struct {
 	//	*Reply_Popped
 	//	*Reply_Amended
 	//	*Reply_Dealt
+	//	*Reply_Challenge
+	//	*Reply_Users
 	Body          isReply_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -953,6 +1023,24 @@ func (x *Reply) GetDealt() *Dealt {
 	return nil
 }
 
+func (x *Reply) GetChallenge() []byte {
+	if x != nil {
+		if x, ok := x.Body.(*Reply_Challenge); ok {
+			return x.Challenge
+		}
+	}
+	return nil
+}
+
+func (x *Reply) GetUsers() *UserList {
+	if x != nil {
+		if x, ok := x.Body.(*Reply_Users); ok {
+			return x.Users
+		}
+	}
+	return nil
+}
+
 type isReply_Body interface {
 	isReply_Body()
 }
@@ -1033,6 +1121,14 @@ type Reply_Dealt struct {
 	Dealt *Dealt `protobuf:"bytes,24,opt,name=dealt,proto3,oneof"`
 }
 
+type Reply_Challenge struct {
+	Challenge []byte `protobuf:"bytes,25,opt,name=challenge,proto3,oneof"`
+}
+
+type Reply_Users struct {
+	Users *UserList `protobuf:"bytes,26,opt,name=users,proto3,oneof"`
+}
+
 func (*Reply_Sent) isReply_Body() {}
 
 func (*Reply_Pulled) isReply_Body() {}
@@ -1070,6 +1166,10 @@ func (*Reply_Popped) isReply_Body() {}
 func (*Reply_Amended) isReply_Body() {}
 
 func (*Reply_Dealt) isReply_Body() {}
+
+func (*Reply_Challenge) isReply_Body() {}
+
+func (*Reply_Users) isReply_Body() {}
 
 // Requests is everything that one read from a socket brought.
 type Requests struct {
@@ -1165,13 +1265,14 @@ var File_troupemq_troupe_request_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtroupemq/troupe/request.proto\x12\x06troupe\x1a\vactor.proto\x1a\x1btroupemq/troupe/admin.proto\x1a\x1ctroupemq/troupe/backup.proto\x1a\x1dtroupemq/troupe/cluster.proto\x1a\x1atroupemq/troupe/deal.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/guest.proto\x1a\x1etroupemq/troupe/internal.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/reply.proto\x1a\x1ctroupemq/troupe/shared.proto\x1a\x1btroupemq/troupe/topic.proto\x1a!troupemq/troupe/transaction.proto\"\xd1\f\n" +
+	"\x1dtroupemq/troupe/request.proto\x12\x06troupe\x1a\x1ctroupemq/troupe/access.proto\x1a\vactor.proto\x1a\x1btroupemq/troupe/admin.proto\x1a\x1ctroupemq/troupe/backup.proto\x1a\x1dtroupemq/troupe/cluster.proto\x1a\x1atroupemq/troupe/deal.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/guest.proto\x1a\x1etroupemq/troupe/internal.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/reply.proto\x1a\x1ctroupemq/troupe/shared.proto\x1a\x1btroupemq/troupe/topic.proto\x1a!troupemq/troupe/transaction.proto\"\xba\r\n" +
 	"\aRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
 	"\x06broker\x18\x02 \x01(\rR\x06broker\x12\x18\n" +
 	"\arecords\x18\x03 \x01(\fR\arecords\x12&\n" +
 	"\x06origin\x18\x04 \x01(\v2\x0e.troupe.OriginR\x06origin\x12\x1c\n" +
-	"\tforwarded\x18\x05 \x01(\bR\tforwarded\x12\"\n" +
+	"\tforwarded\x18\x05 \x01(\bR\tforwarded\x12\x14\n" +
+	"\x05parts\x18% \x01(\rR\x05parts\x12\"\n" +
 	"\x04ping\x18\x06 \x01(\v2\f.troupe.PingH\x00R\x04ping\x12\"\n" +
 	"\x04send\x18\a \x01(\v2\f.troupe.SendH\x00R\x04send\x12\"\n" +
 	"\x04pull\x18\b \x01(\v2\f.troupe.PullH\x00R\x04pull\x12(\n" +
@@ -1207,13 +1308,18 @@ const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"\x05guest\x18\x1f \x01(\v2\x14.troupe.GuestRequestH\x00R\x05guest\x12\x1f\n" +
 	"\x03pop\x18  \x01(\v2\v.troupe.PopH\x00R\x03pop\x127\n" +
 	"\vacknowledge\x18! \x01(\v2\x13.troupe.AcknowledgeH\x00R\vacknowledge\x12(\n" +
-	"\x06extend\x18\" \x01(\v2\x0e.troupe.ExtendH\x00R\x06extendB\x06\n" +
+	"\x06extend\x18\" \x01(\v2\x0e.troupe.ExtendH\x00R\x06extend\x12&\n" +
+	"\x06log_in\x18# \x01(\v2\r.troupe.LogInH\x00R\x05logIn\x12)\n" +
+	"\x04user\x18$ \x01(\v2\x13.troupe.UserRequestH\x00R\x04userB\x06\n" +
 	"\x04body\"\x06\n" +
-	"\x04Ping\"I\n" +
+	"\x04Ping\"\xb4\x01\n" +
 	"\x06Origin\x12%\n" +
 	"\breply_to\x18\x01 \x01(\v2\n" +
 	".actor.PIDR\areplyTo\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress\"\x9c\b\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12#\n" +
+	"\x05login\x18\x03 \x01(\v2\r.troupe.LoginR\x05login\x12(\n" +
+	"\bconfined\x18\x04 \x01(\v2\f.troupe.UserR\bconfined\x12\x1a\n" +
+	"\bexternal\x18\x05 \x01(\bR\bexternal\"\xe6\b\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12)\n" +
 	"\afailure\x18\x02 \x01(\v2\x0f.troupe.FailureR\afailure\x12\x18\n" +
@@ -1239,7 +1345,9 @@ const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"\x05guest\x18\x15 \x01(\v2\x12.troupe.GuestReplyH\x00R\x05guest\x12(\n" +
 	"\x06popped\x18\x16 \x01(\v2\x0e.troupe.PoppedH\x00R\x06popped\x12+\n" +
 	"\aamended\x18\x17 \x01(\v2\x0f.troupe.AmendedH\x00R\aamended\x12%\n" +
-	"\x05dealt\x18\x18 \x01(\v2\r.troupe.DealtH\x00R\x05dealtB\x06\n" +
+	"\x05dealt\x18\x18 \x01(\v2\r.troupe.DealtH\x00R\x05dealt\x12\x1e\n" +
+	"\tchallenge\x18\x19 \x01(\fH\x00R\tchallenge\x12(\n" +
+	"\x05users\x18\x1a \x01(\v2\x10.troupe.UserListH\x00R\x05usersB\x06\n" +
 	"\x04body\"7\n" +
 	"\bRequests\x12+\n" +
 	"\brequests\x18\x01 \x03(\v2\x0f.troupe.RequestR\brequests\"2\n" +
@@ -1294,28 +1402,33 @@ var file_troupemq_troupe_request_proto_goTypes = []any{
 	(*Pop)(nil),              // 31: troupe.Pop
 	(*Acknowledge)(nil),      // 32: troupe.Acknowledge
 	(*Extend)(nil),           // 33: troupe.Extend
-	(*actor.PID)(nil),        // 34: actor.PID
-	(*Failure)(nil),          // 35: troupe.Failure
-	(*Span)(nil),             // 36: troupe.Span
-	(*Sent)(nil),             // 37: troupe.Sent
-	(*Pulled)(nil),           // 38: troupe.Pulled
-	(*Leases)(nil),           // 39: troupe.Leases
-	(*GroupView)(nil),        // 40: troupe.GroupView
-	(*SentBack)(nil),         // 41: troupe.SentBack
-	(*Route)(nil),            // 42: troupe.Route
-	(*FoundOffset)(nil),      // 43: troupe.FoundOffset
-	(*Topic)(nil),            // 44: troupe.Topic
-	(*TopicList)(nil),        // 45: troupe.TopicList
-	(*AdminReply)(nil),       // 46: troupe.AdminReply
-	(*ClusterStatus)(nil),    // 47: troupe.ClusterStatus
-	(*TransactionEnded)(nil), // 48: troupe.TransactionEnded
-	(*Checks)(nil),           // 49: troupe.Checks
-	(*TransactionList)(nil),  // 50: troupe.TransactionList
-	(*BackupPiece)(nil),      // 51: troupe.BackupPiece
-	(*GuestReply)(nil),       // 52: troupe.GuestReply
-	(*Popped)(nil),           // 53: troupe.Popped
-	(*Amended)(nil),          // 54: troupe.Amended
-	(*Dealt)(nil),            // 55: troupe.Dealt
+	(*LogIn)(nil),            // 34: troupe.LogIn
+	(*UserRequest)(nil),      // 35: troupe.UserRequest
+	(*actor.PID)(nil),        // 36: actor.PID
+	(*Login)(nil),            // 37: troupe.Login
+	(*User)(nil),             // 38: troupe.User
+	(*Failure)(nil),          // 39: troupe.Failure
+	(*Span)(nil),             // 40: troupe.Span
+	(*Sent)(nil),             // 41: troupe.Sent
+	(*Pulled)(nil),           // 42: troupe.Pulled
+	(*Leases)(nil),           // 43: troupe.Leases
+	(*GroupView)(nil),        // 44: troupe.GroupView
+	(*SentBack)(nil),         // 45: troupe.SentBack
+	(*Route)(nil),            // 46: troupe.Route
+	(*FoundOffset)(nil),      // 47: troupe.FoundOffset
+	(*Topic)(nil),            // 48: troupe.Topic
+	(*TopicList)(nil),        // 49: troupe.TopicList
+	(*AdminReply)(nil),       // 50: troupe.AdminReply
+	(*ClusterStatus)(nil),    // 51: troupe.ClusterStatus
+	(*TransactionEnded)(nil), // 52: troupe.TransactionEnded
+	(*Checks)(nil),           // 53: troupe.Checks
+	(*TransactionList)(nil),  // 54: troupe.TransactionList
+	(*BackupPiece)(nil),      // 55: troupe.BackupPiece
+	(*GuestReply)(nil),       // 56: troupe.GuestReply
+	(*Popped)(nil),           // 57: troupe.Popped
+	(*Amended)(nil),          // 58: troupe.Amended
+	(*Dealt)(nil),            // 59: troupe.Dealt
+	(*UserList)(nil),         // 60: troupe.UserList
 }
 var file_troupemq_troupe_request_proto_depIdxs = []int32{
 	2,  // 0: troupe.Request.origin:type_name -> troupe.Origin
@@ -1348,35 +1461,40 @@ var file_troupemq_troupe_request_proto_depIdxs = []int32{
 	31, // 27: troupe.Request.pop:type_name -> troupe.Pop
 	32, // 28: troupe.Request.acknowledge:type_name -> troupe.Acknowledge
 	33, // 29: troupe.Request.extend:type_name -> troupe.Extend
-	34, // 30: troupe.Origin.reply_to:type_name -> actor.PID
-	35, // 31: troupe.Reply.failure:type_name -> troupe.Failure
-	36, // 32: troupe.Reply.spans:type_name -> troupe.Span
-	37, // 33: troupe.Reply.sent:type_name -> troupe.Sent
-	38, // 34: troupe.Reply.pulled:type_name -> troupe.Pulled
-	39, // 35: troupe.Reply.leases:type_name -> troupe.Leases
-	40, // 36: troupe.Reply.view:type_name -> troupe.GroupView
-	41, // 37: troupe.Reply.sent_back:type_name -> troupe.SentBack
-	42, // 38: troupe.Reply.route:type_name -> troupe.Route
-	43, // 39: troupe.Reply.found_offset:type_name -> troupe.FoundOffset
-	44, // 40: troupe.Reply.topic:type_name -> troupe.Topic
-	45, // 41: troupe.Reply.topics:type_name -> troupe.TopicList
-	46, // 42: troupe.Reply.admin:type_name -> troupe.AdminReply
-	47, // 43: troupe.Reply.cluster:type_name -> troupe.ClusterStatus
-	48, // 44: troupe.Reply.transaction_ended:type_name -> troupe.TransactionEnded
-	49, // 45: troupe.Reply.checks:type_name -> troupe.Checks
-	50, // 46: troupe.Reply.transactions:type_name -> troupe.TransactionList
-	51, // 47: troupe.Reply.backup_piece:type_name -> troupe.BackupPiece
-	52, // 48: troupe.Reply.guest:type_name -> troupe.GuestReply
-	53, // 49: troupe.Reply.popped:type_name -> troupe.Popped
-	54, // 50: troupe.Reply.amended:type_name -> troupe.Amended
-	55, // 51: troupe.Reply.dealt:type_name -> troupe.Dealt
-	0,  // 52: troupe.Requests.requests:type_name -> troupe.Request
-	3,  // 53: troupe.Replies.replies:type_name -> troupe.Reply
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	34, // 30: troupe.Request.log_in:type_name -> troupe.LogIn
+	35, // 31: troupe.Request.user:type_name -> troupe.UserRequest
+	36, // 32: troupe.Origin.reply_to:type_name -> actor.PID
+	37, // 33: troupe.Origin.login:type_name -> troupe.Login
+	38, // 34: troupe.Origin.confined:type_name -> troupe.User
+	39, // 35: troupe.Reply.failure:type_name -> troupe.Failure
+	40, // 36: troupe.Reply.spans:type_name -> troupe.Span
+	41, // 37: troupe.Reply.sent:type_name -> troupe.Sent
+	42, // 38: troupe.Reply.pulled:type_name -> troupe.Pulled
+	43, // 39: troupe.Reply.leases:type_name -> troupe.Leases
+	44, // 40: troupe.Reply.view:type_name -> troupe.GroupView
+	45, // 41: troupe.Reply.sent_back:type_name -> troupe.SentBack
+	46, // 42: troupe.Reply.route:type_name -> troupe.Route
+	47, // 43: troupe.Reply.found_offset:type_name -> troupe.FoundOffset
+	48, // 44: troupe.Reply.topic:type_name -> troupe.Topic
+	49, // 45: troupe.Reply.topics:type_name -> troupe.TopicList
+	50, // 46: troupe.Reply.admin:type_name -> troupe.AdminReply
+	51, // 47: troupe.Reply.cluster:type_name -> troupe.ClusterStatus
+	52, // 48: troupe.Reply.transaction_ended:type_name -> troupe.TransactionEnded
+	53, // 49: troupe.Reply.checks:type_name -> troupe.Checks
+	54, // 50: troupe.Reply.transactions:type_name -> troupe.TransactionList
+	55, // 51: troupe.Reply.backup_piece:type_name -> troupe.BackupPiece
+	56, // 52: troupe.Reply.guest:type_name -> troupe.GuestReply
+	57, // 53: troupe.Reply.popped:type_name -> troupe.Popped
+	58, // 54: troupe.Reply.amended:type_name -> troupe.Amended
+	59, // 55: troupe.Reply.dealt:type_name -> troupe.Dealt
+	60, // 56: troupe.Reply.users:type_name -> troupe.UserList
+	0,  // 57: troupe.Requests.requests:type_name -> troupe.Request
+	3,  // 58: troupe.Replies.replies:type_name -> troupe.Reply
+	59, // [59:59] is the sub-list for method output_type
+	59, // [59:59] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_request_proto_init() }
@@ -1384,6 +1502,7 @@ func file_troupemq_troupe_request_proto_init() {
 	if File_troupemq_troupe_request_proto != nil {
 		return
 	}
+	file_troupemq_troupe_access_proto_init()
 	file_troupemq_troupe_admin_proto_init()
 	file_troupemq_troupe_backup_proto_init()
 	file_troupemq_troupe_cluster_proto_init()
@@ -1427,6 +1546,8 @@ func file_troupemq_troupe_request_proto_init() {
 		(*Request_Pop)(nil),
 		(*Request_Acknowledge)(nil),
 		(*Request_Extend)(nil),
+		(*Request_LogIn)(nil),
+		(*Request_User)(nil),
 	}
 	file_troupemq_troupe_request_proto_msgTypes[3].OneofWrappers = []any{
 		(*Reply_Sent)(nil),
@@ -1448,6 +1569,8 @@ func file_troupemq_troupe_request_proto_init() {
 		(*Reply_Popped)(nil),
 		(*Reply_Amended)(nil),
 		(*Reply_Dealt)(nil),
+		(*Reply_Challenge)(nil),
+		(*Reply_Users)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
