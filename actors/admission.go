@@ -29,7 +29,10 @@ func admit(request *messages.Request, topic string, config *Config) (*messages.A
 		if err := checkRecord(record, topic, config.MaxBodySize); err != nil {
 			return nil, err
 		}
-		asked := readOptions(record.Properties())
+		var asked sendOptions
+		if request.GetSend().CopiesAt == nil {
+			asked = readOptions(record.Properties())
+		}
 		due, err := asked.due(config)
 		if err == nil && asked.half && record.IsHalf() {
 			due, err = firstCheck(record, due != 0 || asked.keyed, config)

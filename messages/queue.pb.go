@@ -79,7 +79,10 @@ type Send struct {
 	Producer uint64 `protobuf:"fixed64,3,opt,name=producer,proto3" json:"producer,omitempty"`
 	// Rises with each new send of this producer to this queue, of which one may be in flight.
 	// Repeating the latest returns its receipts; an earlier one is CODE_CONFLICT.
-	Sequence      uint64 `protobuf:"varint,4,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Sequence uint64 `protobuf:"varint,4,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// Marks the records as copies of delivered messages, whose properties ask nothing more of the broker. They are
+	// stored from this offset, even in a queue that is closed to sends, or if the queue ends elsewhere it is CODE_CONFLICT.
+	CopiesAt      *uint64 `protobuf:"varint,5,opt,name=copies_at,json=copiesAt,proto3,oneof" json:"copies_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -138,6 +141,13 @@ func (x *Send) GetProducer() uint64 {
 func (x *Send) GetSequence() uint64 {
 	if x != nil {
 		return x.Sequence
+	}
+	return 0
+}
+
+func (x *Send) GetCopiesAt() uint64 {
+	if x != nil && x.CopiesAt != nil {
+		return *x.CopiesAt
 	}
 	return 0
 }
@@ -858,12 +868,15 @@ var File_troupemq_troupe_queue_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_queue_proto_rawDesc = "" +
 	"\n" +
-	"\x1btroupemq/troupe/queue.proto\x12\x06troupe\"j\n" +
+	"\x1btroupemq/troupe/queue.proto\x12\x06troupe\"\x9a\x01\n" +
 	"\x04Send\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\rR\x05queue\x12\x1a\n" +
 	"\bproducer\x18\x03 \x01(\x06R\bproducer\x12\x1a\n" +
-	"\bsequence\x18\x04 \x01(\x04R\bsequence\"3\n" +
+	"\bsequence\x18\x04 \x01(\x04R\bsequence\x12 \n" +
+	"\tcopies_at\x18\x05 \x01(\x04H\x00R\bcopiesAt\x88\x01\x01B\f\n" +
+	"\n" +
+	"_copies_at\"3\n" +
 	"\x04Sent\x12+\n" +
 	"\breceipts\x18\x01 \x03(\v2\x0f.troupe.ReceiptR\breceipts\"\xc2\x01\n" +
 	"\aReceipt\x12\x14\n" +
@@ -978,6 +991,7 @@ func file_troupemq_troupe_queue_proto_init() {
 	if File_troupemq_troupe_queue_proto != nil {
 		return
 	}
+	file_troupemq_troupe_queue_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -29,6 +29,10 @@ func (m *Send) CloneVT() *Send {
 	r.Queue = m.Queue
 	r.Producer = m.Producer
 	r.Sequence = m.Sequence
+	if rhs := m.CopiesAt; rhs != nil {
+		tmpVal := *rhs
+		r.CopiesAt = &tmpVal
+	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -263,6 +267,9 @@ func (this *Send) EqualVT(that *Send) bool {
 		return false
 	}
 	if this.Sequence != that.Sequence {
+		return false
+	}
+	if p, q := this.CopiesAt, that.CopiesAt; (p == nil && q != nil) || (p != nil && (q == nil || *p != *q)) {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -601,6 +608,11 @@ func (m *Send) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.CopiesAt != nil {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(*m.CopiesAt))
+		i--
+		dAtA[i] = 0x28
 	}
 	if m.Sequence != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Sequence))
@@ -1230,6 +1242,9 @@ func (m *Send) SizeVT() (n int) {
 	if m.Sequence != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Sequence))
 	}
+	if m.CopiesAt != nil {
+		n += 1 + protohelpers.SizeOfVarint(uint64(*m.CopiesAt))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -1579,6 +1594,26 @@ func (m *Send) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field CopiesAt", wireType)
+			}
+			var v uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.CopiesAt = &v
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

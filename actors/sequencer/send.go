@@ -22,7 +22,7 @@ func (s *Sequencer) Send(admitted *messages.Admitted) (*messages.Reply, error) {
 		}
 		return sentReply(latest.Sent), nil
 	}
-	if err := writable(topic, send.Queue); err != nil {
+	if err := accepts(topic, send); err != nil {
 		return nil, err
 	}
 	if err := s.fits(admitted.Request); err != nil {
@@ -47,6 +47,16 @@ func (s *Sequencer) Send(admitted *messages.Admitted) (*messages.Reply, error) {
 
 func sentReply(sent *messages.Sent) *messages.Reply {
 	return &messages.Reply{Body: &messages.Reply_Sent{Sent: sent}}
+}
+
+func accepts(topic *state.Topic, send *messages.Send) error {
+	if send.CopiesAt == nil {
+		return writable(topic, send.Queue)
+	}
+	if end := topic.Queue(send.Queue).Max; end != *send.CopiesAt {
+		return messages.Fail(messages.Code_CODE_CONFLICT, "queue %d of topic %q ends at offset %d, not %d", send.Queue, send.Topic, end, *send.CopiesAt)
+	}
+	return nil
 }
 
 func writable(topic *state.Topic, queue uint32) error {

@@ -33,7 +33,9 @@ type Gateway struct {
 	node    Node
 	options Options
 	// bodies bounds the memory of the served requests of all sessions.
-	bodies *semaphore.Weighted
+	bodies  *semaphore.Weighted
+	clients directory
+	meter   rateMeter
 
 	mu sync.Mutex
 	// leaders has the address that each broker name was last given out under.

@@ -90,6 +90,7 @@ func heartbeat(c *call) (*wire.Command, error) {
 	if data.ClientID == "" {
 		return nil, messages.Fail(messages.Code_CODE_BAD_REQUEST, "the heartbeat has no client ID")
 	}
+	c.gateway.clients.heard(c, &data)
 	for _, producer := range data.Producers {
 		c.watchChecks(producer.Group)
 	}
@@ -198,6 +199,7 @@ func (s *session) remind(g *group) {
 
 func unregister(c *call) (*wire.Command, error) {
 	c.unwatch(watcherName{"checks", c.Fields.Text("producerGroup")})
+	c.gateway.clients.producerLeft(c.session, c.Fields.Text("producerGroup"))
 	name := c.Fields.Text("consumerGroup")
 	c.unwatch(watcherName{"group", name})
 	c.sendHeldCommits()

@@ -108,8 +108,12 @@ func (s *session) decodeFrame() error {
 		return err
 	}
 	command, err := s.decoder.Decode(whole)
-	if err != nil || command.Flag&wire.FlagResponse != 0 { // Nothing that the session pushes awaits a response.
+	if err != nil {
 		return err
+	}
+	if command.Flag&wire.FlagResponse != 0 {
+		s.gateway.clients.answered(s, command)
+		return nil
 	}
 	return s.dispatch(command)
 }

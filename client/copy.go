@@ -1,0 +1,29 @@
+package client
+
+import (
+	"context"
+	"time"
+
+	"github.com/troupemq/troupe/client/internal/link"
+	"github.com/troupemq/troupe/messages"
+)
+
+// StoreCopies is for tools that bring delivered messages over from another broker. It stores encoded records
+// from the given offset on, all or none, and acts on none of their properties: nothing is delayed, held back or
+// deduplicated. If the queue ends elsewhere it is ErrConflict, which an attempt whose answer was lost can also
+// cause, so a record is never stored twice.
+func (c *Client) StoreCopies(ctx context.Context, topic string, queue int, offset uint64, records []byte) error {
+	const pause = 20 * time.Millisecond
+	send := &messages.Request_Send{Send: &messages.Send{Topic: topic, Queue: uint32(queue), CopiesAt: &offset}}
+	for deadline := time.Now().Add(c.settings.timeout); ; time.Sleep(pause) {
+		broker, err := c.brokerOf(ctx, topic, queue)
+		if err != nil {
+			return err
+		}
+		_, err = c.ask(ctx, link.Leader, &messages.Request{Broker: uint32(broker), Records: records, Body: send})
+		// A new topic or queue takes a moment to reach its broker group.
+		if code := messages.CodeOf(err); code != messages.Code_CODE_TOPIC_NOT_FOUND && code != messages.Code_CODE_QUEUE_NOT_FOUND || time.Now().After(deadline) {
+			return err
+		}
+	}
+}

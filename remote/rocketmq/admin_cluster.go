@@ -1,0 +1,96 @@
+package rocketmq
+
+import (
+	"fmt"
+	"net"
+	"strconv"
+	"sync"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/rocketmq/wire"
+)
+
+func init() {
+	serve(clusterInfo, wire.GetClusterInfo)
+	serve(brokerStats, wire.GetBrokerStats)
+	serve(brokerConfig, wire.GetBrokerConfig)
+}
+
+func clusterInfo(c *call) (*wire.Command, error) {
+	route, err := c.route("")
+	if err != nil {
+		return nil, err
+	}
+	info := wire.ClusterInfo{Brokers: map[string]wire.BrokerData{}, Clusters: map[string][]string{}}
+	for _, broker := range route.Brokers {
+		// A broker group that nobody serves is listed without an address, so that no tool takes the rest for the whole.
+		data := wire.BrokerData{Name: broker.Name, Cluster: route.ClusterName, Addresses: map[wire.NumberKey]string{}}
+		if address := c.gateway.addressOf(broker); address != "" {
+			data.Addresses[0] = address
+		}
+		info.Brokers[broker.Name], info.Clusters[route.ClusterName] = data, append(info.Clusters[route.ClusterName], broker.Name)
+	}
+	return withBody(info)
+}
+
+// rateMeter turns a node's totals into rates since they were last asked for, or since it started.
+type rateMeter struct {
+	mu            sync.Mutex
+	older, latest *messages.NodeReport
+}
+
+func (m *rateMeter) rates(now *messages.NodeReport) (sent, delivered string) {
+	const shortestMs = 1000
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if now.GetUptimeMs()-m.latest.GetUptimeMs() >= shortestMs {
+		m.older, m.latest = m.latest, now
+	}
+	rate := func(now, then uint64) string {
+		return fmt.Sprintf("%.2f", float64(now-min(now, then))*1000/float64(max(m.latest.GetUptimeMs()-m.older.GetUptimeMs(), 1)))
+	}
+	return rate(m.latest.GetSent(), m.older.GetSent()), rate(m.latest.GetDelivered(), m.older.GetDelivered())
+}
+
+// brokerStats describes the node that was asked.
+func brokerStats(c *call) (*wire.Command, error) {
+	request := &messages.ClusterRequest{Kind: &messages.ClusterRequest_Status{Status: &messages.GetStatus{}}}
+	reply, err := c.ask(&messages.Request{Body: &messages.Request_Cluster{Cluster: request}})
+	if err != nil {
+		return nil, err
+	}
+	var own *messages.NodeReport
+	for _, node := range reply.GetCluster().GetNodes() {
+		if node.Report.GetName() == reply.GetCluster().SeenBy {
+			own = node.Report
+		}
+	}
+	sent, delivered := c.gateway.meter.rates(own)
+	table := map[string]string{
+		"brokerVersionDesc": "TroupeMQ", "brokerActive": "true", "putTps": sent, "getTransferedTps": delivered, "getTransferredTps": delivered, //nolint:misspell // Version 4's spelling.
+		"putMessageTimesTotal": strconv.FormatUint(own.GetSent(), 10), "runtime": fmt.Sprintf("%d seconds", own.GetUptimeMs()/1000),
+	}
+	for _, absent := range []string{ // There are no such pools or locks, but clusterList has columns for them.
+		"sendThreadPoolQueueSize", "pullThreadPoolQueueSize", "sendThreadPoolQueueHeadWaitTimeMills", "pullThreadPoolQueueHeadWaitTimeMills", "pageCacheLockTimeMills",
+	} {
+		table[absent] = "-"
+	}
+	for _, replica := range own.GetReplicas() {
+		if replica.Broker == c.broker && replica.TotalBytes > 0 {
+			table["commitLogDiskRatio"] = fmt.Sprintf("%.4f", 1-float64(replica.FreeBytes)/float64(replica.TotalBytes))
+			table["commitLogMaxOffset"] = strconv.FormatUint(replica.EndPosition, 10)
+		}
+	}
+	return withBody(wire.BrokerStats{Table: table})
+}
+
+func brokerConfig(c *call) (*wire.Command, error) {
+	options := c.gateway.options
+	_, port, err := net.SplitHostPort(c.socket.LocalAddr().String())
+	sql := options.CheckFilter(&messages.Filter{Type: messages.FilterType_FILTER_TYPE_SQL92, Expression: "a = 1"}) == nil
+	return &wire.Command{Body: fmt.Appendf(nil,
+		"brokerClusterName=%s\nbrokerName=%s\nbrokerId=0\nlistenPort=%s\nautoCreateTopicEnable=%t\nautoCreateSubscriptionGroup=true\n"+
+			"defaultTopicQueueNums=%d\nmaxMessageSize=%d\nenablePropertyFilter=%t\n",
+		c.gateway.node.Catalog().GetLayout().GetClusterName(), c.brokerName(), port, options.AutoCreate, options.DefaultQueues, options.MaxBodySize, sql,
+	)}, err
+}

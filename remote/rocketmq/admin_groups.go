@@ -1,0 +1,185 @@
+package rocketmq
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/rocketmq/wire"
+)
+
+func init() {
+	serve(listGroups, wire.ListGroups)
+	serve(listGroupsOfTopic, wire.ListGroupsOfTopic)
+	serve(updateGroup, wire.UpdateGroup)
+	serve(deleteGroup, wire.DeleteGroup)
+	serve(consumeStats, wire.GetConsumeStats)
+	serve(resetOffsets, wire.ResetOffsets)
+}
+
+func (s *session) askAdmin(broker uint32, request *messages.AdminRequest) (*messages.AdminReply, error) {
+	reply, err := s.askUntil(s.ctx, &messages.Request{Broker: broker, Body: &messages.Request_Admin{Admin: request}})
+	return reply.GetAdmin(), err
+}
+
+// survey returns every page.
+func (s *session) survey(broker uint32, survey *messages.SurveyGroups) (groups []*messages.GroupSurvey, err error) {
+	for {
+		reply, err := s.askAdmin(broker, &messages.AdminRequest{Kind: &messages.AdminRequest_Survey{Survey: survey.CloneVT()}})
+		if groups = append(groups, reply.GetSurvey().GetGroups()...); !reply.GetSurvey().GetMore() {
+			return groups, err
+		}
+		survey.After = groups[len(groups)-1].Name
+	}
+}
+
+// surveyGroup returns nil for a group that the session's broker group does not know.
+func (s *session) surveyGroup(name, topic []byte) (*messages.GroupSurvey, error) {
+	if err := messages.CheckGroup(string(name)); err != nil {
+		return nil, err
+	}
+	groups, err := s.survey(s.broker, &messages.SurveyGroups{Group: string(name), Topic: text(topic)})
+	if len(groups) == 0 {
+		return nil, err
+	}
+	return groups[0], err
+}
+
+func listGroups(c *call) (*wire.Command, error) {
+	groups, err := c.survey(c.broker, &messages.SurveyGroups{})
+	if err != nil {
+		return nil, err
+	}
+	configs := wire.GroupConfigs{Groups: map[string]wire.GroupConfig{}}
+	for _, group := range groups {
+		retries := int32(cmp.Or(group.Settings.GetMaxAttempts(), wire.DefaultRetries+1) - 1)
+		configs.Groups[group.Name] = wire.GroupConfig{Name: group.Name, Enabled: !group.Settings.GetPaused(), Retries: retries}
+	}
+	return withBody(configs)
+}
+
+func listGroupsOfTopic(c *call) (*wire.Command, error) {
+	groups, err := c.survey(c.broker, &messages.SurveyGroups{Topic: text(c.Fields.Get("topic"))})
+	if err != nil {
+		return nil, err
+	}
+	names := []string{}
+	for _, group := range groups {
+		if len(group.Topics) > 0 {
+			names = append(names, group.Name)
+		}
+	}
+	return withBody(map[string][]string{"groupList": names})
+}
+
+func updateGroup(c *call) (*wire.Command, error) {
+	config := wire.GroupConfig{Enabled: true, Retries: wire.DefaultRetries}
+	if err := wire.Unmarshal(c.Body, &config); err != nil {
+		return nil, err
+	}
+	update := &messages.UpdateGroup{Group: config.Name, Paused: new(!config.Enabled), MaxAttempts: new(config.MaxAttempts())}
+	_, err := c.askAdmin(0, &messages.AdminRequest{Kind: &messages.AdminRequest_UpdateGroup{UpdateGroup: update}})
+	return nil, err
+}
+
+// deleteGroup cannot keep a deleted group's offsets, as RocketMQ does unless told to remove them. So it refuses
+// where they still matter.
+func deleteGroup(c *call) (*wire.Command, error) {
+	group, err := c.surveyGroup(c.Fields.Get("groupName"), nil)
+	if group == nil {
+		return nil, err
+	}
+	for _, topic := range group.Topics {
+		if topic.Lag > 0 && c.Fields.Text("cleanOffset") != "true" && c.Fields.Text("removeOffset") != "true" {
+			return nil, messages.Fail(messages.Code_CODE_CONFLICT,
+				"group %q has %d unfinished messages in topic %q, and deleting it forgets its offsets; add -r true to do so", group.Name, topic.Lag, topic.Topic)
+		}
+	}
+	_, err = c.askAdmin(c.broker, &messages.AdminRequest{Kind: &messages.AdminRequest_DeleteGroup{DeleteGroup: &messages.DeleteGroup{Group: group.Name}}})
+	return nil, err
+}
+
+func consumeStats(c *call) (*wire.Command, error) {
+	group, err := c.surveyGroup(c.Fields.Get("consumerGroup"), c.Fields.Get("topic"))
+	if err != nil {
+		return nil, err
+	}
+	stats := wire.Offsets[wire.QueueProgress]{Queues: map[wire.QueueKey]wire.QueueProgress{}}
+	for _, read := range group.GetTopics() {
+		found, err := c.findTopic([]byte(read.Topic), nil)
+		if err != nil {
+			return nil, err
+		}
+		for _, queue := range read.Queues {
+			progress := wire.QueueProgress{Max: queue.MaxOffset, Offset: int64(queue.Offset), Pulled: int64(queue.Offset)}
+			if len(stats.Queues) < maxDatedQueues {
+				if progress.LatestMs, err = c.storedBefore(read.Topic, queue.Queue, queue.Offset); err != nil {
+					return nil, err
+				}
+			}
+			stats.Queues[c.queueKey(found, queue.Queue)] = progress
+		}
+	}
+	return withBody(stats)
+}
+
+// resetOffsets moves one queue or all, to an offset or a time. Without force it only rewinds.
+func resetOffsets(c *call) (*wire.Command, error) {
+	fields := numbers{fields: c.Fields}
+	timeMs, only, offset := fields.required("timestamp"), fields.optional("queueId", -1), fields.optional("offset", -1)
+	switch {
+	case fields.err != nil:
+		return nil, fields.err
+	case timeMs == -1:
+		timeMs = math.MaxInt64
+	case 1e9 <= timeMs && timeMs < 1e10:
+		return nil, messages.Fail(messages.Code_CODE_BAD_REQUEST, "the timestamp %d is in 1970, so it is probably in seconds; give milliseconds", timeMs)
+	}
+	found, err := c.findTopic(c.Fields.Get("topic"), nil)
+	if err == nil && only >= 0 {
+		_, err = found.queue(only)
+	}
+	if err != nil {
+		return nil, err
+	}
+	ceilings, err := c.resetCeilings(found.name)
+	if err != nil {
+		return nil, err
+	}
+	targets, err := c.offsetsAt(found.name, timeMs)
+	if err != nil {
+		return nil, err
+	}
+	reset, moved := &messages.ResetOffsets{Group: c.Fields.Text("group"), Topic: found.name}, wire.Offsets[uint64]{Queues: map[wire.QueueKey]uint64{}}
+	for _, target := range targets {
+		key, to := c.queueKey(found, target.Queue), target.Offset
+		if only >= 0 && int64(key.QueueID) != only {
+			continue
+		}
+		if only >= 0 && offset >= 0 {
+			to = min(max(uint64(offset), target.MinOffset), target.MaxOffset)
+		} else if ceiling, limited := ceilings[target.Queue]; limited {
+			to = min(to, ceiling)
+		}
+		reset.Queues, moved.Queues[key] = append(reset.Queues, &messages.QueueOffset{Queue: target.Queue, Offset: to}), to
+	}
+	if _, err := c.askAdmin(c.broker, &messages.AdminRequest{Kind: &messages.AdminRequest_ResetOffsets{ResetOffsets: reset}}); err != nil {
+		return nil, err
+	}
+	return withBody(moved)
+}
+
+// resetCeilings returns the offsets that a reset may not pass, and fails for a group that is likely misspelt.
+func (c *call) resetCeilings(topic string) (map[uint32]uint64, error) {
+	group, err := c.surveyGroup(c.Fields.Get("group"), []byte(topic))
+	if err == nil && group == nil {
+		err = messages.Fail(messages.Code_CODE_NOT_FOUND, "group %q does not exist", c.Fields.Text("group"))
+	}
+	ceilings := map[uint32]uint64{}
+	if len(group.GetTopics()) > 0 && c.Fields.Text("isForce") != "true" {
+		for _, queue := range group.Topics[0].Queues {
+			ceilings[queue.Queue] = queue.Offset
+		}
+	}
+	return ceilings, err
+}

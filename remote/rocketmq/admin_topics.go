@@ -1,0 +1,149 @@
+package rocketmq
+
+import (
+	"slices"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/rocketmq/wire"
+)
+
+// maxDatedQueues limits the queues of one response whose times are looked up, each at the cost of a read.
+const maxDatedQueues = 1024
+
+func init() {
+	serve(listTopics, wire.ListTopics)
+	serve(topicStats, wire.GetTopicStats)
+	serve(topicConfig, wire.GetTopicConfig)
+	serve(updateTopic, wire.UpdateTopic)
+	serve(deleteTopic, wire.DeleteTopic)
+	// Routes come from the catalog, so DeleteTopic has left nothing to delete.
+	serve(func(*call) (*wire.Command, error) { return nil, nil }, wire.DeleteTopicRoute)
+}
+
+// listTopics gives every group a retry topic, because that is how tools discover groups.
+func listTopics(c *call) (*wire.Command, error) {
+	route, err := c.route("")
+	if err != nil {
+		return nil, err
+	}
+	names := []string{}
+	for broker := range uint32(len(route.Brokers)) {
+		reply, err := c.askUntil(c.ctx, &messages.Request{Broker: broker, Body: &messages.Request_ListTopics{ListTopics: &messages.ListTopics{}}})
+		if err != nil {
+			return nil, err
+		}
+		for _, status := range reply.GetTopics().GetTopics() {
+			names = append(names, status.Topic.Name)
+		}
+		groups, err := c.survey(broker, &messages.SurveyGroups{})
+		if err != nil {
+			return nil, err
+		}
+		for _, group := range groups {
+			names = append(names, messages.RetryTopic(group.Name))
+		}
+	}
+	slices.Sort(names)
+	return withBody(wire.TopicList{Topics: slices.Compact(names)})
+}
+
+// queueKey names a cluster-wide queue as RocketMQ does.
+func (s *session) queueKey(t *topic, queue uint32) wire.QueueKey {
+	id, _ := slices.BinarySearch(t.queues, queue)
+	return wire.QueueKey{BrokerName: s.brokerName(), Topic: t.name, QueueID: int32(id)}
+}
+
+// storedBefore returns when the message before an offset was stored, or zero if it is gone.
+func (s *session) storedBefore(topic string, queue uint32, offset uint64) (int64, error) {
+	if offset == 0 {
+		return 0, nil
+	}
+	record, err := s.findMessages(&messages.FindMessages{Topic: topic, Queue: &queue, FromOffset: offset - 1, Limit: 1})
+	if record == nil || messages.Record(record).Offset() != offset-1 {
+		return 0, err
+	}
+	return messages.Record(record).StoreMs(), nil
+}
+
+func topicStats(c *call) (*wire.Command, error) {
+	found, err := c.findTopic(c.Fields.Get("topic"), nil)
+	if err != nil {
+		return nil, err
+	}
+	queues, err := c.offsetsAt(found.name, 0)
+	stats := wire.Offsets[wire.QueueBounds]{Queues: map[wire.QueueKey]wire.QueueBounds{}}
+	for i, queue := range queues {
+		bounds := wire.QueueBounds{Min: queue.MinOffset, Max: queue.MaxOffset}
+		if i < maxDatedQueues && err == nil {
+			bounds.LatestMs, err = c.storedBefore(found.name, queue.Queue, queue.MaxOffset)
+		}
+		stats.Queues[c.queueKey(found, queue.Queue)] = bounds
+	}
+	if err != nil {
+		return nil, err
+	}
+	return withBody(stats)
+}
+
+func (s *session) offsetsAt(topic string, timeMs int64) ([]*messages.OffsetInQueue, error) {
+	reply, err := s.askAdmin(s.broker, &messages.AdminRequest{Kind: &messages.AdminRequest_Offsets{Offsets: &messages.FindOffsets{Topic: topic, TimeMs: timeMs}}})
+	return reply.GetOffsets(), err
+}
+
+func topicConfig(c *call) (*wire.Command, error) {
+	name := text(c.Fields.Get("topic"))
+	route, err := c.route(name)
+	if err != nil {
+		return nil, err
+	}
+	if route.Topic == nil {
+		return nil, noTopic(name)
+	}
+	return withBody(struct {
+		Name string `json:"topicName"`
+		wire.QueueData
+	}{name, c.gateway.queuesOf(name, route, c.broker)})
+}
+
+// updateTopic gives every broker group the queues that were asked for one, since a topic spreads over all of them.
+// So it is harmless that mqadmin asks each in turn.
+func updateTopic(c *call) (*wire.Command, error) {
+	name, fields := text(c.Fields.Get("topic")), numbers{fields: c.Fields}
+	read, write, perm := fields.required("readQueueNums"), fields.required("writeQueueNums"), fields.required("perm")
+	switch {
+	case fields.err != nil:
+		return nil, fields.err
+	case min(read, write) < 1 || max(read, write) > messages.MaxQueues:
+		return nil, messages.Fail(messages.Code_CODE_BAD_REQUEST, "a topic has 1 to %d queues", messages.MaxQueues)
+	case messages.IsGroupTopic(name) && perm&wire.PermRead != 0 && perm&wire.PermWrite != 0:
+		return nil, nil // Runbooks open dead-letter topics this way. Here they are always open.
+	}
+	route, err := c.route(name)
+	if err != nil {
+		return nil, err
+	}
+	queues, writable := uint32(max(read, write))*uint32(len(route.Brokers)), uint32(write)*uint32(len(route.Brokers))
+	create := &messages.CreateTopic{Name: name, Queues: queues, WriteQueues: writable}
+	if _, err := c.ask(&messages.Request{Body: &messages.Request_CreateTopic{CreateTopic: create}}); err != nil && messages.CodeOf(err) != messages.Code_CODE_TOPIC_EXISTS {
+		return nil, err
+	}
+	update := &messages.UpdateTopic{Name: name, Queues: &queues, WriteQueues: &writable, DenySend: new(perm&wire.PermWrite == 0), DenyConsume: new(perm&wire.PermRead == 0)}
+	_, err = c.ask(&messages.Request{Body: &messages.Request_UpdateTopic{UpdateTopic: update}})
+	return nil, err
+}
+
+func deleteTopic(c *call) (*wire.Command, error) {
+	name := text(c.Fields.Get("topic"))
+	if messages.IsGroupTopic(name) {
+		// deleteSubGroup asks for these once they have gone with their group.
+		_, err := c.ask(&messages.Request{Body: &messages.Request_ListTopics{ListTopics: &messages.ListTopics{Name: name}}})
+		if messages.CodeOf(err) == messages.Code_CODE_TOPIC_NOT_FOUND {
+			return nil, nil
+		}
+	}
+	_, err := c.ask(&messages.Request{Body: &messages.Request_DeleteTopic{DeleteTopic: &messages.DeleteTopic{Name: name}}})
+	if messages.CodeOf(err) == messages.Code_CODE_TOPIC_NOT_FOUND {
+		return nil, nil // The first broker that mqadmin asked has deleted it for all.
+	}
+	return nil, err
+}
