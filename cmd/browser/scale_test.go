@@ -23,6 +23,18 @@ func inParallel(t testing.TB, count int, do func(i int) error) {
 	consoletest.Check(t, doing.Wait())
 }
 
+// timePage runs in the page, which leaves out the driver's round trips. Reading a height forces the layout.
+const timePage = `{
+	const main = document.querySelector('main'), started = performance.now();
+	window.took = 0;
+	new MutationObserver((_, observer) => {
+		if (main.ariaBusy !== 'false' || !main.offsetHeight) return;
+		window.took = performance.now() - started;
+		observer.disconnect();
+	}).observe(main, {attributeFilter: ['aria-busy']});
+	location.hash = %q;
+}`
+
 // BenchmarkPages times each page from the click until it is drawn, and a scrape. There are 100 topics of 100
 // queues, each with a message. Each of 1,000 groups lags in every queue of one topic, and has a member.
 func BenchmarkPages(b *testing.B) {
@@ -58,11 +70,14 @@ func BenchmarkPages(b *testing.B) {
 	for _, page := range []string{"overview", "doctor", "topics", "topic?name=topic-7", "groups", "group?name=group-7", "messages?topic=topic-7", "delays", "letters", "cluster", "actors"} {
 		b.Run(page, func(b *testing.B) {
 			shown := &tab{b, shown.ctx}
+			var total float64
 			for b.Loop() {
 				shown.visit("nothing")
-				shown.visit(page)
-				shown.await(`document.body.offsetHeight > 0 && !document.querySelector('.problem')`)
+				evaluate[string](shown, fmt.Sprintf(timePage, "#/"+page))
+				shown.await(`window.took && !document.querySelector('.problem')`)
+				total += evaluate[float64](shown, "took")
 			}
+			b.ReportMetric(total*1e6/float64(b.N), "ns/op")
 		})
 	}
 }

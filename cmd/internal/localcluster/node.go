@@ -57,9 +57,6 @@ func (n *Node) Addr() string { return n.address(nameServerPort) }
 // BrokerAddr returns the address of the node's broker.
 func (n *Node) BrokerAddr() string { return n.address(brokerPort) }
 
-// ConsoleURL returns the address of the node's web console.
-func (n *Node) ConsoleURL() string { return "http://" + n.address(consolePort) + "/" }
-
 // PeerAddr returns where the other nodes reach it.
 func (n *Node) PeerAddr() string { return n.address(peerPort) }
 

@@ -19,7 +19,6 @@ import (
 const (
 	nameServerPort = "name-server-port"
 	brokerPort     = "port"
-	consolePort    = "console-port"
 	peerPort       = "peer-port"
 )
 
