@@ -213,5 +213,5 @@ func (c *Cluster) Close() error {
 		stopping.Go(func() { errs[i] = node.Stop() })
 	}
 	stopping.Wait()
-	return errors.Join(append(errs, c.lock.Close())...)
+	return errors.Join(errors.Join(errs...), c.lock.Close())
 }
