@@ -66,9 +66,9 @@ func (s *Sequencer) storeOffset(name string, store *messages.GuestOffset) error 
 	switch stored := cursor.Progress.GetOffset(); {
 	case offset > queue.Max:
 		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "offset %d lies beyond the end of the queue, which is at %d", offset, queue.Max)
-	case cursor.ResetUnseen() && offset == max(stored, queue.Min):
+	case cursor.UnseenReset() != 0 && offset == max(stored, queue.Min):
 		change.ResetSeen = cursor.ResetSerial
-	case cursor.ResetUnseen() || messages.Outdated(store.Generation, cursor.ResetSerial):
+	case cursor.UnseenReset() != 0 || messages.Outdated(store.Generation, cursor.ResetSerial):
 		return messages.Fail(messages.Code_CODE_FENCED, "an operator has moved group %q in topic %q since this offset was read", name, store.Topic)
 	case topic == nil, offset == stored && cursor.Progress != nil, offset < stored && !rewinds(group, store.Topic):
 		return nil

@@ -108,7 +108,7 @@ func (s *Sequencer) acquire(acquire *messages.Acquire) (*messages.Reply, error) 
 		}
 		s.begin()
 		fence := max(s.state.Serial, cursor.Fence+1)
-		grants.Changes = append(grants.Changes, &messages.CursorChange{Topic: wanted.Topic, Queue: wanted.Queue, Owner: &acquire.Member, Fence: fence, ResetSeen: cursor.ResetSerial})
+		grants.Changes = append(grants.Changes, &messages.CursorChange{Topic: wanted.Topic, Queue: wanted.Queue, Owner: &acquire.Member, Fence: fence, ResetSeen: cursor.UnseenReset()})
 		leases.Leases = append(leases.Leases, &messages.Lease{Topic: wanted.Topic, Queue: wanted.Queue, Fence: fence, Progress: cursor.Progress.Union(nil)})
 	}
 	s.changeCursors(grants)

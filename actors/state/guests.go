@@ -174,7 +174,7 @@ func (s *State) seating(group *Group, topic string) *messages.Seating {
 }
 
 func (c *Cursor) claim() *messages.Claim {
-	claim := &messages.Claim{Offset: c.Progress.GetOffset(), Leased: c.Leased(), ResetSerial: c.ResetSerial, ResetUnseen: c.ResetUnseen()}
+	claim := &messages.Claim{Offset: c.Progress.GetOffset(), Leased: c.Leased(), ResetSerial: c.ResetSerial, ResetUnseen: c.UnseenReset() != 0}
 	if client, locked := messages.LockClient(c.Owner); locked {
 		claim.LockedBy = client
 	}
@@ -187,8 +187,13 @@ func (c Cursor) Leased() bool {
 	return c.Owner != "" && !locked
 }
 
-// ResetUnseen reports whether an operator has moved the progress, and no consumer has started again from there.
-func (c Cursor) ResetUnseen() bool { return c.ResetSeen < c.ResetSerial }
+// UnseenReset returns the serial of the latest reset if no consumer has started again from it, or else zero.
+func (c Cursor) UnseenReset() uint64 {
+	if c.ResetSeen < c.ResetSerial {
+		return c.ResetSerial
+	}
+	return 0
+}
 
 // seatsChanged follows any change of a member: each can move every guest's seat.
 func (s *State) seatsChanged(group *Group, member *messages.Member) {

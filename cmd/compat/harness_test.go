@@ -132,6 +132,9 @@ type reader struct {
 }
 
 func (s *scene) consumerOptions(more ...consumer.Option) []consumer.Option {
+	if original() { // RocketMQ 5 lets a new group skip what reaches an empty queue while it starts.
+		more = append(more, consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset))
+	}
 	return append([]consumer.Option{consumer.WithNameServer(s.servers), consumer.WithGroupName(s.group), consumer.WithInstance(unique("instance"))}, more...)
 }
 

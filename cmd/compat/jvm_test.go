@@ -16,6 +16,7 @@ import (
 
 const springStarter = "rocketmq-spring-boot-starter:2.3.6"
 
+// rocketmqConf keeps RocketMQ small, and from refusing sends on a busy machine.
 const rocketmqConf = `brokerName=broker-a
 brokerIP1=127.0.0.1
 namesrvAddr=127.0.0.1:9876
@@ -24,6 +25,8 @@ maxIndexNum=100000
 maxHashSlotNum=10000
 mappedFileSizeConsumeQueue=60000
 diskMaxUsedSpaceRatio=95
+brokerFastFailureEnable=false
+osPageCacheBusyTimeOutMills=60000
 enablePropertyFilter=true
 traceTopicEnable=true
 recallMessageEnable=true

@@ -105,6 +105,8 @@ public final class Scenarios implements AutoCloseable {
     DefaultMQPushConsumer pushConsumer(String group, String topic) throws Exception {
         DefaultMQPushConsumer consumer = configured(new DefaultMQPushConsumer(group));
         consumer.subscribe(topic, "*");
+        // RocketMQ 5 lets a new group skip what reaches an empty queue while it starts.
+        if (original) consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         return consumer;
     }
 

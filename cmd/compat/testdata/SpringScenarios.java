@@ -94,9 +94,14 @@ public final class SpringScenarios implements AutoCloseable {
         eventually("it has come", () -> tagged.contains("checked"));
     }
 
+    /** The blocking form is no test of a broker: the starter's client, 5.3.2, gives up once the request is stored. */
     @Scenario
-    void requestAndReply() {
-        String reply = template.sendAndReceive("spring-requests:wanted", "question", String.class, 60_000L);
-        equal("re: question", reply);
+    void requestAndReply() throws Exception {
+        CompletableFuture<String> reply = new CompletableFuture<>();
+        template.sendAndReceive("spring-requests:wanted", "question", new RocketMQLocalRequestCallback<String>() {
+            public void onSuccess(String answer) { reply.complete(answer); }
+            public void onException(Throwable failure) { reply.completeExceptionally(failure); }
+        }, 60_000L);
+        equal("re: question", reply.get(60, TimeUnit.SECONDS));
     }
 }
