@@ -1,9 +1,10 @@
 package actors
 
 import (
+	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -17,7 +18,11 @@ import (
 const IdentityFile = "replica"
 
 // NewID returns a random identity, clear of zero and of the IDs that Raft reserves.
-func NewID() uint64 { return rand.Uint64()>>2 | 1<<62 }
+func NewID() uint64 {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // It never fails, and a simulation can seed it.
+	return binary.BigEndian.Uint64(id[:])>>2 | 1<<62
+}
 
 // Found makes the first replica of a broker group, as its sole voter, in an empty folder.
 func Found(config Config) error {

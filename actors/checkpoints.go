@@ -53,7 +53,7 @@ func (a *applier) checkpointIfDue(self *actor.PID) {
 	c := &a.checkpoints
 	c.twinned, c.last, c.lastAt = a.store.Checkpointed() == a.applied.mark, a.applied.mark, time.Now()
 	c.writing, c.owed = &messages.Reclaimable{Held: image.Held}, max(c.owed-1, 0)
-	c.background.Go(func() {
+	a.system.Go(&c.background, func() {
 		a.system.Send(self, &messages.Checkpointed{Failure: failureText(checkpoint.Write())})
 	})
 }

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -77,8 +78,8 @@ func (g *consumerGroup) Receive(ctx actor.Context) {
 		for _, watcher := range g.watching {
 			unanswered = append(unanswered, watcher.request)
 		}
-		for _, request := range g.heartbeats {
-			unanswered = append(unanswered, request)
+		for _, id := range slices.Sorted(maps.Keys(g.heartbeats)) {
+			unanswered = append(unanswered, g.heartbeats[id])
 		}
 		g.stop(ctx, unanswered)
 	}
@@ -211,7 +212,8 @@ func (p *presence) outlives(closed *actor.PID) bool {
 
 // expire removes silent members. It asks again until the log shows that they have gone.
 func (g *consumerGroup) expire(now time.Time) {
-	for id, present := range g.presence {
+	for _, id := range slices.Sorted(maps.Keys(g.presence)) {
+		present := g.presence[id]
 		if !now.Before(present.expires) {
 			if !slices.ContainsFunc(g.state.View.Members, func(member *messages.Member) bool { return member.Id == id }) {
 				delete(g.presence, id)

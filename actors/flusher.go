@@ -117,7 +117,7 @@ func (f *flusher) syncInBackground(self *actor.PID) {
 	if f.policy.GetDeferred() { // Otherwise a write in hand is still owed its own sync.
 		f.unsynced = false
 	}
-	f.background.Go(func() { f.system.Send(self, &messages.Synced{Failure: failureText(f.sync())}) })
+	f.system.Go(&f.background, func() { f.system.Send(self, &messages.Synced{Failure: failureText(f.sync())}) })
 }
 
 func (f *flusher) stop() {

@@ -2,6 +2,8 @@ package actors
 
 import (
 	"encoding/binary"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -197,8 +199,8 @@ func (l *leadership) startDuties(ctx actor.Context, applied *state.State) {
 	ctx.SpawnPrefix(timers, KindTimers)
 	ctx.SpawnPrefix(l.system.Props(KindTransactions, func() actor.Actor { return newTransactions(l.Incarnation) }), KindTransactions)
 	// Members that died with the last leader will never wake their group, which has to expire them.
-	for name, group := range applied.Groups {
-		if len(group.Members) > 0 {
+	for _, name := range slices.Sorted(maps.Keys(applied.Groups)) {
+		if len(applied.Groups[name].Members) > 0 {
 			l.host.Route(&messages.Request{Broker: l.config.Broker, Body: &messages.Request_WatchGroup{WatchGroup: &messages.WatchGroup{Group: name}}})
 		}
 	}
@@ -280,8 +282,8 @@ func (l *leadership) end(ctx actor.Context) {
 	failure := messages.Fail(messages.Code_CODE_INTERRUPTED, "broker group %d lost its leader while the request was under way", l.config.Broker)
 	l.system.Refuse(l.deciding, failure)
 	open := append(l.waiting, l.open) //nolint:gocritic // The leadership is over.
-	for _, replies := range l.confirming {
-		open = append(open, replies)
+	for _, number := range slices.Sorted(maps.Keys(l.confirming)) {
+		open = append(open, l.confirming[number])
 	}
 	if l.Current() != l.Incarnation { // The Applier may not live to answer.
 		open = append(open, l.answering...)

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/mailbox"
 	"github.com/troupemq/troupe/store"
 )
 
@@ -15,14 +16,13 @@ const maxReaders = 8
 // readers are the I/O workers, which do for actors the reads that may wait for the disk. Each job
 // belongs to a request, so the connections' credits bound how many can queue.
 type readers struct {
+	system  *mailbox.System
 	mu      sync.Mutex
 	queue   []func()
 	running int
 	workers sync.WaitGroup
 	closed  bool
 }
-
-func newReaders() *readers { return &readers{} }
 
 func (r *readers) submit(job func()) bool {
 	r.mu.Lock()
@@ -33,7 +33,7 @@ func (r *readers) submit(job func()) bool {
 	r.queue = append(r.queue, job)
 	if r.running < maxReaders {
 		r.running++
-		r.workers.Go(func() {
+		r.system.Go(&r.workers, func() {
 			for job := r.next(); job != nil; job = r.next() {
 				job()
 			}

@@ -142,7 +142,7 @@ func (s *supervisor) reopen(ctx actor.Context) {
 	}
 	s.failure.Store(nil)
 	next := &Incarnation{
-		BrokerGroup: s.BrokerGroup, store: recovered.store, readers: newReaders(),
+		BrokerGroup: s.BrokerGroup, store: recovered.store, readers: &readers{system: s.system},
 		replica: s.system.NewLocalPID(replicaName(s.config.Broker)),
 	}
 	s.open = next

@@ -16,8 +16,8 @@ type countedMailbox struct {
 	stopped *shell
 }
 
-func newMailbox(stats *kindStats) actor.Mailbox {
-	return &countedMailbox{Mailbox: actor.Unbounded()(), stats: stats}
+func newMailbox(queue actor.Mailbox, stats *kindStats) actor.Mailbox {
+	return &countedMailbox{Mailbox: queue, stats: stats}
 }
 
 func (m *countedMailbox) RegisterHandlers(invoker actor.MessageInvoker, dispatcher actor.Dispatcher) {
@@ -52,3 +52,6 @@ func (m *countedMailbox) InvokeSystemMessage(message any) {
 }
 
 func (m *countedMailbox) shell() *shell { return m.MessageInvoker.(actor.Context).Actor().(*shell) }
+
+// Self tells a Runtime's mailbox whose it is.
+func (m *countedMailbox) Self() *actor.PID { return m.MessageInvoker.(actor.Context).Self() }

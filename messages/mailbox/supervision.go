@@ -25,7 +25,10 @@ func (b Backoff) Delay(failures int) time.Duration {
 
 // restartStrategy restarts only the actor that failed, and never gives up on it: protoactor's default
 // stops an actor at its eleventh failure, which one bad request sent repeatedly would cause.
-type restartStrategy struct{ backoff Backoff }
+type restartStrategy struct {
+	backoff Backoff
+	runtime Runtime
+}
 
 func (r *restartStrategy) HandleFailure(_ *actor.ActorSystem, supervisor actor.Supervisor, child *actor.PID,
 	restarts *actor.RestartStatistics, _, _ any,
@@ -37,5 +40,5 @@ func (r *restartStrategy) HandleFailure(_ *actor.ActorSystem, supervisor actor.S
 		restarts.Fail()
 	}
 	delay := r.backoff.Delay(restarts.NumberOfFailures(r.backoff.Memory))
-	time.AfterFunc(delay, func() { supervisor.RestartChildren(child) })
+	r.runtime.AfterFunc(delay, func() { supervisor.RestartChildren(child) })
 }

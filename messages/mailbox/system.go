@@ -22,6 +22,8 @@ type Options struct {
 	Backoff Backoff
 	// Intercept runs in the actor before each protobuf message. Fault experiments panic or stall in it.
 	Intercept func(kind string, message proto.Message)
+	// Runtime is for simulations.
+	Runtime Runtime
 }
 
 // System is a protoactor system whose actors are supervised, counted and answer even when they crash.
@@ -32,6 +34,7 @@ type System struct {
 	Backoff Backoff
 
 	intercept  func(kind string, message proto.Message)
+	runtime    Runtime
 	dispatcher dispatcher
 	strategy   *restartStrategy
 
@@ -43,7 +46,7 @@ type System struct {
 func NewSystem(options Options) *System {
 	s := &System{
 		Log: options.Logger, Metrics: options.Metrics, Backoff: options.Backoff,
-		intercept: options.Intercept, kinds: map[string]*kindStats{},
+		intercept: options.Intercept, runtime: options.Runtime, kinds: map[string]*kindStats{},
 	}
 	if s.Log == nil {
 		s.Log = slog.New(slog.DiscardHandler)
@@ -54,7 +57,10 @@ func NewSystem(options Options) *System {
 	if s.Backoff == (Backoff{}) {
 		s.Backoff = DefaultBackoff
 	}
-	s.strategy = &restartStrategy{backoff: s.Backoff}
+	if s.runtime == nil {
+		s.runtime = goRuntime{}
+	}
+	s.strategy = &restartStrategy{backoff: s.Backoff, runtime: s.runtime}
 	// protoactor logs panics without a stack and dead letters with their payloads; the shell logs instead.
 	s.ActorSystem = actor.NewActorSystem(
 		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }),
@@ -81,7 +87,7 @@ func (s *System) Props(kind string, produce func() actor.Actor) *actor.Props {
 	return actor.PropsFromProducer(
 		func() actor.Actor { return newShell(s, stats, produce()) },
 		actor.WithDispatcher(&s.dispatcher),
-		actor.WithMailbox(func() actor.Mailbox { return &gate{Mailbox: newMailbox(stats)} }),
+		actor.WithMailbox(func() actor.Mailbox { return &gate{Mailbox: newMailbox(s.runtime.Mailbox(kind), stats)} }),
 	)
 }
 
@@ -100,7 +106,7 @@ func (s *System) Send(to *actor.PID, message proto.Message) { s.Root.Send(to, me
 
 // After sends a message later. It also arrives if the actor has restarted in between.
 func (s *System) After(delay time.Duration, to *actor.PID, message proto.Message) *time.Timer {
-	return time.AfterFunc(delay, func() { s.Send(to, message) })
+	return s.runtime.AfterFunc(delay, func() { s.Send(to, message) })
 }
 
 // Drain lets the actors finish what is in their mailboxes, and returns once they and their children

@@ -1,9 +1,9 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -14,9 +14,11 @@ import (
 // ErrPowerCut is what every call returns after a power cut.
 var ErrPowerCut = errors.New("the power is cut")
 
-// Faulty is the operating system's file system with faults on demand. The zero value has none yet.
+// Faulty is a file system with faults on demand. The zero value has none yet.
 // After a power cut it is dead: start again with a new one.
 type Faulty struct {
+	// Base holds the files. It defaults to f.base().
+	Base FS
 	// SkipSyncs leaves out the real syncs, which a simulated power cut does not need. Set it before use.
 	SkipSyncs bool
 
@@ -52,6 +54,8 @@ func (f *Faulty) SetSpace(free, total uint64) {
 
 // LogSyncs counts the syncs of log segments.
 func (f *Faulty) LogSyncs() int64 { return f.logSyncs.Load() }
+
+func (f *Faulty) base() FS { return cmp.Or(f.Base, OS) }
 
 func (f *Faulty) set(change func()) {
 	f.mu.Lock()
@@ -91,7 +95,7 @@ func (f *Faulty) resize(path string, from, to int64) error {
 // Create implements FS.
 func (f *Faulty) Create(path string) (file File, err error) {
 	err = f.change(func() error {
-		if file, err = OS.Create(path); err != nil {
+		if file, err = f.base().Create(path); err != nil {
 			return err
 		}
 		delete(f.nodes, path)
@@ -105,7 +109,7 @@ func (f *Faulty) Create(path string) (file File, err error) {
 // Open implements FS.
 func (f *Faulty) Open(path string) (file File, err error) {
 	err = f.look(func() error {
-		if file, err = OS.Open(path); err == nil {
+		if file, err = f.base().Open(path); err == nil {
 			file = &faultyFile{file, f, f.node(path)}
 		}
 		return err
@@ -126,7 +130,7 @@ func (f *Faulty) node(path string) *node {
 // Mkdir implements FS.
 func (f *Faulty) Mkdir(path string) error {
 	return f.change(func() error {
-		err := OS.Mkdir(path)
+		err := f.base().Mkdir(path)
 		if err == nil {
 			f.links = append(f.links, &link{to: path})
 		}
@@ -136,14 +140,14 @@ func (f *Faulty) Mkdir(path string) error {
 
 // List implements FS.
 func (f *Faulty) List(dir string) (names []string, err error) {
-	err = f.look(func() error { names, err = OS.List(dir); return err })
+	err = f.look(func() error { names, err = f.base().List(dir); return err })
 	return names, err
 }
 
 // Rename implements FS, for files.
 func (f *Faulty) Rename(from, to string) error {
 	return f.relink(&link{from: from, to: to}, func() error {
-		err := OS.Rename(from, to)
+		err := f.base().Rename(from, to)
 		if err == nil {
 			moved := f.node(from)
 			delete(f.nodes, from)
@@ -155,24 +159,27 @@ func (f *Faulty) Rename(from, to string) error {
 
 // Remove implements FS.
 func (f *Faulty) Remove(path string) error {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return f.change(func() error { return OS.Remove(path) })
+	if _, err := f.base().List(path); err == nil { // Only a directory can be listed.
+		return f.change(func() error { return f.base().Remove(path) })
 	}
 	return f.relink(&link{to: path}, func() error {
 		delete(f.nodes, path)
-		return OS.Remove(path)
+		return f.base().Remove(path)
 	})
 }
 
 // relink changes what a name refers to, holding on to the file that it displaces.
 func (f *Faulty) relink(l *link, do func() error) error {
 	return f.change(func() error {
-		l.displaced, _ = os.Open(l.to) // There may be none.
+		l.displaced, _ = f.base().Open(l.to) // There may be none.
 		if err := do(); err != nil {
 			l.forget()
 			return err
 		}
 		f.links = append(f.links, l)
+		if l.displaced == nil {
+			return nil
+		}
 		if info, err := l.displaced.Stat(); err == nil {
 			return f.resize(l.to, info.Size(), 0)
 		}
@@ -197,7 +204,7 @@ func (f *Faulty) SyncDir(dir string) error {
 		if f.links = unsynced; f.SkipSyncs {
 			return nil
 		}
-		return OS.SyncDir(dir)
+		return f.base().SyncDir(dir)
 	})
 }
 
@@ -205,7 +212,7 @@ func (f *Faulty) SyncDir(dir string) error {
 func (f *Faulty) Space(dir string) (free, total uint64, err error) {
 	err = f.look(func() error {
 		if free, total = min(f.free, f.total), f.total; !f.limited {
-			free, total, err = OS.Space(dir)
+			free, total, err = f.base().Space(dir)
 		}
 		return err
 	})

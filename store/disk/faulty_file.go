@@ -1,7 +1,6 @@
 package disk
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -16,9 +15,9 @@ type faultyFile struct {
 // node is what Faulty knows about a file, however often it is opened.
 type node struct {
 	path   string
-	file   *os.File // Open while there are undos, since the file may lose its name.
-	undos  []undo   // Oldest first.
-	synced int      // How many undos syncs have dropped.
+	file   File   // Open while there are undos, since the file may lose its name.
+	undos  []undo // Oldest first.
+	synced int    // How many undos syncs have dropped.
 }
 
 // undo is what an unsynced change replaced.
@@ -45,7 +44,7 @@ func (f *faultyFile) edit(from, to int64, shrink bool, do func() error) error {
 			return err
 		}
 		if n.file == nil {
-			if n.file, err = os.OpenFile(n.path, os.O_RDWR, 0); err != nil {
+			if n.file, err = f.disk.base().Open(n.path); err != nil {
 				return err
 			}
 			f.disk.dirty = append(f.disk.dirty, n)

@@ -3,8 +3,9 @@ package disk
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"math/rand/v2"
-	"os"
+	"path/filepath"
 	"slices"
 )
 
@@ -38,7 +39,7 @@ func (f *Faulty) cut(seed uint64) (err error) {
 	reverting := true // Directory changes are journalled, so a prefix of them survives.
 	for _, l := range slices.Backward(f.links) {
 		if reverting = reverting && !survives(); reverting {
-			err = errors.Join(err, l.revert())
+			err = errors.Join(err, l.revert(f.base()))
 		}
 		l.forget()
 	}
@@ -61,7 +62,7 @@ func (n *node) revert(survives func() bool) error {
 			err = u.revertSectors(n.file, survives)
 		}
 		if err == nil && info.Size() > u.size && !survives() {
-			err = n.file.Truncate(u.size)
+			err = n.file.Erase(u.size)
 		}
 		if err != nil {
 			return err
@@ -70,7 +71,7 @@ func (n *node) revert(survives func() bool) error {
 	return nil
 }
 
-func (u undo) revertSectors(file *os.File, survives func() bool) error {
+func (u undo) revertSectors(file File, survives func() bool) error {
 	data := make([]byte, len(u.old))
 	if _, err := file.ReadAt(data, u.at); err != nil {
 		return err
@@ -88,8 +89,8 @@ func (u undo) revertSectors(file *os.File, survives func() bool) error {
 
 // link is an unsynced creation, rename or removal.
 type link struct {
-	from, to  string   // Only a rename has from.
-	displaced *os.File // What `to` named before, if anything.
+	from, to  string // Only a rename has from.
+	displaced File   // What `to` named before, if anything.
 }
 
 func (l *link) forget() {
@@ -98,22 +99,39 @@ func (l *link) forget() {
 	}
 }
 
-func (l *link) revert() error {
+func (l *link) revert(base FS) error {
 	var err error
 	if l.from != "" {
-		err = os.Rename(l.to, l.from)
+		err = base.Rename(l.to, l.from)
 	} else {
-		err = os.RemoveAll(l.to)
+		err = removeAll(base, l.to)
 	}
 	if err != nil || l.displaced == nil {
 		return err
 	}
-	file, err := os.OpenFile(l.to, os.O_WRONLY|os.O_CREATE, 0o600)
-	if errors.Is(err, os.ErrNotExist) {
+	info, err := l.displaced.Stat()
+	if err != nil {
+		return err
+	}
+	file, err := base.Create(l.to)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil // Its directory has gone too.
 	} else if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, l.displaced)
+	_, err = io.Copy(io.NewOffsetWriter(file, 0), io.NewSectionReader(l.displaced, 0, info.Size()))
 	return errors.Join(err, file.Close())
+}
+
+func removeAll(base FS, path string) error {
+	names, _ := base.List(path) // A file has none.
+	for _, name := range names {
+		if err := removeAll(base, filepath.Join(path, name)); err != nil {
+			return err
+		}
+	}
+	if err := base.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
