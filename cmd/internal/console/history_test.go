@@ -8,8 +8,8 @@ import (
 )
 
 func TestRatesLeaveOutNodesThatRestartedOrFellSilent(t *testing.T) {
-	node := func(name string, uptime time.Duration, count uint64) client.Node {
-		return client.Node{Name: name, Alive: true, Uptime: uptime * time.Second, Sent: count, Delivered: 2 * count}
+	node := func(name string, seconds int, count uint64) client.Node {
+		return client.Node{Name: name, Alive: true, Uptime: time.Duration(seconds) * time.Second, Sent: count, Delivered: 2 * count}
 	}
 	before := []client.Node{node("a", 10, 100), node("b", 10, 0), node("restarted", 50, 900), node("silent", 7, 5)}
 	after := []client.Node{node("a", 15, 600), node("b", 14, 40), node("restarted", 2, 3), node("silent", 7, 5), node("new", 9, 999)}
