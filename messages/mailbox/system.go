@@ -67,6 +67,7 @@ func NewSystem(options Options) *System {
 		actor.WithDeadLetterThrottleCount(0),
 		actor.WithDeadLetterThrottleInterval(time.Millisecond),
 	)
+	shrinkRegistry(s.ActorSystem)
 	if options.Address != "" {
 		s.ProcessRegistry.Address = options.Address
 	}
