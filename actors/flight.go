@@ -16,6 +16,9 @@ type flight struct {
 	askers []asker
 }
 
+// address is a PID as a map's key.
+type address struct{ node, id string }
+
 type asker struct {
 	to *actor.PID
 	// id repeats the reply's, which belongs to its receiver once sent.
@@ -37,7 +40,6 @@ func (f *flight) add(request *messages.Request, reply *messages.Reply) {
 
 // answers groups the replies by connection, so that each takes one message and one write.
 func (f *flight) answers() *messages.Answers {
-	type address struct{ node, id string }
 	answers := &messages.Answers{}
 	byAddress := map[address]*messages.Replies{}
 	for _, asker := range f.askers {

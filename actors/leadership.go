@@ -38,7 +38,8 @@ type leadership struct {
 	// handedOver is the index through which the Applier has been given entries.
 	handedOver uint64
 
-	open flight
+	backlog backlog
+	open    flight
 	// confirming waits for a majority to confirm the leadership; waiting for its entry to commit;
 	// and answering for the Applier. The last two are in log order.
 	confirming         map[uint64]flight
@@ -65,11 +66,13 @@ func (r *replica) accept(admitted *messages.Admitted) {
 	switch {
 	case l == nil:
 		r.passOn(admitted.Request)
-	case r.raftLog.recentBytes+l.heldBytes > maxUnappliedBytes:
+	case r.raftLog.recentBytes+l.heldBytes+l.backlog.bytes > maxUnappliedBytes:
 		r.system.Refuse(admitted.Request, messages.Fail(messages.Code_CODE_UNAVAILABLE, "broker group %d is too far behind with writing its log", r.config.Broker))
 	case l.sequencer == nil:
 		l.held = append(l.held, admitted)
 		l.heldBytes += admitted.Request.SizeVT()
+	case admitted.Request.GetSend() != nil && (l.backlog.full() || !l.backlog.empty()):
+		l.backlog.push(admitted)
 	default:
 		l.decide(admitted)
 	}
@@ -137,6 +140,9 @@ func (l *leadership) advance() {
 	for len(l.answering) > 0 && l.answering[0].index <= l.appliedIndex {
 		l.metrics.commitTime.RecordDuration(time.Since(l.answering[0].since))
 		l.answering[0], l.answering = flight{}, l.answering[1:]
+	}
+	for l.backlog.applied(l.appliedIndex); l.sequencer != nil && !l.backlog.empty() && !l.backlog.full(); {
+		l.decide(l.backlog.pop())
 	}
 	switch {
 	case l.sequencer != nil:
@@ -218,6 +224,7 @@ func (l *leadership) propose() {
 			l.metrics.entries.Inc(1)
 		}
 		l.proposed++
+		l.backlog.proposed(l.proposed, len(data))
 		l.launch()
 	case len(l.open.askers) > 0:
 		// The requests changed nothing, but their answers are only true if this replica still leads.
@@ -290,6 +297,9 @@ func (l *leadership) end(ctx actor.Context) {
 	}
 	for _, replies := range open {
 		replies.fail(l.system, failure)
+	}
+	for !l.backlog.empty() {
+		l.passOn(l.backlog.pop().Request)
 	}
 	for _, admitted := range l.held {
 		l.passOn(admitted.Request)

@@ -70,12 +70,14 @@ func (c *checker) overload(f *Finding) {
 		if !fault.Overload {
 			continue
 		}
-		// The first third lets the broker's buffers fill.
-		full := fault.Begin + (fault.End-fault.Begin)/3
-		served := slices.ContainsFunc(c.Sends, func(send Send) bool {
-			at, handled := c.handled[send.Message]
-			return send.Begin >= full && handled && at <= fault.End
-		})
-		f.require(served, "from %v to %v, under the %s, no other client's message got through", full, fault.End, fault.Kind)
+		var sent, stored int
+		for _, send := range c.Sends {
+			if fault.Begin <= send.Begin && send.Begin <= fault.End {
+				if sent++; send.Outcome != Refused && send.Outcome != Unknown {
+					stored++
+				}
+			}
+		}
+		f.require(2*stored > sent, "under the %s that began at %v, only %d of other clients' %d sends succeeded", fault.Kind, fault.Begin, stored, sent)
 	}
 }

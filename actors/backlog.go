@@ -1,0 +1,94 @@
+package actors
+
+import (
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+const (
+	// Sends wait in the backlog while a window of log is on its way to being applied. The log is first come
+	// first served, so the window is kept to what gets through in pipelineTime, within these bounds.
+	minWindowBytes, maxWindowBytes = 2 << 20, 64 << 20
+	pipelineTime                   = 200 * time.Millisecond
+	// turnBytes is what a connection may send before the next has its turn.
+	turnBytes = 64 << 10
+)
+
+// backlog shares an overloaded log equally, by bytes, among the connections that have sends waiting, and
+// keeps the order of each one's. The zero value is empty.
+type backlog struct {
+	turns   []*sender
+	senders map[address]*sender
+	// bytes is the size of the waiting records, and underWay that of the entries in the pipeline.
+	bytes, underWay int
+	pipeline        []proposal
+	// widened is the window beyond its minimum.
+	widened int
+}
+
+type sender struct {
+	address
+	waiting []*messages.Admitted
+	credit  int
+}
+
+type proposal struct {
+	index uint64
+	bytes int
+	at    time.Time
+}
+
+func (b *backlog) proposed(index uint64, bytes int) {
+	b.pipeline, b.underWay = append(b.pipeline, proposal{index, bytes, time.Now()}), b.underWay+bytes
+}
+
+func (b *backlog) applied(index uint64) {
+	done := 0
+	for ; done < len(b.pipeline) && b.pipeline[done].index <= index; done++ {
+		entry := b.pipeline[done]
+		if b.underWay -= entry.bytes; b.empty() {
+			continue // The window held nothing up.
+		}
+		if time.Since(entry.at) < pipelineTime {
+			b.widened = min(b.widened+entry.bytes, maxWindowBytes-minWindowBytes)
+		} else {
+			b.widened = max(b.widened-entry.bytes/2, 0)
+		}
+	}
+	b.pipeline = b.pipeline[:copy(b.pipeline, b.pipeline[done:])]
+}
+
+func (b *backlog) empty() bool { return len(b.turns) == 0 }
+func (b *backlog) full() bool  { return b.underWay >= minWindowBytes+b.widened }
+
+func (b *backlog) push(send *messages.Admitted) {
+	to := send.Request.GetOrigin().GetReplyTo()
+	from := address{to.GetAddress(), to.GetId()}
+	s := b.senders[from]
+	if s == nil {
+		if b.senders == nil {
+			b.senders = map[address]*sender{}
+		}
+		s = &sender{address: from, credit: turnBytes}
+		b.senders[from], b.turns = s, append(b.turns, s)
+	}
+	s.waiting, b.bytes = append(s.waiting, send), b.bytes+len(send.Request.Records)
+}
+
+// pop needs a backlog that is not empty.
+func (b *backlog) pop() *messages.Admitted {
+	for b.turns[0].credit <= 0 {
+		b.turns[0].credit += turnBytes
+		b.turns = append(b.turns[1:], b.turns[0])
+	}
+	s := b.turns[0]
+	send := s.waiting[0]
+	size := len(send.Request.Records)
+	s.waiting[0], s.waiting, s.credit, b.bytes = nil, s.waiting[1:], s.credit-size, b.bytes-size
+	if len(s.waiting) == 0 {
+		b.turns = b.turns[1:]
+		delete(b.senders, s.address)
+	}
+	return send
+}
