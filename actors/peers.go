@@ -81,6 +81,10 @@ func (r *replica) fromPeer(envelope *messages.RaftMessage) {
 		return
 	}
 	r.peers.at(message.GetFrom(), envelope.From, r.config.Broker).silent = 0
+	if message.GetType() == raftpb.MsgPreVote && message.GetFrom() == r.leader && message.GetTerm() > r.term {
+		r.loseLeader() // It has restarted. Another goes first, in case it keeps crashing.
+		return
+	}
 	r.step(message)
 }
 
@@ -148,13 +152,14 @@ func (r *replica) linkChanged(ctx actor.Context, change *messages.LinkChanged) {
 			r.snapshotSent(ctx, &messages.SnapshotSent{Replica: id, Failed: true})
 			r.raft.ReportUnreachable(id)
 		} else if id == r.leader {
-			must(r.raft.ForgetLeader())
-			r.standLater(id)
+			r.loseLeader()
 		}
 	}
 }
 
-func (r *replica) standLater(lost uint64) {
+func (r *replica) loseLeader() {
+	lost := r.leader
+	must(r.raft.ForgetLeader())
 	survivors := slices.DeleteFunc(confState(r.membership).Voters, func(id uint64) bool { return id == lost })
 	if rank := slices.Index(survivors, r.identity.Id); rank >= 0 {
 		// Each broker group starts from another survivor, which spreads the lost node's leaderships.

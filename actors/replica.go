@@ -112,6 +112,9 @@ func (r *replica) start() {
 	must(err)
 	if r.soleVoter() {
 		must(r.raft.Campaign())
+	} else if r.vote == r.identity.Id && r.membership.Member(r.identity.Id).GetVoter() {
+		// If it led before a crash, a pre-vote spares its followers their election timeout.
+		r.stand(&messages.Stand{Tries: 2})
 	}
 }
 

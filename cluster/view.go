@@ -115,11 +115,22 @@ func (v *view) serving(complete bool) bool {
 		if !leader.GetServing() || wanted.Founder != 0 {
 			return false
 		}
-		if complete && slices.ContainsFunc(messages.MissingReplicas(wanted, leader.Membership), func(node string) bool { return v.nodes[node].GetAlive() }) {
+		if complete && slices.ContainsFunc(v.unfilled(wanted, leader), func(node string) bool { return v.nodes[node].GetAlive() }) {
 			return false
 		}
 	}
 	return len(brokers) > 0
+}
+
+// unfilled lists the nodes that lack their replica. A wiped node's old one is a member until the leader notices.
+func (v *view) unfilled(wanted *messages.BrokerLayout, leader *messages.ReplicaReport) []string {
+	nodes := messages.MissingReplicas(wanted, leader.Membership)
+	for _, member := range leader.Membership.Replicas {
+		if v.replicaOn(member.Node, leader.Broker).GetId() != member.Id {
+			nodes = append(nodes, member.Node)
+		}
+	}
+	return nodes
 }
 
 func (v *view) routes() []*messages.BrokerRoute {

@@ -32,9 +32,10 @@ type trap struct {
 	step
 	left  int
 	stall time.Duration
-	// sprung gets the first step that the trap catches, and done is closed after the last.
-	sprung chan step
-	done   chan struct{}
+	// report runs before the first panic, which may end the process.
+	report func(detail string)
+	// sprung is closed at the first step that the trap catches, and done at the last.
+	sprung, done chan struct{}
 }
 
 func (s step) covers(other step) bool {
@@ -66,9 +67,10 @@ func (t *traps) catch(at step) (caught *trap, frozen bool) {
 		if armed.left == 0 || !armed.covers(at) {
 			continue
 		}
-		select {
-		case armed.sprung <- at:
-		default:
+		if armed.report != nil {
+			armed.report(fmt.Sprintf("%s at %s", at.actor, at.message))
+			armed.report = nil
+			close(armed.sprung)
 		}
 		if armed.left--; armed.left == 0 {
 			close(armed.done)
@@ -116,15 +118,14 @@ func (t *traps) aim(o order) step {
 
 // spring sets a trap and returns when it is over, with whether it caught anything.
 func (t *traps) spring(o order, tookEffect func(detail string)) bool {
-	set := &trap{step: t.aim(o), left: max(o.Fault.Times, 1), sprung: make(chan step, 1), done: make(chan struct{})}
+	set := &trap{step: t.aim(o), left: max(o.Fault.Times, 1), report: tookEffect, sprung: make(chan struct{}), done: make(chan struct{})}
 	if o.Fault.Kind == Stall {
 		set.stall = o.Fault.For
 	}
 	t.locked(func() { t.armed = append(t.armed, set) })
 	defer t.locked(func() { t.armed = slices.DeleteFunc(t.armed, func(other *trap) bool { return other == set }) })
 	select {
-	case at := <-set.sprung:
-		tookEffect(fmt.Sprintf("%s at %s", at.actor, at.message))
+	case <-set.sprung:
 	case <-time.After(o.Fault.For):
 		return false
 	}
