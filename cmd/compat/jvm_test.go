@@ -7,10 +7,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
-	"strings"
 	"time"
 
+	"github.com/troupemq/troupe/cmd/internal/jvm"
 	"github.com/troupemq/troupe/cmd/internal/process"
 )
 
@@ -42,32 +41,16 @@ func resolveAll() error {
 			wanted[client] = []string{springStarter}
 		}
 	}
+	for _, version := range chosenMQAdmins() {
+		wanted["mqadmin"+version] = []string{"rocketmq-tools:" + version}
+	}
 	if original() {
-		wanted["server"] = []string{"rocketmq-broker:" + *rocketmqVersion, "rocketmq-namesrv:" + *rocketmqVersion}
+		wanted["server"] = jvm.Servers(*rocketmqVersion)
 	}
 	for name, artifacts := range wanted {
-		if err := resolve(name, artifacts); err != nil {
+		if err := jvm.Resolve(context.Background(), filepath.Join(scratch, name+".classpath"), artifacts...); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// resolve has Maven fetch artifacts of RocketMQ's, and leaves their class path for classPath.
-func resolve(name string, artifacts []string) error {
-	pom := "<project><modelVersion>4.0.0</modelVersion><groupId>compat</groupId><artifactId>compat</artifactId><version>1</version><dependencies>"
-	for _, artifact := range artifacts {
-		id, version, _ := strings.Cut(artifact, ":")
-		pom += fmt.Sprintf("<dependency><groupId>org.apache.rocketmq</groupId><artifactId>%s</artifactId><version>%s</version></dependency>", id, version)
-	}
-	path := filepath.Join(scratch, name+".xml")
-	if err := os.WriteFile(path, []byte(pom+"</dependencies></project>"), 0o600); err != nil {
-		return err
-	}
-	maven := exec.Command("mvn", "-B", "-q", "-f", path, "dependency:build-classpath", "-Dmdep.outputFile="+filepath.Join(scratch, name+".classpath"))
-	maven.Env = append(os.Environ(), "MAVEN_OPTS=-XX:TieredStopAtLevel=1 "+os.Getenv("MAVEN_OPTS"))
-	if output, err := maven.CombinedOutput(); err != nil {
-		return fmt.Errorf("resolve %s with Maven: %w\n%s", artifacts, err, output)
 	}
 	return nil
 }
@@ -79,11 +62,7 @@ func classPath(name string) string {
 
 // java keeps a JVM small, and its logs and data in the scratch folder.
 func java(args ...string) *exec.Cmd {
-	options := []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Duser.home=" + scratch, "-Drocketmq.home.dir=" + scratch}
-	for _, opened := range []string{"java.nio", "sun.nio.ch", "jdk.internal.ref", "jdk.internal.misc"} {
-		options = append(options, "--add-opens=java.base/"+opened+"=ALL-UNNAMED")
-	}
-	return exec.Command("java", slices.Concat(options, args)...)
+	return jvm.Java(context.Background(), scratch, append([]string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}, args...)...)
 }
 
 func startRocketMQ() (stop func(), err error) {
@@ -99,12 +78,12 @@ func startRocketMQ() (stop func(), err error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	defer cancel()
-	for _, args := range [][]string{{"org.apache.rocketmq.namesrv.NamesrvStartup"}, {"org.apache.rocketmq.broker.BrokerStartup", "-c", conf}} {
+	for _, args := range [][]string{{jvm.NameServer}, {jvm.Broker, "-c", conf}} {
 		command := java(append([]string{"-cp", classPath("server")}, args...)...)
 		server, err := process.Start(command)
 		if err == nil {
 			running = append(running, server)
-			if _, err = server.Stdout.AwaitMatch(ctx, regexp.MustCompile("boot success")); err != nil {
+			if _, err = server.Stdout.AwaitMatch(ctx, regexp.MustCompile(jvm.Booted)); err != nil {
 				err = fmt.Errorf("%w\n%s", err, server.Stderr)
 			}
 		}

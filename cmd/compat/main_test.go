@@ -15,6 +15,7 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/rlog"
 
 	"github.com/troupemq/troupe/cluster"
+	"github.com/troupemq/troupe/cmd/internal/jvm"
 )
 
 var (
@@ -72,7 +73,7 @@ func run(m *testing.M) (err error) {
 func runAgain() error {
 	args, env := os.Args, append(os.Environ(), scratchVariable+"="+scratch, "rocketmq.client.localOffsetStoreDir="+scratch)
 	if original() {
-		args, env = slices.Concat([]string{"unshare", "-n", "sh", "-c", `ip link set lo up && exec "$@"`, "sh"}, args), append(env, "HOME="+scratch)
+		args, env = jvm.Isolated(args), append(env, "HOME="+scratch)
 	}
 	again := exec.Command(args[0], args[1:]...)
 	again.Env, again.Stdout, again.Stderr = env, os.Stdout, os.Stderr

@@ -34,6 +34,7 @@ func rootCommand() *cobra.Command {
 		backupCommand(),
 		restoreCommand(),
 		checkCommand(),
+		migrateCommand(),
 		benchCommand(),
 		chaosCommand(),
 		versionCommand(),
