@@ -1,6 +1,8 @@
 package actors
 
 import (
+	"slices"
+
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupemq/troupe/messages"
@@ -12,6 +14,9 @@ type inbox struct {
 	grain
 	clientID       string
 	polls, replies polls
+	// latest is the connection of the latest poll. Only its polls get replies: an earlier one may have died
+	// with its node, which nobody reports.
+	latest *actor.PID
 }
 
 func (b *inbox) Receive(ctx actor.Context) {
@@ -30,9 +35,13 @@ func (b *inbox) Receive(ctx actor.Context) {
 	default:
 		return
 	}
-	for len(b.polls) > 0 && len(b.replies) > 0 {
-		b.handOver(b.polls.takeFirst().request)
-	}
+	b.polls = slices.DeleteFunc(b.polls, func(poll parkedRequest) bool {
+		takes := len(b.replies) > 0 && b.latest != nil && b.latest.Equal(poll.request.GetOrigin().GetReplyTo())
+		if takes {
+			b.handOver(poll.request)
+		}
+		return takes
+	})
 	b.polls.expire(&b.alarm, b.succeed)
 }
 
@@ -40,8 +49,11 @@ func (b *inbox) serve(request *messages.Request) {
 	switch poll := request.GetPollReplies(); {
 	case poll.GetCancel():
 		b.polls.cancel(request, b.succeed)
-		b.succeed(request)
+		if b.succeed(request); len(b.polls) > 0 && b.latest != nil && b.latest.Equal(request.GetOrigin().GetReplyTo()) {
+			b.latest = b.polls[len(b.polls)-1].request.GetOrigin().GetReplyTo()
+		}
 	case poll != nil:
+		b.latest = request.GetOrigin().GetReplyTo()
 		b.polls.add(request, request.Wait())
 	default:
 		if err := checkReply(request.Records, b.config.MaxBodySize); err != nil {

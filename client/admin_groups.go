@@ -60,6 +60,11 @@ type TopicProgress struct {
 	Oldest *MessageBrief `json:"oldest,omitempty"`
 	// Unowned counts the queues that have unfinished messages and no owner.
 	Unowned int `json:"unowned_queues"`
+	// Shared says that members share the queues. Outstanding then counts the messages that the group has
+	// taken in and not finished, and Attempts is the most that the oldest of any queue has had.
+	Shared      bool   `json:"shared,omitempty"`
+	Outstanding uint64 `json:"outstanding,omitempty"`
+	Attempts    int    `json:"attempts,omitempty"`
 	// Queues is filled in by DescribeGroup.
 	Queues []QueueProgress `json:"queues,omitempty"`
 }
@@ -76,6 +81,9 @@ type QueueProgress struct {
 	// Owner is the ID of the member that holds the queue, if one does.
 	Owner  string        `json:"owner,omitempty"`
 	Oldest *MessageBrief `json:"oldest,omitempty"`
+	// Shared says that members share the queue, and Outstanding how many of its messages they have taken in.
+	Shared      bool   `json:"shared,omitempty"`
+	Outstanding uint64 `json:"outstanding,omitempty"`
 }
 
 // MessageBrief identifies a message. A long key is cut short.
@@ -96,6 +104,7 @@ type MemberInfo struct {
 	ClientID string `json:"client_id"`
 	Address  string `json:"address"`
 	Orderly  bool   `json:"orderly"`
+	Shared   bool   `json:"shared,omitempty"`
 	// MaxAttempts is the member's own limit; zero means none.
 	MaxAttempts int `json:"max_attempts"`
 	// Subscriptions has each topic's filter, which is empty for all messages.

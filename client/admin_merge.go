@@ -75,6 +75,7 @@ func mergeTopics(shares []groupShare) []TopicProgress {
 		for _, topic := range share.Topics {
 			sum := byName[topic.Topic]
 			sum.Topic, sum.Lag, sum.Unowned = topic.Topic, sum.Lag+topic.Lag, sum.Unowned+int(topic.Unowned)
+			sum.Shared, sum.Outstanding, sum.Attempts = sum.Shared || topic.Shared, sum.Outstanding+topic.Outstanding, max(sum.Attempts, int(topic.Attempts))
 			if oldest := share.brief(topic.Oldest); oldest != nil && (sum.Oldest == nil || oldest.Age.Duration > sum.Oldest.Age.Duration) {
 				sum.Oldest = oldest
 			}
@@ -82,6 +83,7 @@ func mergeTopics(shares []groupShare) []TopicProgress {
 				sum.Queues = append(sum.Queues, QueueProgress{
 					Queue: int(queue.Queue), Broker: share.broker, MinOffset: queue.MinOffset, MaxOffset: queue.MaxOffset,
 					Offset: queue.Offset, Lag: queue.Lag, Owner: queue.Owner, Oldest: share.brief(queue.Oldest),
+					Shared: queue.Shared, Outstanding: queue.Outstanding,
 				})
 			}
 			byName[topic.Topic] = sum
@@ -130,7 +132,7 @@ func mergeMembers(shares []groupShare) []MemberInfo {
 
 func describeMember(member *messages.Member) MemberInfo {
 	info := MemberInfo{
-		ID: member.Id, ClientID: member.ClientId, Address: member.Address, Orderly: member.Orderly,
+		ID: member.Id, ClientID: member.ClientId, Address: member.Address, Orderly: member.Orderly, Shared: member.Shared,
 		MaxAttempts: int(member.MaxAttempts), Subscriptions: map[string]string{},
 	}
 	for _, subscription := range member.Subscriptions {

@@ -102,13 +102,6 @@ func (b *board) notify() {
 	}
 }
 
-func (b *board) nextChange() <-chan struct{} {
-	if b.changed == nil {
-		b.changed = make(chan struct{})
-	}
-	return b.changed
-}
-
 // hasRoom applies the flow limits. A lone message never counts as too many bytes, or it could block its queue.
 func (b *board) hasRoom(w *window) bool {
 	if w.oldest == nil {

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupemq/troupe/client/faults"
@@ -30,10 +32,12 @@ type Client struct {
 	outbox   *outbox
 	ids      idSource
 
-	closing   sync.Once
-	mu        sync.Mutex
-	closed    bool
-	consumers map[*Consumer]struct{}
+	closing sync.Once
+	mu      sync.Mutex
+	closed  bool
+	// consumers also has the transaction producers.
+	consumers map[io.Closer]struct{}
+	requester atomic.Pointer[requester]
 }
 
 // Dial connects to a cluster through any of its nodes, given as "host:port" or several of them joined by
@@ -43,7 +47,7 @@ func Dial(ctx context.Context, addresses string, options ...DialOption) (*Client
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{settings: defaultDialSettings(), consumers: map[*Consumer]struct{}{}}
+	c := &Client{settings: defaultDialSettings(), consumers: map[io.Closer]struct{}{}}
 	for _, option := range options {
 		option(&c.settings)
 	}
@@ -84,6 +88,7 @@ func parseAddresses(list string) (addresses []string, err error) {
 func (c *Client) Close() (err error) {
 	c.closing.Do(func() {
 		err = c.closeConsumers() // First, because their handlers may still send.
+		c.requester.Load().close()
 		c.outbox.close()
 		c.link.Close()
 		c.system.Close()

@@ -3,7 +3,7 @@ package client
 import (
 	"context"
 	"errors"
-	"fmt"
+	"io"
 	"sync"
 	"time"
 
@@ -15,16 +15,7 @@ import (
 // Consume reads one topic with a handler until the context ends, then lets the running handlers finish
 // and returns nil. It is NewConsumer, Subscribe and Run in one call.
 func (c *Client) Consume(ctx context.Context, topic string, membership Membership, handler Handler, options ...ConsumeOption) error {
-	var consumerOptions []ConsumerOption
-	var subscribeOptions []SubscribeOption
-	for _, option := range options {
-		switch option := option.(type) {
-		case ConsumerOption:
-			consumerOptions = append(consumerOptions, option)
-		case SubscribeOption:
-			subscribeOptions = append(subscribeOptions, option)
-		}
-	}
+	consumerOptions, subscribeOptions := splitOptions(options)
 	k, err := c.NewConsumer(membership, consumerOptions...)
 	if err != nil {
 		return err
@@ -33,6 +24,18 @@ func (c *Client) Consume(ctx context.Context, topic string, membership Membershi
 		return errors.Join(err, k.Close())
 	}
 	return k.Run(ctx, handler)
+}
+
+func splitOptions(options []ConsumeOption) (consumerOptions []ConsumerOption, subscribeOptions []SubscribeOption) {
+	for _, option := range options {
+		switch option := option.(type) {
+		case ConsumerOption:
+			consumerOptions = append(consumerOptions, option)
+		case SubscribeOption:
+			subscribeOptions = append(subscribeOptions, option)
+		}
+	}
+	return consumerOptions, subscribeOptions
 }
 
 // Consumer reads the topics that it subscribes to, either through a handler (Run, RunBatch) or by hand
@@ -62,7 +65,7 @@ func (c *Client) NewConsumer(membership Membership, options ...ConsumerOption) (
 	if err != nil {
 		return nil, err
 	}
-	k := &Consumer{client: c, memberID: fmt.Sprintf("%s#%012x", c.settings.clientID, randomNumber()>>16), left: make(chan struct{})}
+	k := &Consumer{client: c, memberID: c.uniqueID(), left: make(chan struct{})}
 	k.board = &board{
 		settings: settings, system: c.system, log: c.log(), clustered: membership.kind == clustering, subscriptions: &subscriptions{},
 		windows: map[queueName]*window{}, workers: map[*worker]struct{}{}, lingering: map[queueName]int{},
@@ -83,7 +86,14 @@ func (c *Client) NewConsumer(membership Membership, options ...ConsumerOption) (
 	return k, nil
 }
 
-func (c *Client) adopt(k *Consumer) bool {
+func (c *Client) disown(k io.Closer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.consumers, k)
+}
+
+// adopt has the client close k with itself, unless it is closed already.
+func (c *Client) adopt(k io.Closer) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.closed {
@@ -145,13 +155,24 @@ func (k *Consumer) start(p *pool) error {
 
 // await waits until done, which runs under the mutex, is true. It takes the mutex itself.
 func (b *board) await(ctx context.Context, done func() bool) error {
+	return awaitChange(ctx, &b.mu, &b.changed, done)
+}
+
+// awaitChange checks done under the mutex each time that the channel, which it makes when needed, is closed.
+func awaitChange(ctx context.Context, mu *sync.Mutex, channel *chan struct{}, done func() bool) error {
+	next := func() <-chan struct{} {
+		mu.Lock()
+		defer mu.Unlock()
+		if done() {
+			return nil
+		}
+		if *channel == nil {
+			*channel = make(chan struct{})
+		}
+		return *channel
+	}
 	for {
-		var changed <-chan struct{}
-		b.locked(func() {
-			if !done() {
-				changed = b.nextChange()
-			}
-		})
+		changed := next()
 		if changed == nil {
 			return nil
 		}
@@ -193,9 +214,7 @@ func (k *Consumer) Close() error {
 		if k.local != nil {
 			k.closeErr = errors.Join(k.closeErr, k.local.close())
 		}
-		k.client.mu.Lock()
-		defer k.client.mu.Unlock()
-		delete(k.client.consumers, k)
+		k.client.disown(k)
 	})
 	return k.closeErr
 }

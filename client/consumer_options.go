@@ -66,12 +66,12 @@ type consumerSettings struct {
 	strategy    Strategy
 	hooks       []ConsumeHook
 
-	handlerTimeout, drainTimeout, suspendTime, localRetryDelay time.Duration
+	handlerTimeout, drainTimeout, suspendTime, localRetryDelay, invisibility time.Duration
 }
 
 func newConsumerSettings(options []ConsumerOption) (*consumerSettings, error) {
 	s := &consumerSettings{
-		handlers: 20, pullBatch: 32, strategy: Average(),
+		handlers: 20, pullBatch: 32, strategy: Average(), invisibility: 10 * time.Second,
 		handlerTimeout: 15 * time.Minute, drainTimeout: 30 * time.Second, suspendTime: time.Second, localRetryDelay: 5 * time.Second,
 	}
 	for _, option := range options {
@@ -97,6 +97,8 @@ func (s *consumerSettings) check() error {
 		return invalid("the flow limits %+v include a negative one", s.limits)
 	case min(s.handlerTimeout, s.drainTimeout, s.suspendTime, s.localRetryDelay) <= 0:
 		return invalid("the handler timeout, drain timeout, suspend time and local retry delay must be above zero")
+	case s.invisibility < 100*time.Millisecond || s.invisibility > messages.MaxDelay:
+		return invalid("the invisibility is %v; it must be from 100 ms to a year", s.invisibility)
 	case s.strategy.owner == nil:
 		return invalid("the allocation strategy is empty")
 	}
@@ -197,6 +199,14 @@ type subscribeSettings struct {
 // WithTags selects messages by an expression: "*" for all, or tags joined by "||".
 func WithTags(expression string) SubscribeOption {
 	return func(s *subscribeSettings) { s.filter = &messages.Filter{Expression: expression} }
+}
+
+// WithSQL selects messages by an SQL92 condition on their properties, such as "region = 'eu' AND total > 100".
+// The tag is the property TAGS. It replaces WithTags.
+func WithSQL(condition string) SubscribeOption {
+	return func(s *subscribeSettings) {
+		s.filter = &messages.Filter{Type: messages.FilterType_FILTER_TYPE_SQL92, Expression: condition}
+	}
 }
 
 // FromEarliest starts a group that is new to the topic at its oldest message. This is the default.

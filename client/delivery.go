@@ -37,6 +37,7 @@ type Delivery struct {
 	record     messages.Record
 	properties messages.Properties
 	slot       *slot
+	popped     *popped
 }
 
 // Property returns a property's value, or "" if the message lacks it.

@@ -11,7 +11,10 @@ func TestDocsShowOnlyCodeThatRuns(t *testing.T) {
 	squeeze := func(code []byte) string { return strings.Join(strings.Fields(string(code)), " ") }
 	examples, err := os.ReadFile("example_test.go")
 	check(t, err)
-	for _, name := range []string{"producing", "consuming", "retries"} {
+	patterns, err := os.ReadFile("example_patterns_test.go")
+	check(t, err)
+	examples = append(examples, patterns...)
+	for _, name := range []string{"transactions", "filters", "request-reply", "shared-consumption", "producing", "consuming", "retries"} {
 		page, err := os.ReadFile("../docs/" + name + ".md")
 		check(t, err)
 		blocks := regexp.MustCompile("(?s)```go(.*?)```").FindAllSubmatch(page, -1)

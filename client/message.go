@@ -3,6 +3,7 @@ package client
 import (
 	"crypto/rand"
 	"encoding/binary"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -49,7 +50,18 @@ type sendSettings struct {
 	// delayProperty names the property that carries delayValue.
 	delayProperty string
 	delayValue    int64
-	err           error
+	// own has the properties of a transaction, a request or a reply.
+	own messages.Properties
+	err error
+}
+
+// withProperties takes names and values in turn.
+func withProperties(pairs ...string) SendOption {
+	return func(s *sendSettings) {
+		for pair := range slices.Chunk(pairs, 2) {
+			s.own = s.own.Append(pair[0], pair[1])
+		}
+	}
 }
 
 // WithOrderingKey sends to the queue that the key's hash picks, so that messages with one key keep their order.
@@ -110,7 +122,8 @@ func reservedProperty(name string) bool {
 	case messages.PropertyID, messages.PropertyTag, messages.PropertyKeys, messages.PropertyOrderingKey,
 		messages.PropertyDelayLevel, messages.PropertyDelaySeconds, messages.PropertyDelayMs, messages.PropertyDeliverMs,
 		messages.PropertyOriginalTopic, messages.PropertyIdempotencyKey, messages.PropertyOriginalQueue,
-		messages.PropertyOriginalOffset, messages.PropertyLastError:
+		messages.PropertyOriginalOffset, messages.PropertyLastError,
+		messages.PropertyHalf, messages.PropertyProducerGroup, messages.PropertyReplyTo:
 		return true
 	}
 	return false
@@ -118,7 +131,7 @@ func reservedProperty(name string) bool {
 
 // appendProperties validates and encodes all of a message but its body.
 func appendProperties(encoded messages.Properties, id string, message *Message, settings *sendSettings) (messages.Properties, error) {
-	encoded = encoded.Append(messages.PropertyID, id)
+	encoded = append(encoded.Append(messages.PropertyID, id), settings.own...)
 	for _, field := range [...]struct{ name, value string }{
 		{messages.PropertyTag, message.Tag}, {messages.PropertyKeys, message.Key},
 		{messages.PropertyOrderingKey, settings.orderingKey}, {messages.PropertyIdempotencyKey, settings.idempotencyKey},
@@ -135,7 +148,7 @@ func appendProperties(encoded messages.Properties, id string, message *Message, 
 		encoded = encoded.Append(settings.delayProperty, strconv.FormatInt(settings.delayValue, 10))
 	}
 	for name, value := range message.Properties {
-		if reservedProperty(name) {
+		if reservedProperty(name) || settings.own.Get(name) != nil {
 			return nil, invalid("the property name %q is reserved", name)
 		}
 		if err := messages.CheckProperty(name, value); err != nil {

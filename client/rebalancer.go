@@ -29,15 +29,11 @@ type coordinator interface {
 // rebalancer is the Rebalancer actor. It keeps a session with each broker group, works out the consumer's
 // queues, and starts and stops their ProcessQueues. It holds the board's mutex throughout each message.
 type rebalancer struct {
-	post
+	errands
 	consumer *Consumer
 	board    *board
-	now      time.Time
 
 	sessions []*session
-	// replies says what to do with the reply to each request under way; lastID is the latest of them.
-	replies map[uint64]func(*messages.Reply)
-	lastID  uint64
 	// watches has the route of each topic of subscriptions, and under "" the broker groups.
 	watches       map[string]*link.Watch
 	subscriptions *subscriptions
@@ -56,11 +52,11 @@ func (a *rebalancer) Receive(ctx actor.Context) {
 			watch.Close()
 		}
 	case *actor.Started:
-		a.attach(a.board.system, ctx.Self())
-		a.replies, a.watches = map[uint64]func(*messages.Reply){}, map[string]*link.Watch{}
+		a.prepare(a.board.system, ctx.Self(), a.consumer.coordinator)
+		a.watches = map[string]*link.Watch{}
 		a.step(a.reallocateAll)
 	case *messages.RepliesArrived:
-		a.step(func() { a.eachReply(a.onReply) })
+		a.step(a.takeReplies)
 	case *messages.RouteChanged:
 		a.step(a.reallocateAll)
 	case *messages.ClientAlarm:
@@ -68,12 +64,6 @@ func (a *rebalancer) Receive(ctx actor.Context) {
 	case *messages.ProgressMade, *messages.SubscriptionsChanged:
 		a.step(func() {})
 	}
-}
-
-func (a *rebalancer) onReply(reply *messages.Reply) {
-	handle := a.replies[reply.Id]
-	delete(a.replies, reply.Id)
-	handle(reply)
 }
 
 // step applies an event, and then does whatever has become due.

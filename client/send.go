@@ -65,16 +65,13 @@ func (c *Client) SendBatch(ctx context.Context, topic string, batch []Message, o
 // CancelDelay drops a delayed message. It needs the receipt's Topic, Queue, ID and Ticket.
 // A message that has been released or cancelled is ErrNotFound.
 func (c *Client) CancelDelay(ctx context.Context, receipt Receipt) error {
-	topic, err := c.topicSettings(ctx, receipt.Topic)
+	broker, err := c.brokerOf(ctx, receipt.Topic, receipt.Queue)
 	if err != nil {
 		return err
 	}
-	if receipt.Queue < 0 || receipt.Queue >= len(topic.Placement) {
-		return noSuchQueue(topic.Name, receipt.Queue, len(topic.Placement))
-	}
 	cancel := &messages.CancelDelay{Topic: receipt.Topic, Ticket: receipt.Ticket, Id: receipt.ID}
 	asked, err := c.ask(ctx, link.Leader, &messages.Request{
-		Broker: topic.Placement[receipt.Queue], Body: &messages.Request_CancelDelay{CancelDelay: cancel},
+		Broker: uint32(broker), Body: &messages.Request_CancelDelay{CancelDelay: cancel},
 	})
 	if asked.Uncertain && messages.CodeOf(err) == messages.Code_CODE_NOT_FOUND && time.Now().Before(receipt.Due) {
 		return nil // It cannot have been released, so the attempt whose answer was lost cancelled it.

@@ -45,13 +45,6 @@ type session struct {
 	left                                     bool
 }
 
-// errand is a kind of request, of which one is under way at a time.
-type errand struct {
-	inFlight  bool
-	failures  int
-	notBefore time.Time
-}
-
 func (s *session) present() bool { return !s.left }
 
 // newSession takes over a share as it is, since an earlier Rebalancer may have crashed with a commit under
@@ -67,34 +60,6 @@ func (a *rebalancer) newSession(share *share) *session {
 		}
 	}
 	return &session{share: share}
-}
-
-// due reports whether an errand may start now, and otherwise arranges to look again when it may.
-func (a *rebalancer) due(e *errand) bool {
-	if !e.inFlight && a.now.Before(e.notBefore) {
-		a.wakeAt(e.notBefore)
-		return false
-	}
-	return !e.inFlight
-}
-
-// run starts an errand, whose failures space out its repetitions.
-func (a *rebalancer) run(e *errand, call *link.Call, onReply func(*messages.Reply)) {
-	e.inFlight = true
-	a.lastID = a.consumer.coordinator.Start(call)
-	a.replies[a.lastID] = func(reply *messages.Reply) {
-		e.inFlight = false
-		switch code := reply.Failure.GetCode(); {
-		case reply.Failure == nil:
-			e.failures = 0
-		case code.Retryable() || code == messages.Code_CODE_UNKNOWN_MEMBER:
-			e.failures++
-			e.notBefore = a.now.Add(link.Backoff(e.failures))
-		default:
-			e.notBefore = a.now.Add(refusalPause)
-		}
-		onReply(reply)
-	}
 }
 
 func (a *rebalancer) request(s *session) *link.Call {
@@ -188,8 +153,8 @@ func (b *board) report(s *share, now time.Time) *messages.MemberReport {
 func (a *rebalancer) onHeartbeatFailure(s *session, failure *messages.Failure) {
 	b := a.board
 	a.doubt(s, failure)
-	switch failure.Code {
-	case messages.Code_CODE_NO_LEADER:
+	switch {
+	case failure.Code == messages.Code_CODE_NO_LEADER:
 		// Nobody can be granted the queues meanwhile, at least on this side of a partition.
 		if b.settings.order == unordered {
 			if until := a.now.Add(leaderlessTrust); until.After(s.share.trustedUntil) {
@@ -198,8 +163,7 @@ func (a *rebalancer) onHeartbeatFailure(s *session, failure *messages.Failure) {
 			s.share.cutOff = false
 			b.unstall()
 		}
-	case messages.Code_CODE_BAD_REQUEST, messages.Code_CODE_BAD_NAME, messages.Code_CODE_BAD_FILTER, messages.Code_CODE_TOO_LARGE,
-		messages.Code_CODE_UNSUPPORTED, messages.Code_CODE_FORBIDDEN, messages.Code_CODE_UNAUTHENTICATED, messages.Code_CODE_LIMIT:
+	case refusesForGood(failure.Code):
 		b.fatal = failure
 		b.work.Broadcast()
 		b.notify()

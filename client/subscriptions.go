@@ -41,28 +41,36 @@ func (s *subscriptions) announced() []*messages.Subscription {
 // Subscribe adds a topic, or replaces its filter, also while the consumer runs. A topic that does not
 // exist yet is read from its first message once it does. Only FromLatest and FromTime make it ask the broker.
 func (k *Consumer) Subscribe(ctx context.Context, topic string, options ...SubscribeOption) error {
+	wanted, err := k.client.newSubscription(ctx, k.group, topic, options)
+	if err != nil {
+		return err
+	}
+	return k.resubscribe(topic, wanted)
+}
+
+func (c *Client) newSubscription(ctx context.Context, group, topic string, options []SubscribeOption) (*subscription, error) {
 	var settings subscribeSettings
 	for _, option := range options {
 		option(&settings)
 	}
 	if err := messages.CheckTopic(topic); err != nil {
-		return err
+		return nil, err
 	}
-	if k.board.clustered && topic == messages.RetryTopic(k.group) {
-		return invalid("group %s reads its own retry topic without subscribing to it", k.group)
+	if group != "" && topic == messages.RetryTopic(group) {
+		return nil, invalid("group %s reads its own retry topic without subscribing to it", group)
 	}
 	compiled, err := filter.Compile(settings.filter)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	announced := &messages.Subscription{Topic: topic, Filter: settings.filter}
 	if settings.latest || !settings.from.IsZero() {
 		announced.Start = messages.Start_START_OFFSETS
-		if announced.StartOffsets, err = k.client.startOffsets(ctx, topic, settings); err != nil {
-			return fmt.Errorf("find where to start in topic %s: %w", topic, err)
+		if announced.StartOffsets, err = c.startOffsets(ctx, topic, settings); err != nil {
+			return nil, fmt.Errorf("find where to start in topic %s: %w", topic, err)
 		}
 	}
-	return k.resubscribe(topic, &subscription{announced, compiled})
+	return &subscription{announced, compiled}, nil
 }
 
 // Unsubscribe drops a topic. No handler starts for it afterwards, and those that run may finish.

@@ -635,7 +635,11 @@ type TopicLag struct {
 	Unowned uint32 `protobuf:"varint,4,opt,name=unowned,proto3" json:"unowned,omitempty"`
 	Oldest  *Brief `protobuf:"bytes,5,opt,name=oldest,proto3" json:"oldest,omitempty"`
 	// Only in the survey of one group.
-	Queues        []*QueueLag `protobuf:"bytes,6,rep,name=queues,proto3" json:"queues,omitempty"`
+	Queues []*QueueLag `protobuf:"bytes,6,rep,name=queues,proto3" json:"queues,omitempty"`
+	// Members share the queues. These are the sum, and the highest, of what QueueLag has.
+	Shared        bool   `protobuf:"varint,7,opt,name=shared,proto3" json:"shared,omitempty"`
+	Outstanding   uint64 `protobuf:"varint,8,opt,name=outstanding,proto3" json:"outstanding,omitempty"`
+	Attempts      uint32 `protobuf:"varint,9,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -710,6 +714,27 @@ func (x *TopicLag) GetQueues() []*QueueLag {
 		return x.Queues
 	}
 	return nil
+}
+
+func (x *TopicLag) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *TopicLag) GetOutstanding() uint64 {
+	if x != nil {
+		return x.Outstanding
+	}
+	return 0
+}
+
+func (x *TopicLag) GetAttempts() uint32 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
 }
 
 type QueueLag struct {
@@ -2045,14 +2070,17 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\x05Tally\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x04R\x05count\x12%\n" +
-	"\x06latest\x18\x03 \x01(\v2\r.troupe.BriefR\x06latest\"\xb8\x01\n" +
+	"\x06latest\x18\x03 \x01(\v2\r.troupe.BriefR\x06latest\"\x8e\x02\n" +
 	"\bTopicLag\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x19\n" +
 	"\btopic_id\x18\x02 \x01(\x04R\atopicId\x12\x10\n" +
 	"\x03lag\x18\x03 \x01(\x04R\x03lag\x12\x18\n" +
 	"\aunowned\x18\x04 \x01(\rR\aunowned\x12%\n" +
 	"\x06oldest\x18\x05 \x01(\v2\r.troupe.BriefR\x06oldest\x12(\n" +
-	"\x06queues\x18\x06 \x03(\v2\x10.troupe.QueueLagR\x06queues\"\x9b\x02\n" +
+	"\x06queues\x18\x06 \x03(\v2\x10.troupe.QueueLagR\x06queues\x12\x16\n" +
+	"\x06shared\x18\a \x01(\bR\x06shared\x12 \n" +
+	"\voutstanding\x18\b \x01(\x04R\voutstanding\x12\x1a\n" +
+	"\battempts\x18\t \x01(\rR\battempts\"\x9b\x02\n" +
 	"\bQueueLag\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\rR\x05queue\x12\x1d\n" +
 	"\n" +

@@ -285,6 +285,9 @@ func (m *TopicLag) CloneVT() *TopicLag {
 	r.Lag = m.Lag
 	r.Unowned = m.Unowned
 	r.Oldest = m.Oldest.CloneVT()
+	r.Shared = m.Shared
+	r.Outstanding = m.Outstanding
+	r.Attempts = m.Attempts
 	if rhs := m.Queues; rhs != nil {
 		tmpContainer := make([]*QueueLag, len(rhs))
 		for k, v := range rhs {
@@ -1268,6 +1271,15 @@ func (this *TopicLag) EqualVT(that *TopicLag) bool {
 				return false
 			}
 		}
+	}
+	if this.Shared != that.Shared {
+		return false
+	}
+	if this.Outstanding != that.Outstanding {
+		return false
+	}
+	if this.Attempts != that.Attempts {
+		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
@@ -2533,6 +2545,26 @@ func (m *TopicLag) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Attempts != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Attempts))
+		i--
+		dAtA[i] = 0x48
+	}
+	if m.Outstanding != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Outstanding))
+		i--
+		dAtA[i] = 0x40
+	}
+	if m.Shared {
+		i--
+		if m.Shared {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x38
 	}
 	if len(m.Queues) > 0 {
 		for iNdEx := len(m.Queues) - 1; iNdEx >= 0; iNdEx-- {
@@ -4027,6 +4059,15 @@ func (m *TopicLag) SizeVT() (n int) {
 			l = e.SizeVT()
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
+	}
+	if m.Shared {
+		n += 2
+	}
+	if m.Outstanding != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Outstanding))
+	}
+	if m.Attempts != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Attempts))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -6154,6 +6195,64 @@ func (m *TopicLag) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 7:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Shared", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Shared = bool(v != 0)
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Outstanding", wireType)
+			}
+			m.Outstanding = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Outstanding |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Attempts", wireType)
+			}
+			m.Attempts = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Attempts |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -52,8 +52,9 @@ func (s *Sequencer) CutProgress() {
 	for _, name := range slices.Sorted(maps.Keys(s.state.Groups)) {
 		group, cuts := s.state.Groups[name], &messages.ChangeCursors{Group: name}
 		for _, queue := range group.SortedQueues() {
-			progress := group.Cursors[queue].Progress
-			if cut := within(progress, s.state.Topics[queue.Topic].Queue(queue.Queue).Max); progress != nil && !cut.EqualVT(progress) {
+			taken, end := group.Taken(queue.Topic, queue.Queue), s.state.Topics[queue.Topic].Queue(queue.Queue).Max
+			if taken != nil && !within(taken, end).EqualVT(taken) {
+				cut := within(group.Cursor(queue.Topic, queue.Queue).Progress, end) // What was outstanding comes again.
 				cuts.Changes = append(cuts.Changes, &messages.CursorChange{Topic: queue.Topic, Queue: queue.Queue, Progress: cut, Replace: true})
 			}
 		}

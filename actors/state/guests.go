@@ -174,7 +174,7 @@ func (s *State) seating(group *Group, topic string) *messages.Seating {
 }
 
 func (c *Cursor) claim() *messages.Claim {
-	claim := &messages.Claim{Offset: c.Progress.GetOffset(), Leased: c.Leased(), ResetSerial: c.ResetSerial, ResetUnseen: c.UnseenReset() != 0}
+	claim := &messages.Claim{Offset: c.finished().GetOffset(), Leased: c.Leased(), ResetSerial: c.ResetSerial, ResetUnseen: c.UnseenReset() != 0}
 	if client, locked := messages.LockClient(c.Owner); locked {
 		claim.LockedBy = client
 	}

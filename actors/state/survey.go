@@ -85,7 +85,8 @@ func (s *State) topicsRead(group, only string) (topics []*Topic) {
 
 func (t *Topic) lagOf(group *Group, everyQueue bool) *messages.TopicLag {
 	sum := &messages.TopicLag{Topic: t.Settings.Name, TopicId: t.ID}
-	shared, seated := group.Shares(sum.Topic), group.Seated(sum.Topic)
+	sum.Shared = group.Shares(sum.Topic)
+	seated := group.Seated(sum.Topic)
 	for _, number := range t.local {
 		queue := t.Queue(number)
 		if queue.Min == queue.Max && !everyQueue {
@@ -93,16 +94,17 @@ func (t *Topic) lagOf(group *Group, everyQueue bool) *messages.TopicLag {
 		}
 		cursor := group.Cursor(sum.Topic, number)
 		lag := cursor.Progress.Unfinished(queue.Min, queue.Max)
-		if sum.Lag += lag; lag > 0 && cursor.Owner == "" && !shared && !seated {
+		if sum.Lag += lag; lag > 0 && cursor.Owner == "" && !sum.Shared && !seated {
 			sum.Unowned++
 		}
 		if lag > 0 || everyQueue {
 			first := cursor.FirstUnfinished(queue)
 			oldest, _ := cursor.out.Get(first)
 			outstanding, _ := cursor.out.Len()
+			sum.Outstanding, sum.Attempts = sum.Outstanding+uint64(outstanding), max(sum.Attempts, oldest.Attempts)
 			sum.Queues = append(sum.Queues, &messages.QueueLag{
 				Queue: number, MinOffset: queue.Min, MaxOffset: queue.Max, Offset: first, Lag: lag, Owner: cursor.Owner,
-				Shared: shared && cursor.Owner == "", Outstanding: uint64(outstanding), Attempts: oldest.Attempts,
+				Shared: sum.Shared && cursor.Owner == "", Outstanding: uint64(outstanding), Attempts: oldest.Attempts,
 			})
 		}
 	}

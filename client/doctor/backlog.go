@@ -37,7 +37,13 @@ func (g group) backlogs() (findings []Finding) {
 		if topic.Oldest == nil || topic.Oldest.Age.Duration < backlogAfter || explained {
 			continue
 		}
-		finding := g.backlog(topic)
+		finding, found := g.backlog(topic), true
+		if topic.Shared && !g.topics[topic.Topic].DenyConsume {
+			finding, found = g.sharedBacklog(topic)
+		}
+		if !found {
+			continue
+		}
 		finding.Evidence = slices.Insert(finding.Evidence, 0, fmt.Sprintf("the lag is %s; the oldest, %v old, is %s",
 			count(topic.Lag, "message"), about(topic.Oldest.Age.Duration), nameOf(topic.Oldest.ID, topic.Oldest.Key)))
 		findings = append(findings, finding)

@@ -61,7 +61,8 @@ func Examine(ctx context.Context, c *client.Client) ([]Finding, error) {
 			}
 		}
 	}
-	return findings, nil
+	open, err := openTransactions(ctx, c, findings)
+	return append(findings, open...), err
 }
 
 func nameOf(id, key string) string {

@@ -143,7 +143,7 @@ func (g group) idleMembers() []Finding {
 			widest = topic
 		}
 	}
-	if widest.Queues == 0 || len(g.Members) <= widest.Queues {
+	if widest.Queues == 0 || len(g.Members) <= widest.Queues || g.shares() {
 		return nil
 	}
 	return []Finding{{

@@ -1,6 +1,8 @@
 package doctor_test
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -95,4 +97,39 @@ func TestStoppedNodeIsFoundUntilItIsBack(t *testing.T) {
 	nodes.Brokers[2].Restart()
 	p.await("node-down", false, wait)
 	p.await("lagging-replica", false, wait)
+}
+
+func TestUndecidedTransactionIsFoundUntilItEnds(t *testing.T) {
+	t.Parallel()
+	p := dial(t, clustertest.Start(t, func(config *cluster.Config) {
+		config.TransactionTimeout, config.TransactionCheckInterval, config.TransactionCheckMax = time.Millisecond, time.Millisecond, 1
+	}).Addr())
+	producer, err := p.NewTransactionProducer("checkout", func(context.Context, *client.Delivery) client.Outcome { return client.Unknown })
+	check(t, err)
+	tx, err := producer.Begin(t.Context(), "orders", client.Message{})
+	check(t, err)
+	p.await("undecided-transactions", true, wait)
+	check(t, tx.Rollback(t.Context()))
+	p.await("undecided-transactions", false, wait)
+}
+
+func TestPoisonInASharedGroupIsFoundUntilTheLimitIsLowered(t *testing.T) {
+	t.Parallel()
+	var ahead atomic.Int64
+	p := dial(t, clustertest.Start(t, func(config *cluster.Config) {
+		config.DefaultQueues, config.Lab.Now = 1, func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
+	}).Addr())
+	p.send()
+	ahead.Store(int64(time.Minute))
+	fail := func(context.Context, *client.Delivery) error { return errors.New("garbled") }
+	for range 2 {
+		go func() {
+			_ = p.ConsumeShared(t.Context(), "orders", "billing", fail, client.OrderlyByKey(), client.WithSuspendTime(20*time.Millisecond))
+		}()
+	}
+	p.await("poison-message", true, wait)
+	p.await("idle-members", false, func() { t.Fatal("members that share a queue count as idle") })
+	check(t, p.UpdateGroup(t.Context(), "billing", client.GroupUpdate{MaxAttempts: new(3)}))
+	p.await("dead-letters", true, wait)
+	p.await("poison-message", false, wait)
 }

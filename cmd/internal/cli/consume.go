@@ -24,9 +24,10 @@ const (
 )
 
 type consumeFlags struct {
-	group, tags string
-	count       int
-	idle        span
+	group, tags, where string
+	shared             bool
+	count              int
+	idle               span
 }
 
 func consumeCommand() *cobra.Command {
@@ -45,6 +46,9 @@ Without it, the topic is read from its start and the broker keeps no trace.`,
 	set := command.Flags()
 	set.StringVar(&flags.group, "group", "", "consume as a member of the group `NAME`")
 	set.StringVar(&flags.tags, "tags", "*", "take only the tags in `EXPR`, such as 'paid || shipped'")
+	set.StringVar(&flags.where, "where", "", "take only the messages that meet the SQL92 `CONDITION`, such as 'total > 100'")
+	set.BoolVar(&flags.shared, "shared", false, "share every queue with the group's other members, instead of owning some")
+	command.MarkFlagsMutuallyExclusive("tags", "where")
 	set.IntVar(&flags.count, "count", 0, "exit after `N` messages")
 	set.Var(&flags.idle, "idle", "exit once no message has come for this long")
 	return clientCommand(command, longPatience)
@@ -52,6 +56,12 @@ Without it, the topic is read from its start and the broker keeps no trace.`,
 
 func (f *consumeFlags) check(command *cobra.Command) error {
 	_, err := filter.Compile(&messages.Filter{Expression: f.tags})
+	if f.where != "" {
+		_, err = filter.Compile(&messages.Filter{Type: messages.FilterType_FILTER_TYPE_SQL92, Expression: f.where})
+	}
+	if f.shared && f.group == "" {
+		err = errors.Join(err, errors.New("--shared needs --group"))
+	}
 	if command.Flags().Changed("group") {
 		err = errors.Join(err, messages.CheckGroup(f.group))
 	}
@@ -63,16 +73,36 @@ func (f *consumeFlags) check(command *cobra.Command) error {
 	return err
 }
 
-func (f *consumeFlags) run(command *cobra.Command, c *client.Client, args []string) error {
-	ctx, membership := command.Context(), client.NoGroup()
+// poller is either kind of consumer.
+type poller interface {
+	Subscribe(ctx context.Context, topic string, options ...client.SubscribeOption) error
+	Poll(ctx context.Context, limit int) ([]*client.Delivery, error)
+	Finish(deliveries ...*client.Delivery)
+	Status() client.Status
+	Close() error
+}
+
+func (f *consumeFlags) consumer(c *client.Client) (poller, error) {
+	if f.shared {
+		return c.NewSharedConsumer(f.group)
+	}
+	membership := client.NoGroup()
 	if f.group != "" {
 		membership = client.Group(f.group)
 	}
-	consumer, err := c.NewConsumer(membership, client.WithPullBatch(min(f.count, consumeBatch)))
+	return c.NewConsumer(membership, client.WithPullBatch(min(f.count, consumeBatch)))
+}
+
+func (f *consumeFlags) run(command *cobra.Command, c *client.Client, args []string) error {
+	ctx, selection := command.Context(), client.WithTags(f.tags)
+	if f.where != "" {
+		selection = client.WithSQL(f.where)
+	}
+	consumer, err := f.consumer(c)
 	if err != nil {
 		return err
 	}
-	if err := consumer.Subscribe(ctx, args[0], client.WithTags(f.tags)); err != nil {
+	if err := consumer.Subscribe(ctx, args[0], selection); err != nil {
 		return err
 	}
 	source := &source{command: command, client: c, consumer: consumer, topic: args[0], idle: time.Duration(f.idle)}
@@ -111,7 +141,7 @@ func copyMessages(ctx context.Context, from *source, to *printer, count int) err
 type source struct {
 	command  *cobra.Command
 	client   *client.Client
-	consumer *client.Consumer
+	consumer poller
 	topic    string
 	idle     time.Duration // Zero waits for ever.
 

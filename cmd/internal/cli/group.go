@@ -116,6 +116,9 @@ func progressRows(table show.Table, topics []client.TopicProgress) {
 	for _, topic := range topics {
 		for _, queue := range topic.Queues {
 			oldest := cmp.Or(queue.Oldest, &client.MessageBrief{})
+			if queue.Shared {
+				queue.Owner = fmt.Sprintf("shared, %d outstanding", queue.Outstanding)
+			}
 			table.Row(topic.Topic, queue.Queue, queue.Broker, queue.Offset, queue.MaxOffset, queue.Lag, age(oldest.Age), cell(oldest.ID), cmp.Or(queue.Owner, "-"))
 		}
 	}

@@ -30,6 +30,7 @@ func rootCommand() *cobra.Command {
 		doctorCommand(),
 		sendCommand(),
 		consumeCommand(),
+		transactionCommand(),
 		clusterCommand(),
 		backupCommand(),
 		restoreCommand(),

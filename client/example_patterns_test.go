@@ -1,0 +1,96 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/troupemq/troupe/client"
+)
+
+func printFirst(c *client.Client, topic string, options ...client.ConsumeOption) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	must(c.Consume(ctx, topic, client.NoGroup(), func(_ context.Context, d *client.Delivery) error {
+		fmt.Println(string(d.Body))
+		cancel()
+		return nil
+	}, options...))
+}
+
+func ExampleTransactionProducer() {
+	c, stop := exampleClient()
+	defer stop()
+	ctx := context.Background()
+	saveOrder := func(string) error { return nil }
+	lookUpOrder := func(context.Context, string) client.Outcome { return client.Unknown }
+
+	producer, err := c.NewTransactionProducer("checkout", func(ctx context.Context, half *client.Delivery) client.Outcome {
+		return lookUpOrder(ctx, half.Key) // Commit, Rollback or Unknown.
+	})
+	must(err)
+	defer producer.Close()
+
+	tx, err := producer.Begin(ctx, "orders", client.Message{Key: "order-17", Body: []byte("2 teas")})
+	must(err)
+	if err := saveOrder("order-17"); err == nil {
+		must(tx.Commit(ctx))
+	} // Otherwise call tx.Rollback if the order is surely not saved, or leave it to the checker.
+
+	printFirst(c, "orders")
+	// Output: 2 teas
+}
+
+func ExampleWithSQL() {
+	c, stop := exampleClient()
+	defer stop()
+	ctx := context.Background()
+
+	for _, total := range []string{"40", "250"} {
+		_, err := c.Send(ctx, "orders", client.Message{Tag: "placed", Body: []byte(total), Properties: map[string]string{"total": total}})
+		must(err)
+	}
+	large := client.WithSQL("TAGS = 'placed' AND total > 100")
+
+	printFirst(c, "orders", large)
+	// Output: 250
+}
+
+func ExampleClient_Request() {
+	c, stop := exampleClient()
+	defer stop()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+
+	shout := func(ctx context.Context, request *client.Delivery) error {
+		err := c.Reply(ctx, request, client.Message{Body: []byte(strings.ToUpper(string(request.Body)))})
+		if errors.Is(err, client.ErrNotFound) {
+			return nil // The requester has gone.
+		}
+		return err
+	}
+	go func() { must(c.Consume(ctx, "words", client.Group("shouters"), shout)) }()
+
+	reply, err := c.Request(ctx, "words", client.Message{Body: []byte("tea")})
+	must(err)
+	fmt.Println(string(reply.Body))
+	// Output: TEA
+}
+
+func ExampleClient_ConsumeShared() {
+	c, stop := exampleClient()
+	defer stop()
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	_, err := c.Send(ctx, "jobs", client.Message{Body: []byte("resize cat.png")})
+	must(err)
+
+	work := func(_ context.Context, job *client.Delivery) error {
+		fmt.Println(string(job.Body), "attempt", job.Attempt)
+		cancel()
+		return nil
+	}
+	must(c.ConsumeShared(ctx, "jobs", "workers", work, client.WithHandlers(4)))
+	// Output: resize cat.png attempt 1
+}
