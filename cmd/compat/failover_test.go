@@ -3,6 +3,7 @@ package compat
 import (
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -12,13 +13,13 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/producer"
 
 	"github.com/troupemq/troupe/cmd/internal/localcluster"
+	"github.com/troupemq/troupe/cmd/internal/process"
 )
 
 // roundTime outlasts the 30 s after which clients refresh their routes.
 const roundTime = 40 * time.Second
 
-// TestFailover kills the leaders of two broker groups in turn, and reports the waits that clients see.
-func TestFailover(t *testing.T) {
+func startCluster(t *testing.T) *localcluster.Cluster {
 	if !*failover || original() {
 		t.Skip("ask for it with -failover")
 	}
@@ -31,6 +32,41 @@ func TestFailover(t *testing.T) {
 	})
 	check(t, err)
 	t.Cleanup(func() { check(t, nodes.Close()) })
+	return nodes
+}
+
+// TestFailoverOfJava kills one leader under all the Java clients at once.
+func TestFailoverOfJava(t *testing.T) {
+	if *javaClients == "" {
+		t.Skip("name the clients with -java")
+	}
+	nodes, running := startCluster(t), map[string]*process.Process{}
+	for _, client := range chosenJavaClients() {
+		jvm, err := process.Start(compiled(t, client, "Failover", strings.ReplaceAll(nodes.Addr(), ",", ";")))
+		check(t, err)
+		t.Cleanup(jvm.Kill)
+		running[client] = jvm
+	}
+	for _, jvm := range running {
+		if _, err := jvm.Stdout.AwaitMatch(t.Context(), regexp.MustCompile("READY")); err != nil {
+			t.Fatalf("%v\n%s", err, jvm.Stderr)
+		}
+	}
+	seen, err := nodes.AwaitReady(t.Context(), nil)
+	check(t, err)
+	nodes.Node(seen.Groups[0].Leader).Kill()
+	for client, jvm := range running {
+		report, err := jvm.Stdout.AwaitMatch(t.Context(), regexp.MustCompile(`.* acknowledged .*\n`))
+		if err != nil {
+			t.Fatalf("%s: %v\n%s", client, err, jvm.Stderr)
+		}
+		t.Logf("%s: %s", client, report[0])
+	}
+}
+
+// TestFailoverOfGo kills the leaders of two broker groups in turn, and reports the waits that clients see.
+func TestFailoverOfGo(t *testing.T) {
+	nodes := startCluster(t)
 	s := sceneAt(t, strings.Split(nodes.Addr(), ","), producer.WithSendMsgTimeout(3*time.Second))
 	arrivals := &inbox{t: t}
 	handle := func(message *primitive.MessageExt) consumer.ConsumeResult {

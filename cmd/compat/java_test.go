@@ -17,15 +17,11 @@ func TestJava(t *testing.T) {
 	}
 	for _, client := range chosenJavaClients() {
 		t.Run(client, func(t *testing.T) {
-			main, classes := "Scenarios", t.TempDir()
+			main := "Scenarios"
 			if client == "spring" {
 				main = "SpringScenarios"
 			}
-			compile := exec.Command("javac", "-J-XX:TieredStopAtLevel=1", "-proc:none", "-cp", classPath(client), "-d", classes, "testdata/Harness.java", "testdata/"+main+".java")
-			if output, err := compile.CombinedOutput(); err != nil {
-				t.Fatalf("compile: %v\n%s", err, output)
-			}
-			output, err := java("-cp", classes+string(os.PathListSeparator)+classPath(client), "compat."+main, nameServer, strconv.FormatBool(original())).CombinedOutput()
+			output, err := compiled(t, client, main, nameServer, strconv.FormatBool(original())).CombinedOutput()
 			verdicts := verdict.FindAllStringSubmatch(string(output), -1)
 			for _, found := range verdicts {
 				t.Run(found[2], func(t *testing.T) {
@@ -42,4 +38,14 @@ func TestJava(t *testing.T) {
 			}
 		})
 	}
+}
+
+// compiled compiles a class of testdata against a client, and returns the command that runs it.
+func compiled(t *testing.T, client, main string, args ...string) *exec.Cmd {
+	classes := t.TempDir()
+	compile := exec.Command("javac", "-J-XX:TieredStopAtLevel=1", "-proc:none", "-cp", classPath(client), "-d", classes, "testdata/Harness.java", "testdata/"+main+".java")
+	if output, err := compile.CombinedOutput(); err != nil {
+		t.Fatalf("compile: %v\n%s", err, output)
+	}
+	return java(append([]string{"-cp", classes + string(os.PathListSeparator) + classPath(client), "compat." + main}, args...)...)
 }
