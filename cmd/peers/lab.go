@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +24,8 @@ type lab struct {
 	duration                                     time.Duration
 	repeats, inFlight, rate, pending, backlogMiB int
 	groups, idleQueues                           int
+	size                                         int
+	warmUp                                       time.Duration
 	parent, profiles                             string
 	json                                         bool
 
@@ -37,6 +40,9 @@ func (l *lab) run(ctx context.Context, chosen []benchCase) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(l.dir)) }()
+	if slices.ContainsFunc(chosen, func(c benchCase) bool { return isIsolated(c.name) }) && os.Getenv(classPathVariable) == "" {
+		return l.runIsolated(ctx)
+	}
 	l.binaries = map[string]string{}
 	for _, c := range chosen {
 		if err := c.run(l, ctx); err != nil {

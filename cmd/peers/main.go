@@ -21,6 +21,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/troupemq/troupe/cmd/internal/load"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
 
@@ -47,6 +48,16 @@ var cases = []benchCase{
 	{"sizing", "idle costs of three and nine nodes, with one broker group and with -groups", false, (*lab).sizingCase},
 }
 
+// isolatedCases need a JDK, Maven and root, so "all" leaves them out. With one of them the run gets a network of its own.
+var isolatedCases = []benchCase{
+	{"rocketmq", "sends, reads and arrival beside RocketMQ, over its protocol; needs a JDK, Maven and root", false, (*lab).rocketMQCase},
+	{"rocketmq-java", "the same through RocketMQ's Java client", false, (*lab).javaClientCase},
+}
+
+func isIsolated(name string) bool {
+	return slices.ContainsFunc(isolatedCases, func(c benchCase) bool { return c.name == name })
+}
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
@@ -61,6 +72,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	flags.DurationVar(&l.duration, "duration", 600*time.Millisecond, "how long each measurement sends; backlogs to read grow with it")
 	flags.IntVar(&l.repeats, "repeats", 3, "measurements of each side")
 	flags.IntVar(&l.inFlight, "in-flight", 64, "unacknowledged messages in the send case")
+	flags.IntVar(&l.size, "size", 1024, "bytes in a body in the rocketmq cases")
+	flags.DurationVar(&l.warmUp, "warm-up", 6*time.Second, "how long RocketMQ runs each workload before it is measured")
 	flags.IntVar(&l.rate, "rate", 2000, "messages a second in the latency, lateness, delays and failover cases")
 	flags.IntVar(&l.pending, "pending", 10_000_000, "pending messages in the delays case")
 	flags.IntVar(&l.backlogMiB, "backlog", 10<<10, "MiB of bodies in the backlog case")
@@ -77,6 +90,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil && min(int(l.duration), l.repeats, l.inFlight, l.rate, l.pending, l.groups, l.idleQueues, l.backlogMiB) <= 0 {
 		err = errors.New("every number must be above zero")
 	}
+	if err == nil && l.size < load.MinSize {
+		err = fmt.Errorf("a body has at least %d bytes", load.MinSize)
+	}
 	if err != nil {
 		fmt.Fprintln(stderr, "peers:", err)
 		return 2
@@ -91,7 +107,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 func usage(flags *flag.FlagSet) {
 	fmt.Fprintln(flags.Output(), "Usage: go run . [flags] [all | CASE...]\n\nCases (* runs by default):")
 	table := show.NewTable(flags.Output())
-	for _, c := range cases {
+	for _, c := range slices.Concat(cases, isolatedCases) {
 		table.Row(map[bool]string{true: "*"}[c.byDefault], c.name, c.about)
 	}
 	_ = table.Flush() // There is nowhere else to report to.
@@ -101,12 +117,12 @@ func usage(flags *flag.FlagSet) {
 
 func choose(names []string) (chosen []benchCase, err error) {
 	for _, name := range names {
-		if name != "all" && !slices.ContainsFunc(cases, func(c benchCase) bool { return c.name == name }) {
+		if name != "all" && !isIsolated(name) && !slices.ContainsFunc(cases, func(c benchCase) bool { return c.name == name }) {
 			return nil, fmt.Errorf("there is no case %q; -help lists them, and flags come first", name)
 		}
 	}
-	for _, c := range cases {
-		if len(names) == 0 && c.byDefault || slices.Contains(names, c.name) || slices.Contains(names, "all") {
+	for _, c := range slices.Concat(cases, isolatedCases) {
+		if len(names) == 0 && c.byDefault || slices.Contains(names, c.name) || slices.Contains(names, "all") && !isIsolated(c.name) {
 			chosen = append(chosen, c)
 		}
 	}

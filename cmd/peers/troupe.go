@@ -18,13 +18,15 @@ const (
 	twoBatches  mode = "two batches"
 )
 
+const troupeCommand = "github.com/troupemq/troupe/cmd/troupe"
+
 var troupe = &system{
 	name:      "TroupeMQ",
 	ready:     regexp.MustCompile(`ready: name server (\S+),`),
 	sendModes: []mode{asyncSends, oneBatch, twoBatches},
 	ackModes:  []mode{"handlers"},
 	command: func(ctx context.Context, l *lab, dir string, d durability) (*exec.Cmd, error) {
-		binary, err := l.binary(ctx, "github.com/troupemq/troupe/cmd/troupe")
+		binary, err := l.binary(ctx, troupeCommand)
 		args := []string{"serve", "--data", dir, "--flush", string(d), "--port", "0", "--name-server-port", "0"}
 		if l.profiles != "" {
 			args = append(args, "--cpu-profile", filepath.Join(l.profiles, l.unique("troupe-"+string(d))+".prof"))
