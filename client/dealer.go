@@ -7,9 +7,11 @@ import (
 
 const (
 	// maxRun is how many sends a queue gets in one round, and so how far it can be ahead of another.
-	maxRun = 64
-	// runGrowth is how many sends lengthen the runs by one, so that small jobs are spread exactly.
-	runGrowth = 1024
+	maxRun = 256
+	// exactSends are dealt singly, so that small jobs are spread exactly. From then on each runGrowth sends
+	// lengthen the runs by one.
+	exactSends = 1024
+	runGrowth  = 64
 	// maxRunBytes ends a turn early, since large messages gain more from queues working side by side.
 	maxRunBytes = 256 << 10
 )
@@ -42,14 +44,14 @@ func (d *dealer) deal(take uint64, size int) int {
 		d.round, d.bytes = append(d.round[1:], d.round[0]), 0
 	}
 	if len(d.round) == 0 {
-		run := min(maxRun, 1+d.dealt/runGrowth)
+		run := min(maxRun, 1+max(d.dealt-exactSends, 0)/runGrowth)
 		d.round = make([]hand, len(d.queues), max(2*len(d.queues), 64))
 		for i := range d.round {
 			d.round[i] = hand{d.queues[(d.first+i)%len(d.queues)], run}
 		}
 	}
 	current := &d.round[0]
-	d.take, d.bytes, d.dealt = take, d.bytes+size, min(d.dealt+1, maxRun*runGrowth)
+	d.take, d.bytes, d.dealt = take, d.bytes+size, min(d.dealt+1, exactSends+maxRun*runGrowth)
 	if current.owed--; current.owed == 0 {
 		d.round, d.bytes = d.round[1:], 0
 	}

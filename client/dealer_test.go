@@ -39,7 +39,7 @@ func TestRunsSaveRequestsAndKeepQueuesLevel(t *testing.T) {
 				if counts[queue]++; queue != last {
 					requests++
 				}
-				if lead := slices.Max(counts) - slices.Min(counts); lead > min(maxRun, 1+sent/runGrowth) {
+				if lead := slices.Max(counts) - slices.Min(counts); lead > min(maxRun, 1+max(sent-exactSends, 0)/runGrowth) {
 					t.Fatalf("seed %d: after %d sends the queues have %v", seed, sent, counts)
 				}
 				sent, last = sent+1, queue

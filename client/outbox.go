@@ -137,3 +137,10 @@ func (o *outbox) close() {
 	o.client.system.Drain(o.producer)
 	o.hooks.Wait()
 }
+
+// waiting counts the sends that take would return.
+func (o *outbox) waiting() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.fresh)
+}

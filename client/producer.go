@@ -15,6 +15,9 @@ const (
 	expiryInterval = 50 * time.Millisecond
 	// topicIdleLimit is how long the route of a topic that gets no sends is kept.
 	topicIdleLimit = 5 * time.Minute
+	// maxIdleYields and maxGather end the gathering of senders that are busy with something else.
+	maxIdleYields = 3
+	maxGather     = 500 * time.Microsecond
 )
 
 // producer is the Producer actor. It gives each send of the outbox a queue, and keeps one batch in
@@ -67,11 +70,11 @@ func (a *producer) Receive(ctx actor.Context) {
 		}
 		return
 	case *messages.SendsQueued:
-		a.gather(len(a.flights) > 0)
+		a.gather(min(len(a.flights), 1))
 	case *messages.RepliesArrived:
 		before := a.outbox.finished
 		a.eachReply(a.onReply)
-		a.gather(a.outbox.finished-before > 1)
+		a.gather(a.outbox.finished - before - 1)
 	case *messages.RouteChanged:
 		if t := a.topics[message.Topic]; t != nil {
 			a.route(t)
@@ -108,11 +111,15 @@ func (a *producer) start(self *actor.PID) {
 	}
 }
 
-// gather places the new sends. When there are signs of other senders it first lets those run that are
-// ready to, so that they share a request: with 64 of them that more than halves the requests.
-func (a *producer) gather(company bool) {
-	if company {
+// gather places the new sends. When others are expected it first lets the senders run that are ready to, so
+// that they share a request: with 64 of them that more than halves the requests. It never sleeps.
+func (a *producer) gather(others int) {
+	for arrived, idle := 0, 0; others > 0 && arrived <= others && idle < maxIdleYields && time.Since(a.now) < maxGather; {
 		runtime.Gosched()
+		before := arrived
+		if arrived = a.outbox.waiting(); arrived == before {
+			idle++
+		}
 	}
 	a.forgive()
 	a.takes++

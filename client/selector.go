@@ -16,7 +16,7 @@ type Selector struct {
 }
 
 // RoundRobin takes the queues in turn, passing over broker groups that are failing. Messages sent at
-// the same moment may share a turn, but no queue gets more than 64 ahead of another.
+// the same moment may share a turn, but no queue gets more than 256 ahead of another.
 func RoundRobin() Selector { return Selector{} }
 
 // Random gives each message a random queue, passing over broker groups that are failing.
