@@ -8,5 +8,6 @@ import (
 )
 
 func main() {
+	paceCollector()
 	os.Exit(cli.Run(os.Args[1:]))
 }
