@@ -93,7 +93,7 @@ func redriveByKeyboard(b *tab, site *consoletest.Site) {
 
 	b.visit("group?name=billing")
 	b.choose("Limit attempts…")
-	b.press(kb.Delete + kb.Backspace + "7\r")
+	b.press("7\r")
 	b.sees("#toast", "Changed the attempt limit")
 	b.choose("Pause…")
 	b.choose("Pause")
@@ -188,4 +188,9 @@ func lostNode(b *tab, site *consoletest.Site) {
 	b.await(`document.querySelectorAll('.stop').length === 6`)
 	site.Brokers[2].Stop()
 	b.await(`document.querySelectorAll('.stop.down').length === 2 && document.querySelectorAll('.stop.leader').length === 2`)
+	site.Brokers[1].Stop()
+	b.sees(".map", "no leader")
+	b.visit("overview")
+	b.sees(".problem", "this page is incomplete")
+	b.sees(".stat", "≥ 0")
 }

@@ -64,6 +64,7 @@ async function refresh(loading) {
   loading.errors = [...new Set(answers.map(([, answer]) => answer.error).filter(Boolean))];
   loading.stale = answers.some(([, answer]) => answer.data === undefined);
   if (!loading.stale) {
+    loading.partial = loading.errors.length > 0;
     loading.data = Object.fromEntries(answers.map(([name, answer]) => [name, answer.data]));
     loading.loadedAt = Date.now();
   }
@@ -96,7 +97,7 @@ function draw() {
       h('div.actions', null, data && page.actions?.(data, view))),
     h('div.stack', null, page.form?.(view)),
     h('div.stack', {role: 'alert'}, errors?.length > 0 && h('div.problem', null, h('strong', null, problemTitle()), errors.map(error => h('p', null, sentence(error))))),
-    h(`div.stack.${view.stale ? 'stale' : ''}`, null, data ? page.draw(data, view) : !errors && h('p.loading', null, 'Loading…')),
+    h(`div.stack.${view.stale ? 'stale' : view.partial ? 'partial' : ''}`, null, data ? page.draw(data, view) : !errors && h('p.loading', null, 'Loading…')),
   ]);
   drawSide();
 }

@@ -10,7 +10,8 @@ export const percent = ratio => `${Math.floor(ratio * 1000) / 10}%`;
 export const plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
 export const moment = at => day.format(new Date(at));
 export const clock = at => time.format(new Date(at));
-export const sentence = text => text.charAt(0).toUpperCase() + text.slice(1);
+// sentence starts with a capital, unless the first word looks like a name, such as broker-a.
+export const sentence = text => text.replace(/^[a-z](?=[a-z]* )/, letter => letter.toUpperCase());
 export const nanoseconds = ns => span(ns / 1e9);
 
 export function bytes(n) {

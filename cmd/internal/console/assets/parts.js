@@ -59,6 +59,7 @@ export function ask(title, explanation, verb, ...fields) {
     dialog.replaceChildren(h('form', {onsubmit}, h('h2', {id: 'dialog-title'}, title), h('p', null, explanation), fields,
       h('footer', null, button('Cancel', () => dialog.close()), h('button.primary', null, verb))));
     dialog.showModal();
+    dialog.querySelector('input')?.select();
   });
 }
 

@@ -14,15 +14,16 @@ export const overview = {
   draw({summary: {totals, findings, groups}, history, cluster}, view) {
     const latest = history.points.at(-1) ?? {};
     const perSecond = value => (value == null ? '–' : `${rate(value)}/s`);
+    const total = n => (view.partial ? `≥ ${number(n)}` : number(n));
     const {name, lag, age, success} = groupColumns(groups);
     return [
       verdict(findings, totals.findings),
       stats(
         stat('Sent', perSecond(latest.sent), `${plural(totals.topics, 'topic')}, ${plural(totals.queues, 'queue')}`),
         stat('Delivered', perSecond(latest.delivered), plural(totals.groups, 'group')),
-        stat('Lag', number(totals.lag), 'unfinished messages'),
-        stat('Retries', number(totals.retries), 'to be delivered again', totals.retries ? 'warn' : ''),
-        stat('Dead letters', number(totals.dead_letters), link('letters', {}, 'inspect and redrive'), totals.dead_letters ? 'bad' : '')),
+        stat('Lag', total(totals.lag), 'unfinished messages'),
+        stat('Retries', total(totals.retries), 'to be delivered again', totals.retries ? 'warn' : ''),
+        stat('Dead letters', total(totals.dead_letters), link('letters', {}, 'inspect and redrive'), totals.dead_letters ? 'bad' : '')),
       h('div.pair', null, rateChart(view, history), lagChart(view, history)),
       h('div.pair', null,
         card('Groups furthest behind', link('groups', {}, 'All groups'), groups.length ? plainTable([name, lag, age, success], groups) : noGroups()),
