@@ -88,6 +88,7 @@ func BenchmarkSharedUnacknowledged(b *testing.B) {
 			runtime.GC()
 			runtime.ReadMemStats(&memory)
 			b.ReportMetric(float64(memory.HeapInuse)/(1<<20), "heap-MiB")
+			b.ReportMetric(float64(memory.HeapAlloc)/(1<<20), "live-MiB")
 		})
 	}
 }
