@@ -30,6 +30,8 @@ type Socket struct {
 	writer *frame.Writer[outgoing]
 	pid    atomic.Pointer[actor.PID]
 
+	// read is set once the reading goroutine has finished with the input.
+	read atomic.Bool
 	// verdict is why reading was stopped from outside, if the client is to be told.
 	verdict atomic.Pointer[messages.Failure]
 }
@@ -75,6 +77,9 @@ func (s *Socket) RemoteAddr() net.Addr { return s.conn.RemoteAddr() }
 // Close stops reading. The socket closes once the requests under way have been answered.
 func (s *Socket) Close() { s.stopReading() }
 
+// ReadOn lets an Ender read for a moment longer.
+func (s *Socket) ReadOn(duration time.Duration) { _ = s.conn.SetReadDeadline(time.Now().Add(duration)) }
+
 // Go runs a translator's work on a goroutine of its own, where a panic costs only this socket.
 func (s *Socket) Go(work func()) {
 	go func() {
@@ -116,6 +121,7 @@ func (s *Socket) serve() {
 	if ender, ok := translator.(Ender); ok {
 		ender.End()
 	}
+	s.read.Store(true)
 	s.server.system.Send(s.pid.Load(), &messages.InputEnded{Failure: s.blame(err)})
 	<-s.writer.Ended()
 	s.hangUp()
@@ -154,8 +160,9 @@ func (s *Socket) stopReading() {
 
 func (s *Socket) shutDown() {
 	s.stopReading()
-	if pid := s.pid.Load(); pid != nil {
-		s.server.system.Send(pid, &messages.InputEnded{}) // The reading goroutine may have ended long ago.
+	// A reading goroutine that still runs tells the actor itself, once its translator has had its last words.
+	if s.read.Load() {
+		s.server.system.Send(s.pid.Load(), &messages.InputEnded{})
 	}
 }
 

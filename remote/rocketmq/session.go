@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"net/netip"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -161,6 +162,32 @@ func (s *session) End() {
 	s.sendHeldCommits()
 	s.releasePulls()
 	s.cancel()
+	s.refuseStragglers()
+}
+
+// stragglerWait is how long a closing session refuses the pulls that were on their way.
+const stragglerWait = 150 * time.Millisecond
+
+// refuseStragglers spares the Go client the 30 s for which it would await a pull on a closed connection.
+func (s *session) refuseStragglers() {
+	s.socket.ReadOn(stragglerWait)
+	for {
+		size, err := s.Next()
+		if err != nil || size.Total() > frame.BufferSize {
+			return
+		}
+		whole, err := s.in.Borrow(size.Total())
+		if err != nil {
+			return
+		}
+		command, err := s.decoder.Decode(whole)
+		if err != nil {
+			return
+		}
+		if command.Code == wire.PullMessage && command.Flag&wire.FlagResponse == 0 {
+			s.fail(command.Header, errClosing)
+		}
+	}
 }
 
 // push writes a request of the broker's that awaits no response.
