@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/troupemq/troupe/store/disk"
 )
@@ -152,6 +153,9 @@ func (f folder) read(name string) ([]byte, error) {
 	return data, errors.Join(err, file.Close())
 }
 
+// fileWriters have buffers far larger than most files.
+var fileWriters = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 128<<10) }}
+
 // write makes a file appear whole and durably, or not at all. The writer keeps its first error, so
 // fill need not check.
 func (f folder) write(name string, fill func(w *bufio.Writer) error) error {
@@ -163,7 +167,9 @@ func (f folder) write(name string, fill func(w *bufio.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	w := bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 128<<10)
+	w := fileWriters.Get().(*bufio.Writer)
+	defer fileWriters.Put(w)
+	w.Reset(io.NewOffsetWriter(file, 0))
 	if err = fill(w); err == nil {
 		err = w.Flush()
 	}

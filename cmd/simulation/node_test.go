@@ -1,0 +1,301 @@
+package simulation
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"testing/synctest"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/troupemq/troupe/actors"
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/mailbox"
+	"github.com/troupemq/troupe/store/disk"
+)
+
+const maxNodes = 5
+
+// blocking has the kinds of actor that may wait for another while handling an ordinary message.
+var blocking = map[string]bool{actors.KindBrokerGroup: true, actors.KindSnapshotReceiver: true}
+
+// machine runs one process after another in the same actor system, since making one costs as much as a seed.
+type machine struct {
+	name    string
+	system  *mailbox.System
+	process *process
+}
+
+// machines must be made outside any bubble of virtual time.
+var machines = sync.OnceValue(func() (all []*machine) {
+	for i := range maxNodes {
+		m := &machine{name: fmt.Sprint("n", i+1), process: &process{node: &node{world: &world{scheduler: &scheduler{}}}, dead: true}}
+		m.system = mailbox.NewSystem(mailbox.Options{Logger: slog.New(logger{m}), Address: m.name, Runtime: m, Intercept: m.intercept})
+		m.system.ProcessRegistry.RegisterAddressResolver(func(*actor.PID) (actor.Process, bool) { return socket{m}, true })
+		// The first actor also names the guardian, which would set the first seed's names apart.
+		m.system.Spawn("First", func() actor.Actor { return actor.ReceiveFunc(func(actor.Context) {}) })
+		all = append(all, m)
+	}
+	return all
+})
+
+func (m *machine) Mailbox(kind string) actor.Mailbox {
+	p := m.process
+	b := &box{process: p, kind: kind, number: p.number()}
+	p.boxes = append(p.boxes, b)
+	return b
+}
+
+func (m *machine) AfterFunc(delay time.Duration, run func()) *time.Timer {
+	p := m.process
+	return p.afterFunc(delay, func() { p.do(run) })
+}
+
+func (m *machine) Go(group *sync.WaitGroup, run func()) {
+	p := m.process
+	group.Add(1)
+	job := sync.OnceFunc(func() { run(); group.Done() })
+	p.jobs = append(p.jobs, job)
+	p.after(p.upTo(p.plan.diskLatency*time.Duration(pick(p.scheduler, 1, 1, 1, 20))), func() { p.do(job) })
+}
+
+func (m *machine) intercept(kind string, _ proto.Message) {
+	if p := m.process; p.panicIn > 0 && kind == p.panicKind {
+		if p.panicIn--; p.panicIn == 0 {
+			panic(errInjected)
+		}
+	}
+}
+
+// node is what outlives a process.
+type node struct {
+	*world
+	machine *machine
+	files   *memoryDisk
+	disk    *disk.Faulty
+	skew    time.Duration
+	// cutComing says that the power will fail during a change to the disk, and failing that syncs do.
+	cutComing, failing bool
+	// While the node is an asynchronous sole voter, a power cut may take what it did since syncedAt.
+	soleVoter bool
+	syncs     int64
+	syncedAt  time.Duration
+}
+
+func (n *node) name() string { return n.machine.name }
+
+// up returns the running replica, or nil.
+func (n *node) up() *actors.BrokerGroup {
+	if p := n.machine.process; p.node == n && !p.dead {
+		return p.group
+	}
+	return nil
+}
+
+func (n *node) config() actors.Config {
+	config := n.plan.config
+	config.Node, config.Store.FS, config.Store.Logger = n.name(), n.disk, n.machine.system.Log
+	config.Now = func() time.Time { return time.Now().Add(n.skew) }
+	return config
+}
+
+func (n *node) mount() {
+	n.disk, n.syncs, n.cutComing, n.failing = &disk.Faulty{Base: n.files, SkipSyncs: true}, 0, false, false
+}
+
+// format gives the node an empty disk, and a replica on it.
+func (n *node) format(create func(actors.Config) error) {
+	n.files, n.soleVoter = newMemoryDisk(), false
+	n.mount()
+	if err := create(n.config()); err != nil {
+		n.violate("%s cannot make its replica: %v", n.name(), err)
+	}
+}
+
+func join(config actors.Config) error { return actors.Join(config, 1) }
+
+// process is one run of a node, and the host of its replica.
+type process struct {
+	*node
+	group  *actors.BrokerGroup
+	dead   bool
+	boxes  []*box
+	jobs   []func()
+	grains []*grain
+	// owed says when each request that has yet to be answered came.
+	owed map[call]time.Duration
+
+	// stalled says until when a kind of actor does not run; the empty kind stands for all.
+	stalled   map[string]time.Duration
+	panicKind string
+	panicIn   int
+}
+
+func (n *node) boot() {
+	if p := n.machine.process; p.node == n && !p.dead {
+		return
+	}
+	p := &process{node: n, owed: map[call]time.Duration{}, stalled: map[string]time.Duration{}}
+	n.machine.process = p
+	n.machine.system.ProcessRegistry.SequenceID = uint64(n.number()) << 32
+	n.note("%s starts", n.name())
+	n.mayBlock(func() {
+		var err error
+		if p.group, err = actors.StartBrokerGroup(n.machine.system, p, n.config()); err != nil {
+			n.trouble(n.name() + " cannot start: " + err.Error())
+		}
+	})
+	p.checkDisk()
+}
+
+// do runs something of the process's, unless it has died.
+func (p *process) do(run func()) {
+	if !p.dead {
+		run()
+		p.checkDisk()
+	}
+}
+
+func (p *process) holdUp(kind string) time.Duration {
+	switch until := max(p.stalled[""], p.stalled[kind]); {
+	case until > p.now:
+		return until - p.now
+	case kind == actors.KindFlusher && p.chance(0.3):
+		return p.upTo(p.plan.diskLatency)
+	case p.chance(p.plan.preemption):
+		return p.upTo(3 * time.Millisecond)
+	}
+	return 0
+}
+
+func (p *process) checkDisk() {
+	if p.dead {
+		return
+	}
+	if p.cutComing {
+		synctest.Wait()
+		if _, _, err := p.disk.Space("."); errors.Is(err, disk.ErrPowerCut) {
+			p.cutPower()
+			p.after(p.upTo(time.Second), p.boot)
+			return
+		}
+	}
+	if syncs := p.disk.LogSyncs(); syncs != p.syncs {
+		if p.syncs = syncs; !p.failing {
+			p.syncedAt = p.now
+		}
+	}
+}
+
+// kill ends the node's process, leaving what it wrote to the kernel.
+func (n *node) kill() {
+	p := n.machine.process
+	if p.node != n || p.dead {
+		return
+	}
+	n.note("%s dies", n.name())
+	synctest.Wait()
+	p.dead = true
+	// No goroutine may be left waiting. What it does from here on could have been done just before.
+	if p.group == nil && len(p.boxes) > 0 && len(p.boxes[0].system) > 0 {
+		n.mayBlock(func() { p.boxes[0].invoke(p.boxes[0].invoker.InvokeSystemMessage, p.boxes[0].system[0]) })
+	}
+	for _, job := range p.jobs {
+		job()
+		synctest.Wait()
+	}
+	for _, b := range p.boxes {
+		b.free()
+		n.machine.system.ProcessRegistry.Remove(b.self())
+	}
+}
+
+func (b *box) self() *actor.PID {
+	return b.invoker.(interface{ Self() *actor.PID }).Self()
+}
+
+// grain is a virtual actor's activation.
+type grain struct {
+	kind, name string
+	queue      uint32
+	pid        *actor.PID
+}
+
+// Route stands in for the node's router. It forwards nothing: clients try another node.
+func (p *process) Route(request *messages.Request) {
+	replica, to := p.group.Current(), grain{}
+	switch body := request.Body.(type) {
+	case *messages.Request_Send:
+		to = grain{kind: actors.KindMessageQueue, name: body.Send.Topic, queue: body.Send.Queue}
+	case *messages.Request_Pull:
+		to = grain{kind: actors.KindMessageQueue, name: body.Pull.Topic, queue: body.Pull.Queue}
+	case *messages.Request_SendBack:
+		to = grain{kind: actors.KindMessageQueue, name: body.SendBack.Topic, queue: body.SendBack.Queue}
+	case *messages.Request_Heartbeat, *messages.Request_Acquire, *messages.Request_WatchGroup, *messages.Request_Leave:
+		name := cmp.Or(request.GetHeartbeat().GetGroup(), request.GetAcquire().GetGroup(), request.GetWatchGroup().GetGroup(), request.GetLeave().GetGroup())
+		to = grain{kind: actors.KindConsumerGroup, name: name}
+	case *messages.Request_Pop:
+		to = grain{kind: actors.KindSharedGroup, name: body.Pop.Group}
+	}
+	switch system := p.machine.system; {
+	case replica == nil || !replica.Leading() && request.GetPull() == nil:
+		system.Refuse(request, messages.Fail(messages.Code_CODE_NO_LEADER, "%s does not lead", p.name()))
+	case to.kind != "":
+		system.Send(p.activate(replica, to), request)
+	case request.GetEndTransaction() != nil:
+		replica.Query(request)
+	default:
+		replica.Propose(request)
+	}
+}
+
+func (p *process) activate(replica *actors.Incarnation, g grain) *actor.PID {
+	for _, known := range p.grains {
+		if known.kind == g.kind && known.name == g.name && known.queue == g.queue {
+			return known.pid
+		}
+	}
+	life := actors.Activation{Incarnation: replica, Passivate: func() { p.passivate(func(known *grain) bool { return known == &g }) }}
+	g.pid = p.machine.system.Spawn(g.kind, func() actor.Actor { return actors.NewGrain(life, g.kind, g.name, g.queue) })
+	p.grains = append(p.grains, &g)
+	return g.pid
+}
+
+func (p *process) passivate(chosen func(*grain) bool) {
+	p.grains = slices.DeleteFunc(p.grains, func(g *grain) bool {
+		if chosen(g) {
+			p.machine.system.Root.Poison(g.pid)
+		}
+		return chosen(g)
+	})
+}
+
+func (p *process) Dismiss(_ uint32, kinds ...string) {
+	p.passivate(func(g *grain) bool { return slices.Contains(kinds, g.kind) })
+}
+
+func (*process) PeerAddress(node string) string   { return node }
+func (*process) CatalogApplied(*messages.Catalog) {}
+
+func (p *process) ReplicaAddresses(uint32) (addresses []string) {
+	for _, other := range p.nodes {
+		if other != p.node && other.up() != nil {
+			addresses = append(addresses, other.name())
+		}
+	}
+	return addresses
+}
+
+func (p *process) ReplicaChanged() {
+	if p.group == nil {
+		return
+	}
+	report := p.group.Report()
+	p.soleVoter = report.Membership.Voters() == 1 && report.Membership.Member(report.Id).GetVoter()
+	p.checkLeader(p.name(), report)
+}

@@ -1,0 +1,215 @@
+package simulation
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"testing"
+	"testing/cryptotest"
+	"testing/synctest"
+	"time"
+
+	"github.com/troupemq/troupe/actors"
+	"github.com/troupemq/troupe/actors/layout"
+	"github.com/troupemq/troupe/actors/sequencer"
+	"github.com/troupemq/troupe/cmd/chaos/history"
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/store"
+)
+
+const (
+	// faultsEnd is when the last fault is undone, and deadline when everything must have come right.
+	faultsEnd = 7 * time.Second
+	deadline  = faultsEnd + 25*time.Second
+	maxSteps  = 3_000_000
+)
+
+// plan is what a seed settles at the start. Seeds differ in kind as well as in detail, since a fault that
+// is always there hides the bugs that need its absence.
+type plan struct {
+	config               actors.Config
+	latency, diskLatency time.Duration
+	// preemption is the chance that an actor is held up before a message.
+	preemption float64
+	// ambushes is the chance of a fault at a delicate moment.
+	ambushes    float64
+	faultLength time.Duration
+}
+
+func newPlan(s *scheduler) plan {
+	const ms = time.Millisecond
+	return plan{
+		latency: pick(s, ms/10, ms, 5*ms), diskLatency: pick(s, ms/10, 2*ms, 20*ms), preemption: pick(s, 0, 0.02, 0.2),
+		ambushes: pick(s, 0, 0.1, 0.4), faultLength: pick(s, 10*ms, 100*ms, time.Second, 4*time.Second),
+		config: actors.Config{
+			Store:      store.Options{Dir: "replica", SegmentSize: pick[int64](s, 4<<10, 16<<10, 64<<10)},
+			Rules:      sequencer.Settings{DefaultQueues: 1, DelayLevels: []time.Duration{time.Second}, Checks: sequencer.CheckPolicy{Timeout: time.Second, Interval: time.Second, Max: 3}},
+			Retention:  actors.Retention{Age: time.Hour, Interval: pick(s, 300*ms, time.Second, time.Minute)},
+			AsyncFlush: s.chance(0.3), FlushInterval: pick(s, 10*ms, 500*ms), MaxBodySize: messages.MaxBodySize,
+			CheckpointBytes: pick[uint64](s, 2<<10, 8<<10, 1<<20), ScrubRate: 64 << 10,
+			IdleTimeout: pick(s, 300*ms, time.Minute), LeaseDuration: 1500 * ms,
+		},
+	}
+}
+
+// world is one seed's run.
+type world struct {
+	*scheduler
+	network
+	observer
+	plan    plan
+	nodes   []*node
+	faults  []fault
+	wanted  *messages.BrokerLayout
+	clients map[string]*client
+	history history.History
+	// producing counts the producers that have yet to finish.
+	producing int
+	over      bool
+}
+
+// simulate runs a seed. The trace may be nil.
+func simulate(t *testing.T, seed uint64, trace io.Writer) (result outcome) {
+	t.Helper()
+	machines()
+	cryptotest.SetGlobalRandom(t, seed)
+	synctest.Test(t, func(*testing.T) {
+		w := &world{scheduler: newScheduler(seed), observer: newObserver(trace), clients: map[string]*client{}}
+		w.begin()
+		for steps := 0; !w.over && len(w.violations) == 0; steps++ {
+			if steps == maxSteps || w.now > deadline {
+				w.giveUp()
+			}
+			w.step()
+			w.transmit()
+		}
+		result = w.result()
+		w.end()
+	})
+	return result
+}
+
+func (w *world) begin() {
+	w.plan = newPlan(w.scheduler)
+	for _, m := range machines()[:pick(w.scheduler, 1, 2, 3, 3, 3, 3, 4, maxNodes)] {
+		n := &node{world: w, machine: m}
+		if w.nodes = append(w.nodes, n); len(w.nodes) == 1 {
+			n.format(actors.Found)
+		} else {
+			n.format(join)
+		}
+		n.boot()
+		w.every(actors.TickInterval, func() {
+			if n.up() != nil && m.process.stalled[""] <= w.now {
+				n.up().Tick()
+			}
+		})
+	}
+	w.arrange(pick(w.scheduler, 1, len(w.nodes), len(w.nodes), len(w.nodes), min(3, len(w.nodes))))
+	w.note("plan %+v", w.plan)
+	w.every(100*time.Millisecond, w.steward())
+	w.every(time.Second, w.copyStates)
+	w.startClient("admin", (*client).direct)
+	w.planFaults()
+}
+
+// arrange picks the nodes that are to vote, and of the others those that are to be learners.
+func (w *world) arrange(voters int) {
+	w.wanted = &messages.BrokerLayout{}
+	for _, i := range w.random.Perm(len(w.nodes)) {
+		if name := w.nodes[i].name(); len(w.wanted.Voters) < voters {
+			w.wanted.Voters = append(w.wanted.Voters, name)
+		} else if w.chance(0.6) {
+			w.wanted.Learners = append(w.wanted.Learners, name)
+		}
+	}
+	w.note("wanted: voters %v, learners %v", w.wanted.Voters, w.wanted.Learners)
+}
+
+// steward stands in for the nodes' Stewards: every replica that believes it leads takes the planner's next step.
+func (w *world) steward() func() {
+	asked := map[*node]time.Duration{}
+	return func() {
+		for _, n := range w.nodes {
+			replica := n.up().Current()
+			if !replica.Leading() || !replica.Report().Serving || w.now < asked[n] {
+				continue
+			}
+			if replica.CatalogVersion() == 0 {
+				first := &messages.Layout{Brokers: []*messages.BrokerLayout{{Name: layout.BrokerName(0)}}}
+				replica.Propose(messages.NewInternal(0, &messages.Internal{Kind: &messages.Internal_Found{Found: first}}))
+			}
+			own, peers := replica.Report(), map[string]layout.Peer{}
+			for _, other := range w.nodes {
+				if other.up() != nil {
+					report := other.up().Report()
+					able := !report.Reconfiguring && report.Membership.EqualVT(own.Membership)
+					peers[other.name()] = layout.Peer{Replica: report.Id, Able: able, Steady: able}
+				}
+			}
+			if step := layout.Step(w.wanted, own, peers); step != nil {
+				if step.GetTransfer() != 0 {
+					asked[n] = w.now + 3*time.Second
+				}
+				replica.Propose(messages.NewInternal(0, step))
+			}
+		}
+	}
+}
+
+func (w *world) members() []*node {
+	return slices.DeleteFunc(slices.Clone(w.nodes), func(n *node) bool {
+		return !slices.Contains(w.wanted.Voters, n.name()) && !slices.Contains(w.wanted.Learners, n.name())
+	})
+}
+
+// settled reports whether every wanted replica runs, and knows the membership to be the wanted one.
+func (w *world) settled() bool {
+	members := w.members()
+	if slices.ContainsFunc(members, func(n *node) bool { return n.up().Current() == nil }) {
+		return false
+	}
+	for _, n := range members {
+		membership := n.up().Report().Membership
+		for _, other := range members {
+			member := membership.Member(other.up().Report().Id)
+			if member == nil || member.Voter != slices.Contains(w.wanted.Voters, other.name()) || len(membership.Replicas) != len(members) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (w *world) giveUp() {
+	for _, finding := range history.Check(&w.history) {
+		for _, example := range finding.Examples[:min(2, len(finding.Examples))] {
+			if len(w.history.Scans) > 0 || finding.Promise != history.NoLoss && finding.Promise != history.Recovers {
+				w.violate("%s: %s", finding.Promise, example)
+			}
+		}
+	}
+	for _, request := range w.unanswered() {
+		w.violate("%s", request)
+	}
+	state := fmt.Sprintf("%d producers are waiting; wanted voters %v and learners %v", w.producing, w.wanted.Voters, w.wanted.Learners)
+	for _, n := range w.nodes {
+		if n.up() != nil {
+			r := n.up().Report()
+			state += fmt.Sprintf("\n%s: term %d, leading %t, serving %t, applied %d of %d, %d voters of %d. %s",
+				n.name(), r.Term, r.Leading, r.Serving, r.AppliedIndex, r.LastIndex, r.Membership.Voters(), len(r.Membership.GetReplicas()), r.Failure)
+		}
+	}
+	w.violate("the run did not come right: %s", state)
+}
+
+// end leaves no goroutine behind.
+func (w *world) end() {
+	for _, c := range w.clients {
+		c.stop()
+	}
+	for _, n := range w.nodes {
+		n.kill()
+	}
+	time.Sleep(2 * time.Minute) // A snapshot's receiver gives up on its supervisor.
+}
