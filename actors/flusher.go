@@ -33,6 +33,10 @@ type flusher struct {
 func (f *flusher) Receive(ctx actor.Context) {
 	switch message := ctx.Message().(type) {
 	case *raftpb.Message:
+		if message.GetType() == raftpb.MsgStorageApply {
+			f.recordCommit(message)
+			return
+		}
 		f.write(message)
 		if f.written = append(f.written, message); len(f.written) == 1 {
 			f.system.Send(ctx.Self(), &messages.Turn{})
@@ -80,6 +84,13 @@ func (f *flusher) write(message *raftpb.Message) {
 	must(f.store.Append(f.entries, f.commit))
 	clear(f.entries)
 	f.entries, f.unsynced, f.busy = f.entries[:0], true, true
+}
+
+// recordCommit makes it durable that entries are committed, as far as they are synced. A change of membership always is.
+func (f *flusher) recordCommit(message *raftpb.Message) {
+	f.commit = max(f.commit, message.Entries[len(message.Entries)-1].GetIndex())
+	must(f.store.RecordSynced(f.commit))
+	f.system.Send(f.replica, message)
 }
 
 func (f *flusher) finish(self *actor.PID) {

@@ -1,6 +1,8 @@
 package actors
 
 import (
+	"slices"
+
 	"github.com/asynkron/protoactor-go/actor"
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -36,6 +38,8 @@ type replica struct {
 	// toldCommit is the commit index that the Flusher knows.
 	toldCommit uint64
 	turnDue    bool
+	// recording has committed entries that wait while the Flusher records the commit of the first.
+	recording []*raftpb.Message
 
 	// leadership is nil unless the replica leads.
 	leadership *leadership
@@ -70,7 +74,11 @@ func (r *replica) Receive(ctx actor.Context) {
 	case *messages.Request:
 		r.accept(&messages.Admitted{Request: message})
 	case *raftpb.Message:
-		r.storageDone(message)
+		if r.recording != nil && message == r.recording[0] {
+			r.recorded()
+		} else {
+			r.storageDone(message)
+		}
 	case *messages.RaftMessage:
 		r.fromPeer(message)
 	case *messages.StateCopy:
@@ -152,7 +160,7 @@ func (r *replica) drainReady(ctx actor.Context) {
 					r.flush(message)
 				}
 			case raft.LocalApplyThread:
-				r.apply(message)
+				r.commitEntries(message)
 			default:
 				r.toPeer(ctx, message)
 			}
@@ -210,6 +218,29 @@ func (r *replica) flush(message *raftpb.Message) {
 	message.Commit, r.toldCommit = new(r.commit), r.commit
 	r.flushing++
 	r.system.Send(r.flusher, message)
+}
+
+// commitEntries applies entries, but a change of membership only once the disk says that it is committed.
+// A replica that fell back to the old voters after a crash could need the vote of one that will never give it.
+func (r *replica) commitEntries(message *raftpb.Message) {
+	switch {
+	case r.recording != nil:
+		r.recording = append(r.recording, message)
+	case slices.ContainsFunc(message.Entries, isMembershipChange):
+		r.recording = []*raftpb.Message{message}
+		r.system.Send(r.flusher, message)
+	default:
+		r.apply(message)
+	}
+}
+
+func (r *replica) recorded() {
+	waiting := r.recording
+	r.recording = nil
+	r.apply(waiting[0])
+	for _, message := range waiting[1:] {
+		r.commitEntries(message)
+	}
 }
 
 func (r *replica) apply(message *raftpb.Message) {

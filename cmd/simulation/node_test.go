@@ -79,6 +79,8 @@ type node struct {
 	files   *memoryDisk
 	disk    *disk.Faulty
 	skew    time.Duration
+// lastChange is the index of the latest change of membership that the replica has applied.
+lastChange uint64
 	// cutComing says that the power will fail during a change to the disk, and failing that syncs do.
 	cutComing, failing bool
 	// While the node is an asynchronous sole voter, a power cut may take what it did since syncedAt.
@@ -110,7 +112,7 @@ func (n *node) mount() {
 
 // format gives the node an empty disk, and a replica on it.
 func (n *node) format(create func(actors.Config) error) {
-	n.files, n.soleVoter = newMemoryDisk(), false
+	n.files, n.soleVoter, n.lastChange = newMemoryDisk(), false, 0
 	n.mount()
 	if err := create(n.config()); err != nil {
 		n.violate("%s cannot make its replica: %v", n.name(), err)

@@ -144,6 +144,12 @@ func (p *process) checkEntries(entries []*raftpb.Entry) {
 			p.violate("%s applies another entry at index %d than was applied before", p.name(), entry.GetIndex())
 		}
 		p.entries[entry.GetIndex()] = digest
+		if entry.GetType() != raftpb.EntryNormal {
+			if entry.GetIndex() <= p.lastChange {
+				p.violate("%s had forgotten the change of membership at index %d", p.name(), entry.GetIndex())
+			}
+			p.lastChange = entry.GetIndex()
+		}
 	}
 }
 

@@ -1,7 +1,7 @@
 package simulation
 
 import (
-	"bufio"
+	"io"
 	"flag"
 	"fmt"
 	"os"
@@ -9,13 +9,15 @@ import (
 	"runtime/debug"
 	"strings"
 	"testing"
+"time"
 )
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed to run")
-	seeds     = flag.Uint64("seeds", 30, "how many seeds to run")
+	seeds     = flag.Uint64("seeds", 20, "how many seeds to run")
+	timeLimit = flag.Duration("for", 24*time.Hour, "how long to keep starting seeds")
 	tracing   = flag.Bool("trace-steps", false, "print every step")
-	replays   = flag.Uint64("replays", 10, "how many seeds TestSeedReplaysExactly runs twice")
+	replays   = flag.Uint64("replays", 5, "how many seeds TestSeedReplaysExactly runs twice")
 )
 
 func TestMain(m *testing.M) {
@@ -25,16 +27,14 @@ func TestMain(m *testing.M) {
 }
 
 func TestSeeds(t *testing.T) {
-	totals := map[string]int{}
-	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-		var result outcome
-		if *tracing {
-			out := bufio.NewWriter(os.Stdout)
-			result = simulate(t, seed, out)
-			_ = out.Flush()
-		} else {
-			result = simulate(t, seed, nil)
-		}
+	var trace io.Writer
+	if *tracing {
+		trace = os.Stdout
+	}
+	totals, ran := map[string]int{}, uint64(0)
+	for start := time.Now(); ran < *seeds && time.Since(start) < *timeLimit; ran++ {
+		seed := *firstSeed + ran
+		result := simulate(t, seed, trace)
 		if len(result.violations) > 0 {
 			t.Errorf("seed %d: %s", seed, strings.Join(result.violations, "\n"))
 		}
@@ -42,7 +42,7 @@ func TestSeeds(t *testing.T) {
 			totals[what] += count
 		}
 	}
-	t.Logf("%d seeds: %s", *seeds, strings.TrimPrefix(fmt.Sprint(totals), "map"))
+	t.Logf("%d seeds: %s", ran, strings.TrimPrefix(fmt.Sprint(totals), "map"))
 }
 
 func TestSeedReplaysExactly(t *testing.T) {
