@@ -41,7 +41,7 @@ func TestMigration(t *testing.T) {
 	box.await(42)
 	eventually(t, "the group has finished, with a dead letter", func() bool {
 		report := run()
-		return len(report.Topics) == 3 && !slices.ContainsFunc(report.Groups, func(g migrate.GroupReport) bool { return g.SourceLag > 0 })
+		return strings.HasPrefix(report.Topics[0].Name, "%DLQ%") && !slices.ContainsFunc(report.Groups, func(g migrate.GroupReport) bool { return g.SourceLag > 0 })
 	})
 	box.stop()
 
@@ -56,7 +56,7 @@ func TestMigration(t *testing.T) {
 	s.send(timer)
 	eventually(t, "the delayed message is copied, and the timer listed", func() bool {
 		report := run()
-		return report.Topics[2].Target == 46 && (!original() || strings.Contains(strings.Join(report.NotCarried, "\n"), " timer messages; "))
+		return report.Topics[len(report.Topics)-1].Target == 46 && (!original() || strings.Contains(strings.Join(report.NotCarried, "\n"), " timer messages; "))
 	})
 
 	cluster, err := target.Cluster(t.Context())

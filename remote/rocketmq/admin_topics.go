@@ -16,8 +16,8 @@ func init() {
 	serve(topicConfig, wire.GetTopicConfig)
 	serve(updateTopic, wire.UpdateTopic)
 	serve(deleteTopic, wire.DeleteTopic)
-	// Routes come from the catalog, so DeleteTopic has left nothing to delete.
-	serve(func(*call) (*wire.Command, error) { return nil, nil }, wire.DeleteTopicRoute)
+	// Routes come from the catalog, and name servers keep no values, so DeleteTopic has left nothing to delete.
+	serve(func(*call) (*wire.Command, error) { return nil, nil }, wire.DeleteTopicRoute, wire.DeleteKeyValue)
 }
 
 // listTopics gives every group a retry topic, because that is how tools discover groups.

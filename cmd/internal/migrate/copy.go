@@ -134,9 +134,7 @@ func (m *migration) verify(ctx context.Context, t *topic) error {
 	}
 	counts := TopicReport{Name: t.name, Queues: len(t.lanes)}
 	for _, k := range t.tracks {
-		if counts.Copied += k.copied; k.err != nil {
-			return k.err
-		}
+		counts.Copied += k.copied
 		for _, l := range k.lanes {
 			held, err := k.count(ctx, l)
 			if err != nil {
@@ -154,14 +152,23 @@ func (m *migration) verify(ctx context.Context, t *topic) error {
 	return nil
 }
 
+// count includes the copies that the target has since deleted.
 func (k *track) count(ctx context.Context, l *lane) (uint64, error) {
+	if l.last == nil || l.last.original < l.first {
+		return 0, nil
+	}
 	first, err := k.seek(ctx, l, l.first)
-	if first == nil {
+	if err != nil {
 		return 0, err
 	}
 	last, err := k.seek(ctx, l, l.last.original)
-	if last == nil {
+	switch {
+	case err != nil || last == nil && k.first == 0:
 		return 0, err
+	case first == nil || last == nil:
+		return min(l.last.count, l.last.original+1-l.first), nil
+	case k.first > 0:
+		return last.count - first.count + 1 + min(first.count-1, first.original-l.first), nil
 	}
 	return last.count - first.count + 1, nil
 }

@@ -36,7 +36,7 @@ type Report struct {
 	Failures []string `json:"failures"`
 }
 
-// TopicReport compares the messages that the source retains with those of them that the target holds.
+// TopicReport compares the messages that the source retains with those of them that the target has been given.
 type TopicReport struct {
 	Name   string `json:"name"`
 	Queues int    `json:"queues"`
@@ -89,6 +89,9 @@ func (m *migration) run(ctx context.Context) error {
 		return err
 	}
 	topics, err := m.chooseTopics(ctx, groups)
+	if err == nil {
+		err = m.readLedger(ctx, topics)
+	}
 	if err != nil {
 		return err
 	}
@@ -102,6 +105,11 @@ func (m *migration) run(ctx context.Context) error {
 		}
 	}
 	m.copyAll(ctx, tracks)
+	inParallel(topics, func(t *topic) {
+		if t.err == nil {
+			t.err = m.record(ctx, t, false)
+		}
+	})
 	byName := map[string]*topic{}
 	for _, t := range topics {
 		if t.err = cmp.Or(t.err, m.verify(ctx, t)); t.err != nil {

@@ -33,7 +33,9 @@ type side struct {
 }
 
 func start(t *testing.T, brokerGroups int) *side {
-	broker := clustertest.Start(t, func(config *cluster.Config) { config.BrokerGroups = brokerGroups })
+	broker := clustertest.Start(t, func(config *cluster.Config) {
+		config.BrokerGroups, config.Retention.Interval = brokerGroups, time.Hour // So that finished retries stay.
+	})
 	c, err := client.Dial(t.Context(), broker.Addr(), client.WithTimeout(30*time.Second))
 	check(t, err)
 	t.Cleanup(func() { _ = c.Close() })
@@ -240,4 +242,31 @@ func TestRefusesWhatWouldGoWrong(t *testing.T) {
 	check(t, err)
 	from.fill("orders", 0, 9)
 	expectFailure("an earlier queue 0")
+}
+
+func TestDeletedCopiesDoNotComeBack(t *testing.T) {
+	from, to := pair(t, 1, 1, 1)
+	purge := func() {
+		letters, err := to.SelectDeadLetters(t.Context(), "billing", client.MessageQuery{})
+		check(t, err)
+		_, err = to.Purge(t.Context(), letters, client.SettleOptions{})
+		check(t, err)
+	}
+	from.fill("%DLQ%billing", 0, 3)
+	to.migrate(from)
+	to.fill("%DLQ%billing", 0, 2)
+	purge()
+	from.fill("%DLQ%billing", 0, 1)
+	if copied := to.migrate(from); copied != 1 {
+		t.Fatalf("copied %d dead letters, want the new one", copied)
+	}
+
+	from.fill("%DLQ%billing", 0, 1)
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	_, _ = to.try(ctx, from, func(_, _ uint64) { interrupt() })
+	purge()
+	if report, err := to.try(t.Context(), from, nil); err != nil || !strings.Contains(strings.Join(report.Failures, ""), "no telling") {
+		t.Fatalf("got %q, %v; want a refusal", report.Failures, err)
+	}
 }

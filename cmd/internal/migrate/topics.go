@@ -20,6 +20,7 @@ type topic struct {
 	tracks []*track
 	// writable counts the first lanes, which take sends.
 	writable int
+	ledger   ledgerEntry
 	err      error
 }
 
@@ -60,7 +61,7 @@ func (m *migration) chooseTopics(ctx context.Context, groups []*group) (topics [
 		owned := messages.IsGroupTopic(name) && messages.Find(groups, owner) != nil
 		switch err := messages.CheckTopic(name); {
 		case !owned && len(m.options.Topics) > 0 && !slices.Contains(m.options.Topics, name):
-		case m.source.keepsForItself(name), messages.IsGroupTopic(name) && isSystemGroup(owner):
+		case name == ledgerTopic, m.source.keepsForItself(name), messages.IsGroupTopic(name) && isSystemGroup(owner):
 		case retries && !owned:
 			m.leave("topic %s: it holds the retries of a POP consumer or of a deleted group", name)
 		case err != nil:
@@ -102,7 +103,7 @@ func (m *migration) prepare(ctx context.Context, t *topic, groups []*group) erro
 			}
 		}
 	}
-	return nil
+	return m.record(ctx, t, true)
 }
 
 func (m *migration) findLanes(ctx context.Context, t *topic) (err error) {
@@ -167,33 +168,36 @@ func (t *topic) assignTracks(ctx context.Context) error {
 		homeless[l.Queue] = l
 	}
 	var free []*track
+	doubt := false
 	for _, k := range t.tracks {
 		marked := false
-		err := k.readBack(ctx, k.first, func(found *mark) bool {
+		claim := func(found *mark) (more bool) {
 			if l := homeless[found.lane]; l != nil {
 				l.last, k.lanes = found, append(k.lanes, l)
 				delete(homeless, found.lane)
 			}
 			marked = true
 			return shared && len(homeless) > 0
-		})
-		if err != nil {
+		}
+		if err := k.readBack(ctx, k.first, claim); err != nil {
 			return err
+		}
+		if t.ledger.inDoubt(k) {
+			doubt = doubt || shared || !marked
+			continue
+		}
+		for _, found := range t.ledger.deletedMarks(k) {
+			claim(found)
 		}
 		if !marked {
 			free = append(free, k)
 		}
 	}
-	suspects := free
-	if shared {
-		suspects = t.tracks
-	}
-	trimmed := slices.ContainsFunc(suspects, func(k *track) bool { return k.first > 0 })
 	for i, l := range t.lanes {
 		switch {
-		case l.last != nil:
-		case trimmed && l.first < l.end:
-			return fmt.Errorf("TroupeMQ has deleted some of its messages, so there is no telling whether %s was copied before", l)
+		case l.last != nil, doubt && l.first == l.end:
+		case doubt:
+			return fmt.Errorf("TroupeMQ has deleted messages since a run was interrupted, so there is no telling how far %s was copied", l)
 		case shared:
 			k := t.tracks[i%len(t.tracks)]
 			k.lanes = append(k.lanes, l)

@@ -6,6 +6,7 @@ const (
 	GetBrokerConfig    = 26
 	GetBrokerStats     = 28
 	GetDelayOffsets    = 45
+	DeleteKeyValue     = 102
 	GetClusterInfo     = 106
 	UpdateGroup        = 200
 	ListGroups         = 201

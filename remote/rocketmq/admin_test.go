@@ -1,0 +1,80 @@
+package rocketmq_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/remote/rocketmq/wire"
+)
+
+var firstQueue = wire.QueueKey{BrokerName: "broker-a", Topic: "orders"}
+
+func decoded[T any](t *testing.T, response *wire.Command) (body T) {
+	t.Helper()
+	must(t, wire.Unmarshal(response.Body, &body))
+	return body
+}
+
+func TestAdminChangesTopics(t *testing.T) {
+	s := openShop(t)
+	v := s.visit()
+	v.ok(wire.UpdateTopic, "", "topic=refunds", "readQueueNums=3", "writeQueueNums=2", "perm=4")
+	topic, err := s.native.DescribeTopic(t.Context(), "refunds")
+	if must(t, err); topic.Queues != 3 || topic.WriteQueues != 2 || !topic.DenySend || topic.DenyConsume {
+		t.Fatalf("the topic is %+v", topic)
+	}
+	v.expect(wire.SystemError, v.call(wire.UpdateTopic, "", "readQueueNums=0", "writeQueueNums=0", "perm=6"))
+	v.ok(wire.DeleteTopic, "", "topic=refunds")
+	v.ok(wire.DeleteTopic, "", "topic=refunds")
+	same(t, strings.Join(decoded[wire.TopicList](t, v.ok(wire.ListTopics, "")).Topics, " "), "orders")
+}
+
+func TestAdminMovesAndDeletesGroups(t *testing.T) {
+	s := openShop(t)
+	v := s.visit()
+	v.fill(5)
+	reset := func(fields ...string) *wire.Command {
+		return v.call(wire.ResetOffsets, "", append(fields, "group=billing", "queueId=-1")...)
+	}
+	offset := func() int64 {
+		return decoded[wire.Offsets[wire.QueueProgress]](t, v.ok(wire.GetConsumeStats, "")).Queues[firstQueue].Offset
+	}
+	v.expect(wire.SystemError, reset("timestamp=1"))
+	v.ok(wire.UpdateGroup, `{"groupName":"billing","consumeEnable":false,"retryMaxTimes":2}`)
+	group, err := s.native.DescribeGroup(t.Context(), "billing", "")
+	if must(t, err); !group.Paused || group.MaxAttempts != 3 {
+		t.Fatalf("the group is %+v", group)
+	}
+	v.expect(wire.Success, reset("timestamp=-1", "isForce=true"))
+	same(t, offset(), 5)
+	v.expect(wire.SystemError, reset("timestamp=1798844209", "isForce=true"))
+	v.expect(wire.Success, reset("timestamp=0", "queueId=0", "offset=2"))
+	v.expect(wire.Success, reset("timestamp=-1", "isForce=false"))
+	same(t, offset(), 2)
+
+	v.expect(wire.SystemError, v.call(wire.DeleteGroup, "", "groupName=billing"))
+	v.ok(wire.DeleteGroup, "", "groupName=billing", "cleanOffset=true")
+	v.ok(wire.DeleteTopic, "", "topic=%RETRY%billing")
+	if _, err := s.native.DescribeGroup(t.Context(), "billing", ""); !errors.Is(err, client.ErrNotFound) {
+		t.Fatalf("the deleted group gives %v", err)
+	}
+}
+
+func TestAdminReachesConsumers(t *testing.T) {
+	s := openShop(t)
+	admin := s.visit()
+	admin.expect(wire.ConsumerNotOnline, admin.call(wire.ListConsumerLinks, ""))
+	consumer := s.visit().join("worker", "orders:paid")
+	links := decoded[wire.Links](t, admin.ok(wire.ListConsumerLinks, ""))
+	same(t, links.Links[0], wire.Link{ClientID: "worker", Address: consumer.conn.LocalAddr().String(), Language: "JAVA", Version: wire.Version533})
+	same(t, links.Subscriptions["orders"].Expression, "paid")
+
+	asked := admin.start(wire.GetConsumerRunning, "", "clientId=worker")
+	for len(consumer.pushed) == 0 || consumer.pushed[len(consumer.pushed)-1].Code != wire.GetConsumerRunning {
+		must(t, consumer.read())
+	}
+	consumer.write(wire.Append(nil, &wire.Command{Header: consumer.pushed[len(consumer.pushed)-1].Response(wire.Success), Body: []byte("busy")}))
+	same(t, string(admin.response(asked).Body), "busy")
+}
