@@ -138,7 +138,7 @@ func (c *chart) plotThroughput(h *history.History) {
 	for _, send := range h.Sends {
 		if send.Outcome == history.Acknowledged {
 			stored.values[c.index(send.End)] += each
-		} else {
+		} else if send.Outcome != history.RolledBack {
 			failed.values[c.index(send.End)] += each
 		}
 	}

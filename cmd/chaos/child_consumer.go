@@ -42,11 +42,17 @@ func (a *agent) startConsumer([]string) (<-chan error, error) {
 	failed := make(chan error, len(topics))
 	for _, t := range topics {
 		go func() {
-			err := c.Consume(ctx, t.name, client.Group(t.group()), a.handle, t.options...)
-			failed <- errors.Join(fmt.Errorf("the consumer of %s has stopped", t.name), err)
+			failed <- errors.Join(fmt.Errorf("the consumer of %s has stopped", t.name), a.consume(ctx, c, t))
 		}()
 	}
 	return failed, nil
+}
+
+func (a *agent) consume(ctx context.Context, c *client.Client, t topic) error {
+	if t.shared {
+		return c.ConsumeShared(ctx, t.name, t.group(), a.handle, t.options...)
+	}
+	return c.Consume(ctx, t.name, client.Group(t.group()), a.handle, t.options...)
 }
 
 func (a *agent) handle(_ context.Context, d *client.Delivery) (err error) {

@@ -167,8 +167,8 @@ func (w Workload) check(p *problems, duration time.Duration) {
 	count := duration.Seconds() * float64(w.Rate)
 	p.require(count <= maxMessages && count*float64(w.Size) <= maxRunBytes,
 		"a run sends at most %d messages and %d GiB; lower the duration, the rate or the size", maxMessages, maxRunBytes>>30)
-	p.require(slices.ContainsFunc(w.Messages, func(kind MessageKind) bool { return kind != Delayed }),
-		"messages must have a kind beside delayed, by which to time recovery")
+	p.require(slices.ContainsFunc(w.Messages, func(kind MessageKind) bool { return !kind.held() }),
+		"messages must have a kind beside delayed and transactional, by which to time recovery")
 	for _, kind := range w.Messages {
 		p.require(slices.Contains(messageKinds, kind), "the kind of message %q is none of %s", kind, messageKinds)
 	}

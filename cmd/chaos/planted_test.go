@@ -61,7 +61,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 				return
 			}
 			experiment, _ := chaos.Find(bug.experiment)
-			experiment.Duration, experiment.Patience = 12*time.Second, 15*time.Second
+			experiment.Patience = 15 * time.Second
 			executable := buildWith(t, path, strings.Replace(source, bug.sound, bug.buggy, 1))
 			result := run(t, experiment, chaos.Options{Seed: 1, Executable: executable})[0]
 			t.Log(chaos.Verdict(result), result.Promises.Of(bug.breaks).Examples)

@@ -49,9 +49,12 @@ type run struct {
 	// victim is the node that gets all the damage.
 	victim, sender  *member
 	producer, admin *client.Client
-	queues          []placedQueue
-	orders          atomic.Uint64
-	watchers        sync.WaitGroup
+	transactions    *client.TransactionProducer
+	// decisions is the producer's own database: each transaction's client.Outcome, by message.
+	decisions sync.Map
+	queues    []placedQueue
+	orders    atomic.Uint64
+	watchers  sync.WaitGroup
 	// moving keeps changes of membership from overlapping.
 	moving sync.Mutex
 
@@ -206,6 +209,9 @@ func (r *run) connect(ctx context.Context) (err error) {
 	r.sender.life = newLife(func(o order) error { r.watchers.Go(func() { own.obey(o) }); return nil })
 	r.sender.life.ready = true
 	if r.producer, err = own.dial(ctx, client.WithTimeout(sendTimeout), client.WithCompression(client.NoCompression, 0)); err != nil {
+		return err
+	}
+	if r.transactions, err = r.producer.NewTransactionProducer(producerGroup, r.answerCheck); err != nil {
 		return err
 	}
 	r.admin, err = client.Dial(ctx, r.cluster.Addr(), client.WithLogger(own.log), client.WithCompression(client.NoCompression, 0))

@@ -26,14 +26,21 @@ const (
 	Delayed MessageKind = "delayed"
 	// Retried messages fail their first attempt.
 	Retried MessageKind = "retried"
+	// Shared messages go to consumers that lease no queues.
+	Shared MessageKind = "shared"
+	// Transactional messages are committed or rolled back, half of them only when the broker asks.
+	Transactional MessageKind = "transactional"
 )
 
-var messageKinds = []MessageKind{Plain, Ordered, Delayed, Retried}
+var messageKinds = []MessageKind{Plain, Ordered, Delayed, Retried, Shared, Transactional}
+
+func (k MessageKind) held() bool { return k == Delayed || k == Transactional }
 
 const (
 	queuesPerTopic = 4
 	orderingKeys   = 7
 	sendTimeout    = 3 * time.Second
+	invisibility   = 2 * time.Second
 	// maxBurst is how many sends a producer that has been held up makes good.
 	maxBurst = 100
 )
@@ -42,13 +49,17 @@ const (
 type topic struct {
 	name    string
 	options []client.ConsumeOption
+	shared  bool
 }
 
 func (t topic) group() string { return t.name + "-readers" }
 
 func (k MessageKind) topic() topic {
-	if k == Ordered {
-		return topic{"ordered", []client.ConsumeOption{client.Orderly()}}
+	switch k {
+	case Ordered:
+		return topic{name: "ordered", options: []client.ConsumeOption{client.Orderly()}}
+	case Shared:
+		return topic{name: "shared", options: []client.ConsumeOption{client.WithInvisibility(invisibility)}, shared: true}
 	}
 	return topic{name: "plain"}
 }
@@ -105,7 +116,9 @@ func (r *run) send(ctx context.Context, number int) func() {
 		send.Delay = time.Duration(1+round%10) * 100 * time.Millisecond
 		option = client.WithDelay(send.Delay)
 	}
-	send.Begin = r.clock.now()
+	if send.Begin = r.clock.now(); kind == Transactional {
+		return func() { r.transact(send, round) }
+	}
 	pending := r.producer.SendAsync(ctx, send.Topic, client.Message{Body: r.Workload.body(number)}, option)
 	return func() {
 		patience, cancel := context.WithTimeout(r.ctx, r.Patience+sendTimeout)

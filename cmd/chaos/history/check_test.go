@@ -69,6 +69,7 @@ func TestEachViolationBreaksItsOwnPromise(t *testing.T) {
 		"a wrong receipt":          {func(h *History) { h.Sends[4].Offset = 1 }, []Promise{SameOffsets}},
 		"a hole":                   {func(h *History) { setScans(h, 1, 2, 5, 3, Hole) }, []Promise{SameOffsets}},
 		"a refused send appears":   {func(h *History) { setScans(h, 1, 2, 5, 3, 4) }, []Promise{RefusedStays}},
+		"a rollback appears":       {func(h *History) { h.Sends[4].Outcome = RolledBack }, []Promise{RefusedStays}},
 		"a garbled message":        {func(h *History) { setScans(h, 1, 2, 5, 3, Garbled) }, []Promise{RefusedStays}},
 		"an early timer":           {func(h *History) { h.Deliveries[2].At = 120 * ms }, []Promise{NeverEarly}},
 		"an early retry":           {func(h *History) { h.Deliveries[4].At = 60 * ms }, []Promise{NeverEarly}},

@@ -26,11 +26,12 @@ const (
 // Outcome is what a sender was told.
 type Outcome string
 
-// The outcomes. A committed transaction counts as acknowledged, and one rolled back as refused.
+// The outcomes. A transaction counts as acknowledged once its half message is, if its producer then commits.
 const (
 	Acknowledged Outcome = "acknowledged"
 	Refused      Outcome = "refused"
 	Unknown      Outcome = "unknown"
+	RolledBack   Outcome = "rolled-back"
 )
 
 // Send is one message, from the call to its outcome.

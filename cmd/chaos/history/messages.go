@@ -78,7 +78,7 @@ type place struct {
 	offset uint64
 }
 
-func (p place) String() string { return fmt.Sprintf("offset %d of %s", p.offset, p.Queue.describe()) }
+func (p place) String() string { return fmt.Sprintf("offset %d of %s", p.offset, p.describe()) }
 
 // eachStored visits every message of every scan.
 func (c *checker) eachStored(visit func(replica string, at place, message int)) {
@@ -183,7 +183,7 @@ func (c *checker) refusals(f *Finding) {
 		if send := c.sends[message]; send == nil {
 			f.require(false, "%s has a garbled or unsent message at %s", by, at)
 		} else {
-			f.require(send.Outcome != Refused, "message %d was refused (%s), but %s has it at %s", message, send.Error, by, at)
+			f.require(send.Outcome != Refused && send.Outcome != RolledBack, "message %d was refused (%s), but %s has it at %s", message, send.Error, by, at)
 		}
 	}
 	c.eachStored(note)

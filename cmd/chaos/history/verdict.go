@@ -71,10 +71,10 @@ var promises = []struct {
 	check     func(*checker, *Finding)
 }{
 	{NoLoss, "An acknowledged message is on every replica, and a handler finishes it", (*checker).loss},
-	{NoDuplicates, "A send, a timer or a retry is stored once", (*checker).duplicates},
+	{NoDuplicates, "A send, a timer, a retry or a transaction is stored once", (*checker).duplicates},
 	{InOrder, "Messages with one key are stored and first handled in the order sent", (*checker).order},
 	{SameOffsets, "Receipts, consumers and replicas agree on the message at each offset", (*checker).offsets},
-	{RefusedStays, "A message that was refused, or never sent, does not appear", (*checker).refusals},
+	{RefusedStays, "A message that was refused, rolled back or never sent does not appear", (*checker).refusals},
 	{NeverEarly, "A delayed message or a retry does not come early", (*checker).timers},
 	{ProgressKept, "Committed progress does not move back", (*checker).progress},
 	{OneOwner, "Once a queue has a new lease, no older one is honoured", (*checker).leases},
