@@ -24,7 +24,7 @@ func (a *applier) admin(request *messages.Request) {
 			return nil
 		})
 	case *messages.AdminRequest_Find:
-		search := newSearch(a.Incarnation, applied, kind.Find)
+		search := newSearch(a.Incarnation, applied, request.Origin, kind.Find)
 		a.answerFromDisk(request, func(reply *messages.AdminReply) error {
 			reply.Found = search.page
 			return search.run()

@@ -58,7 +58,7 @@ func (i *Incarnation) endTransaction(request *messages.Request, end *messages.En
 	}
 	i.offload(request, func() error {
 		half, err := i.findHalf(end)
-		if isGone(err) || err == nil && !names(end, half) {
+		if isGone(err) || err == nil && (!names(end, half) || !request.Origin.Permits(messages.RightSend, string(half.Topic()))) {
 			return messages.Fail(messages.Code_CODE_NOT_FOUND, "broker group %d retains no such transactional message (ID %q, ticket %d)", i.config.Broker, end.Id, end.GetTicket())
 		}
 		if err == nil {

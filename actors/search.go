@@ -17,6 +17,7 @@ type search struct {
 	*Incarnation
 	asked    *messages.FindMessages
 	page     *messages.FoundMessages
+	origin   *messages.Origin
 	liveness state.Liveness
 	// queues is empty for a search that the store's key index answers.
 	queues []*walk
@@ -24,8 +25,8 @@ type search struct {
 	examined, examinedBytes, pageBytes int
 }
 
-func newSearch(incarnation *Incarnation, applied *state.State, asked *messages.FindMessages) *search {
-	s := &search{Incarnation: incarnation, asked: asked, page: &messages.FoundMessages{}, liveness: applied.Liveness()}
+func newSearch(incarnation *Incarnation, applied *state.State, origin *messages.Origin, asked *messages.FindMessages) *search {
+	s := &search{Incarnation: incarnation, origin: origin, asked: asked, page: &messages.FoundMessages{}, liveness: applied.Liveness()}
 	topic := applied.Topics[asked.Topic]
 	_, retries := messages.RetryGroup(asked.Topic)
 	_, dead := messages.DeadLetterGroup(asked.Topic)
@@ -97,7 +98,7 @@ func (s *search) offer(key store.QueueKey, record messages.Record) {
 	if key.TopicID < messages.FirstTopicID {
 		found.Queue = record.QueueID()
 	}
-	if !s.liveness.Live(key.TopicID, record) || !s.matchesPlace(found) || !s.matchesContent(record) {
+	if !s.liveness.Live(key.TopicID, record) || !s.matchesPlace(found) || !s.matchesContent(record) || !s.origin.Permits(messages.RightConsume, string(record.Topic())) {
 		return
 	}
 	if !s.asked.WithoutRecords {

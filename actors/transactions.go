@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"slices"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -22,8 +23,8 @@ type transactions struct {
 
 type producerGroup struct {
 	polls polls
-	// overdue has tickets that are out of the schedule until a poll takes them.
-	overdue []uint64
+	// overdue has tickets that are out of the schedule until a poll takes them, by topic.
+	overdue map[string][]uint64
 }
 
 type handedChecks struct {
@@ -65,7 +66,7 @@ func (t *transactions) Receive(ctx actor.Context) {
 
 func (t *transactions) group(name string) *producerGroup {
 	if t.groups[name] == nil {
-		t.groups[name] = &producerGroup{}
+		t.groups[name] = &producerGroup{overdue: map[string][]uint64{}}
 	}
 	return t.groups[name]
 }
@@ -97,8 +98,8 @@ func (t *transactions) collect(now time.Time) {
 			t.schedule.Set(schedule.Timer{DueMs: next, Ticket: timer.Ticket})
 		case next != 0:
 			name := string(half.Properties().Get(messages.PropertyProducerGroup))
-			group := t.group(name)
-			group.overdue, woken = append(group.overdue, timer.Ticket), append(woken, name)
+			overdue, topic := t.group(name).overdue, string(half.Topic())
+			overdue[topic], woken = append(overdue[topic], timer.Ticket), append(woken, name)
 		}
 	}
 	for _, name := range woken {
@@ -109,9 +110,13 @@ func (t *transactions) collect(now time.Time) {
 // serve pairs a group's overdue half messages with its polls.
 func (t *transactions) serve(name string) {
 	group := t.group(name)
-	for t.held != nil && len(group.polls) > 0 && len(group.overdue) > 0 {
-		if tickets, halves := t.takeOverdue(group); len(tickets) > 0 {
-			poll, id := group.polls.takeFirst().request, t.requestIDs.Add(1)
+	for at := 0; t.held != nil && at < len(group.polls) && len(group.overdue) > 0; {
+		poll := group.polls[at].request
+		if tickets, halves := t.takeOverdue(group, poll.Origin); len(tickets) == 0 {
+			at++
+		} else {
+			id := t.requestIDs.Add(1)
+			group.polls = slices.Delete(group.polls, at, at+1)
 			t.counting[id] = handedChecks{poll: poll, tickets: tickets}
 			t.Propose(&messages.Request{
 				Id: id, Broker: poll.Broker, Origin: &messages.Origin{ReplyTo: t.self}, Forwarded: true, Records: halves, Body: poll.Body,
@@ -123,12 +128,22 @@ func (t *transactions) serve(name string) {
 	}
 }
 
-func (t *transactions) takeOverdue(group *producerGroup) (tickets []uint64, halves []byte) {
+// takeOverdue takes only from the topics that the poller may send to.
+func (t *transactions) takeOverdue(group *producerGroup, poller *messages.Origin) (tickets []uint64, halves []byte) {
 	now := t.config.Now()
-	for ; len(group.overdue) > 0 && len(tickets) < maxChecksPerPoll && len(halves) < maxPollBytes; group.overdue = group.overdue[1:] {
-		if half := t.read(group.overdue[0], now); half != nil {
-			tickets, halves = append(tickets, group.overdue[0]), append(halves, half...)
+	for topic, waiting := range group.overdue {
+		if !poller.Permits(messages.RightSend, topic) {
+			continue
 		}
+		for ; len(waiting) > 0 && len(tickets) < maxChecksPerPoll && len(halves) < maxPollBytes; waiting = waiting[1:] {
+			if half := t.read(waiting[0], now); half != nil {
+				tickets, halves = append(tickets, waiting[0]), append(halves, half...)
+			}
+		}
+		if group.overdue[topic] = waiting; len(waiting) > 0 {
+			break
+		}
+		delete(group.overdue, topic)
 	}
 	return tickets, halves
 }

@@ -56,6 +56,7 @@ func Dial(ctx context.Context, addresses string, options ...DialOption) (*Client
 	}
 	c.link = link.New(link.Options{
 		Seeds: seeds, Dial: c.settings.dial, Silence: max(minSilence, c.settings.timeout), RouteRefresh: routeRefresh,
+		User: c.settings.user, Secret: c.settings.secret, TLS: c.settings.tls,
 	})
 	if err := c.link.Connect(ctx, c.settings.timeout); err != nil {
 		c.link.Close()

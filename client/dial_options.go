@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"net"
 	"os"
@@ -20,6 +21,8 @@ type DialOption func(*dialSettings)
 
 type dialSettings struct {
 	clientID     string
+	user, secret string
+	tls          *tls.Config
 	dial         func(ctx context.Context, address string) (net.Conn, error)
 	logger       *slog.Logger
 	timeout      time.Duration
@@ -53,6 +56,8 @@ func (s *dialSettings) check() error {
 		return invalid("the send buffer has %d bytes; it needs more than zero", s.bufferBytes)
 	case s.clientID == "" || len(s.clientID) > 200:
 		return invalid("the client ID has %d bytes; it needs 1 to 200", len(s.clientID))
+	case (s.user == "") != (s.secret == ""):
+		return invalid("credentials need both a user name and a secret")
 	case s.dial == nil || s.logger == nil:
 		return invalid("the dial function or the logger is nil")
 	case s.compression != NoCompression && s.compression != LZ4 && s.compression != Zstd && s.compression != Zlib:
@@ -65,7 +70,16 @@ func (s *dialSettings) check() error {
 // The default is the host name and process ID.
 func WithClientID(id string) DialOption { return func(s *dialSettings) { s.clientID = id } }
 
-// WithDialer replaces the plain TCP connection to each node, for instance by one with TLS.
+// WithCredentials logs in to each node. The secret itself is never sent.
+func WithCredentials(user, secret string) DialOption {
+	return func(s *dialSettings) { s.user, s.secret = user, secret }
+}
+
+// WithTLS encrypts every connection, unless config is nil. Without a ServerName, each node's certificate
+// must be for the host in its address.
+func WithTLS(config *tls.Config) DialOption { return func(s *dialSettings) { s.tls = config } }
+
+// WithDialer replaces the TCP connection to each node, for instance by one through a proxy.
 func WithDialer(dial func(ctx context.Context, address string) (net.Conn, error)) DialOption {
 	return func(s *dialSettings) { s.dial = dial }
 }

@@ -85,7 +85,7 @@ func (p *polling) in(broker uint32, poll *messages.Request, answer pollAnswer) {
 
 // uniqueID names one part of this client, even where client IDs repeat.
 func (c *Client) uniqueID() string {
-	return fmt.Sprintf("%s#%012x", c.settings.clientID, randomNumber()>>16)
+	return messages.OwnedID(fmt.Sprintf("%s#%012x", c.settings.clientID, randomNumber()>>16), c.settings.user)
 }
 
 // cutRecords returns the records of a reply up to the first that is garbled.

@@ -32,6 +32,11 @@ type Config struct {
 	// AdvertiseHost is how clients and peers reach this machine. By default it is the host that each port
 	// listens on or, for all interfaces, the machine's name.
 	AdvertiseHost string
+	// ExternalListen opens a further port for clients outside the nodes' network, who are given routes to the
+	// nodes' ExternalAddress: by default the advertised host with that port. Broker group n is 10n above both.
+	ExternalListen, ExternalAddress string
+	Access                          Access
+	TLS                             TLS
 
 	// AsyncFlush lets a broker group with one voter acknowledge before it syncs, which it then does every
 	// FlushInterval. A power cut can lose that much.
@@ -171,6 +176,8 @@ func (c *Config) check() error {
 	require(c.Listen != Off, "the broker's port cannot be off")
 	require(c.ScrubRate > 0, "the scrub rate must be positive, not %d", c.ScrubRate)
 	c.Retention.check(require)
+	c.checkAccess(require)
+	c.checkExternal(require)
 	for _, level := range c.DelayLevels {
 		require(level > 0 && level <= messages.MaxDelay, "a delay level must be positive and at most %v, not %v", messages.MaxDelay, level)
 	}

@@ -18,13 +18,18 @@ type nameServer struct {
 	node      *Node
 	directory *directory
 
-	brokers []*messages.BrokerRoute
-	routes  map[string]*messages.Route
-	parked  []parkedRoute
+	brokers, external []*messages.BrokerRoute
+	routes            map[routeName]*messages.Route
+	parked            []parkedRoute
 	// certain is set once the catalog is known to have been current at some point since the node started.
 	// Until then, a topic that it lacks may exist.
 	certain    bool
 	complained time.Time
+}
+
+type routeName struct {
+	topic    string
+	external bool
 }
 
 type parkedRoute struct {
@@ -63,7 +68,7 @@ func (s *nameServer) Receive(ctx actor.Context) {
 		}
 		s.wake(now)
 	case *actor.Started:
-		s.routes = map[string]*messages.Route{}
+		s.routes = map[routeName]*messages.Route{}
 		s.directory.learn(s.node.applied.Load(), s.node.layout().GetClusterId())
 		s.publish(now)
 	case *actor.Stopping, *actor.Restarting:
@@ -96,14 +101,19 @@ func (s *nameServer) complain(what, why string, now time.Time) {
 // publish shares a new view with the rest of the node, and wakes whoever waits for what has changed.
 func (s *nameServer) publish(now time.Time) {
 	seen := s.directory.view(now)
+	first := seen.leader(0).replica
+	certain := s.certain || first.GetServing() && seen.catalog != nil && seen.catalog.Version >= first.CatalogVersion
+	// Before the swap, so that a node that reports a version goes by its users.
+	s.node.server.Disconnect(s.node.guard.Update(seen.catalog, certain))
 	previous := s.node.view.Swap(seen)
 	s.node.system.Send(s.node.lobby, &messages.Turn{})
 	s.node.system.Send(s.node.steward, &messages.Turn{})
-	first := seen.leader(0).replica
-	certain := s.certain || first.GetServing() && seen.catalog != nil && seen.catalog.Version >= first.CatalogVersion
-	brokers := seen.routes()
-	if seen.catalog != previous.catalog || certain != s.certain || !slices.EqualFunc(brokers, s.brokers, (*messages.BrokerRoute).EqualVT) {
-		s.brokers, s.certain = brokers, certain
+	brokers, external := seen.routes(false), seen.routes(true)
+	same := func(a, b []*messages.BrokerRoute) bool {
+		return slices.EqualFunc(a, b, (*messages.BrokerRoute).EqualVT)
+	}
+	if seen.catalog != previous.catalog || certain != s.certain || !same(brokers, s.brokers) || !same(external, s.external) {
+		s.brokers, s.external, s.certain = brokers, external, certain
 		clear(s.routes)
 		s.wake(now)
 	}
@@ -117,7 +127,7 @@ func (s *nameServer) wake(now time.Time) {
 func (s *nameServer) answer(waiting parkedRoute, now time.Time) bool {
 	request, waited := waiting.request, now.Sub(waiting.since)
 	asked := request.GetGetRoute()
-	route, err := s.route(asked.Topic)
+	route, err := s.route(asked.Topic, request.Origin.GetExternal())
 	switch {
 	case err != nil:
 		s.node.system.Refuse(request, err)
@@ -134,8 +144,8 @@ func (s *nameServer) answer(waiting parkedRoute, now time.Time) bool {
 	return true
 }
 
-func (s *nameServer) route(topic string) (*messages.Route, error) {
-	if route := s.routes[topic]; route != nil {
+func (s *nameServer) route(topic string, external bool) (*messages.Route, error) {
+	if route := s.routes[routeName{topic, external}]; route != nil {
 		return route, nil
 	}
 	if err := messages.CheckTopic(topic); err != nil && topic != "" {
@@ -143,6 +153,9 @@ func (s *nameServer) route(topic string) (*messages.Route, error) {
 	}
 	catalog := s.directory.catalog
 	route := &messages.Route{Topic: messages.Find(catalog.GetTopics(), topic), Brokers: s.brokers, ClusterName: catalog.GetLayout().GetClusterName()}
+	if external {
+		route.Brokers = s.external
+	}
 	if messages.IsGroupTopic(topic) {
 		route.Topic = messages.GroupTopic(topic, len(s.brokers))
 	}
@@ -153,7 +166,7 @@ func (s *nameServer) route(topic string) (*messages.Route, error) {
 	if len(s.routes) >= maxCachedRoutes+len(s.parked) {
 		clear(s.routes)
 	}
-	s.routes[topic] = route
+	s.routes[routeName{topic, external}] = route
 	return route, err
 }
 

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/messages/mailbox"
 	"github.com/troupemq/troupe/remote"
+	"github.com/troupemq/troupe/remote/access"
 	"github.com/troupemq/troupe/remote/peer"
 	"github.com/troupemq/troupe/store"
 )
@@ -31,13 +33,17 @@ const (
 
 // Node is a running broker. Its methods are safe for any goroutine.
 type Node struct {
-	config  Config
-	dir     dataDir
-	started time.Time
-	system  *mailbox.System
-	server  *remote.Server
-	grains  *placement
-	ports   brokerPorts
+	config   Config
+	dir      dataDir
+	started  time.Time
+	system   *mailbox.System
+	server   *remote.Server
+	grains   *placement
+	ports    brokerPorts
+	external brokerPorts
+	guard    *access.Guard
+	observer *messages.User
+	tls      *tls.Config
 	// transport is nil on a node that stands alone.
 	transport *peer.Transport
 
@@ -92,6 +98,9 @@ func Start(config Config) (*Node, error) {
 }
 
 func (n *Node) start() error {
+	if err := n.setUpAccess(); err != nil {
+		return err
+	}
 	lock, err := store.LockDir(n.config.DataDir)
 	if err != nil {
 		return err
@@ -133,6 +142,7 @@ func (n *Node) start() error {
 	if err := n.startActors(); err != nil {
 		return err
 	}
+	n.guard.Update(n.applied.Load(), false) // The name server may not have seen it yet, and it may close the node to strangers.
 	for _, listener := range listeners {
 		n.server.Serve(listener)
 	}
@@ -177,7 +187,12 @@ func (n *Node) listen() ([]port, error) {
 	}
 	n.release(broker)
 	n.ports.put(0, broker)
-	return append(listeners, broker), nil
+	external, err := n.openExternalPort(0)
+	if external.Listener != nil {
+		n.release(external)
+		listeners = append(listeners, external)
+	}
+	return append(listeners, broker), err
 }
 
 func (n *Node) startActors() error {

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"os"
@@ -21,7 +20,14 @@ type port struct {
 }
 
 func (c *Config) listen(purpose, address string) (port, error) {
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return port{}, fmt.Errorf("cannot open the %s port: %w", purpose, err)
+	}
+	if err := c.Access.CheckExposure(resolved); err != nil {
+		return port{}, err
+	}
+	listener, err := net.ListenTCP("tcp", resolved)
 	if err != nil {
 		return port{}, fmt.Errorf("cannot open the %s port: %w", purpose, err)
 	}
@@ -65,13 +71,14 @@ func (n *Node) openBrokerPort(broker uint32) error {
 	if n.ports.get(broker).Listener != nil {
 		return nil
 	}
-	host, first, _ := net.SplitHostPort(n.config.Listen)
-	number, _ := strconv.Atoi(first)
-	if number != 0 {
-		number += int(broker) * brokerPortStep
+	if external, err := n.openExternalPort(broker); err != nil {
+		n.system.Log.Error("external clients reach a broker group only through other nodes", "broker", broker, "error", err)
+	} else if external.Listener != nil {
+		n.server.Serve(external)
 	}
-	opened, err := n.config.listen("broker group's", net.JoinHostPort(host, strconv.Itoa(number)))
+	opened, err := n.config.listen("broker group's", groupAddress(n.config.Listen, broker))
 	if err != nil {
+		host, _, _ := net.SplitHostPort(n.config.Listen)
 		n.system.Log.Warn("a broker group takes a free port instead of its own", "broker", broker, "error", err)
 		if opened, err = n.config.listen("broker group's", net.JoinHostPort(host, "0")); err != nil {
 			return err
@@ -80,6 +87,16 @@ func (n *Node) openBrokerPort(broker uint32) error {
 	n.ports.put(broker, opened)
 	n.server.Serve(opened)
 	return nil
+}
+
+// groupAddress returns a broker group's address, given the first one's. Port 0 stays free to pick.
+func groupAddress(first string, broker uint32) string {
+	host, text, _ := net.SplitHostPort(first)
+	number, _ := strconv.Atoi(text)
+	if number != 0 {
+		number += int(broker) * brokerPortStep
+	}
+	return net.JoinHostPort(host, strconv.Itoa(number))
 }
 
 // storeHost is the address that a broker group's records say they are stored at.

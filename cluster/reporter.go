@@ -102,7 +102,7 @@ func (n *Node) report() *messages.NodeReport {
 	}
 	for _, broker := range slices.Sorted(maps.Keys(replicas)) {
 		replica := replicas[broker].Report().CloneVT()
-		replica.ClientAddress = n.ports.get(broker).advertised
+		replica.ClientAddress, replica.ExternalAddress = n.ports.get(broker).advertised, n.external.get(broker).advertised
 		n.disk.describe(replica)
 		sent, delivered := replicas[broker].Traffic()
 		report.Sent, report.Delivered = report.Sent+sent, report.Delivered+delivered

@@ -13,6 +13,7 @@ import (
 // serverOptions adds RocketMQ's protocol to the ones that the clients' ports take.
 func (n *Node) serverOptions() remote.Options {
 	options, rules := n.config.Limits, sequencer.Settings{TagFiltersOnly: n.config.DisablePropertyFilter}
+	options.Guard, options.TLS, options.AllowPlaintext, options.External = n.guard, n.tls, n.config.TLS.Permissive, n.isExternal
 	options.Protocols = append(slices.Clip(options.Protocols), rocketmq.New(gateway{n}, rocketmq.Options{
 		AutoCreate: !n.config.DisableAutoCreate, DefaultQueues: n.config.DefaultQueues, MaxBodySize: n.config.MaxBodySize,
 		CheckFilter: func(source *messages.Filter) error {
@@ -26,20 +27,23 @@ func (n *Node) serverOptions() remote.Options {
 func (g gateway) Catalog() *messages.Catalog { return g.view.Load().catalog }
 
 func (g gateway) BrokerAt(local net.Addr) (uint32, messages.Host) {
-	broker := g.ports.brokerAt(local)
+	broker, found := g.external.brokerAt(local)
+	if !found {
+		broker, _ = g.ports.brokerAt(local)
+	}
 	return broker, g.storeHost(broker)
 }
 
 // brokerAt returns the broker group whose port this is. The name server's port serves group 0.
-func (p *brokerPorts) brokerAt(local net.Addr) uint32 {
+func (p *brokerPorts) brokerAt(local net.Addr) (broker uint32, found bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for broker, opened := range p.ports {
 		if portOf(opened.Addr()) == portOf(local) {
-			return broker
+			return broker, true
 		}
 	}
-	return 0
+	return 0, false
 }
 
 func portOf(address net.Addr) string {

@@ -12,9 +12,10 @@ import (
 // gateway is the node as its clients' connections see it.
 type gateway struct{ *Node }
 
+// Route is where every protocol's requests enter, and the one place that checks their rights.
 func (g gateway) Route(request *messages.Request) {
-	if request.GetInternal() != nil {
-		g.system.Refuse(request, messages.Fail(messages.Code_CODE_FORBIDDEN, "only the broker itself may make that request"))
+	if err := g.guard.Check(request); err != nil {
+		g.system.Refuse(request, err)
 		return
 	}
 	g.route(request)
@@ -122,7 +123,7 @@ func (n *Node) route(request *messages.Request) {
 		to.query = true
 	case *messages.Request_ListTopics:
 		to = destination{need: needFresh, query: true}
-	case *messages.Request_CreateTopic, *messages.Request_UpdateTopic, *messages.Request_DeleteTopic:
+	case *messages.Request_CreateTopic, *messages.Request_UpdateTopic, *messages.Request_DeleteTopic, *messages.Request_User:
 		request.Broker = 0
 	case *messages.Request_Admin:
 		to = toAdmin(request, body.Admin)

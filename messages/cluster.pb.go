@@ -359,8 +359,10 @@ type ReplicaReport struct {
 	ExcessBytes uint64 `protobuf:"varint,25,opt,name=excess_bytes,json=excessBytes,proto3" json:"excess_bytes,omitempty"`
 	// Its log may hold a change of membership that it has yet to apply.
 	Reconfiguring bool `protobuf:"varint,26,opt,name=reconfiguring,proto3" json:"reconfiguring,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The broker group's port for clients outside the nodes' network, if the node has one.
+	ExternalAddress string `protobuf:"bytes,27,opt,name=external_address,json=externalAddress,proto3" json:"external_address,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ReplicaReport) Reset() {
@@ -573,6 +575,13 @@ func (x *ReplicaReport) GetReconfiguring() bool {
 		return x.Reconfiguring
 	}
 	return false
+}
+
+func (x *ReplicaReport) GetExternalAddress() string {
+	if x != nil {
+		return x.ExternalAddress
+	}
+	return ""
 }
 
 // ClusterRequest inspects or changes the cluster. The reply is a ClusterStatus.
@@ -1240,7 +1249,7 @@ const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"lastReason\"H\n" +
 	"\vNodeRefused\x12!\n" +
 	"\fpeer_address\x18\x01 \x01(\tR\vpeerAddress\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x97\x06\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xc2\x06\n" +
 	"\rReplicaReport\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\rR\x06broker\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x14\n" +
@@ -1276,7 +1285,8 @@ const file_troupemq_troupe_cluster_proto_rawDesc = "" +
 	"\n" +
 	"disk_alert\x18\x18 \x01(\bR\tdiskAlert\x12!\n" +
 	"\fexcess_bytes\x18\x19 \x01(\x04R\vexcessBytes\x12$\n" +
-	"\rreconfiguring\x18\x1a \x01(\bR\rreconfiguring\"\xf0\x02\n" +
+	"\rreconfiguring\x18\x1a \x01(\bR\rreconfiguring\x12)\n" +
+	"\x10external_address\x18\x1b \x01(\tR\x0fexternalAddress\"\xf0\x02\n" +
 	"\x0eClusterRequest\x12+\n" +
 	"\x06status\x18\x01 \x01(\v2\x11.troupe.GetStatusH\x00R\x06status\x12)\n" +
 	"\x05drain\x18\x02 \x01(\v2\x11.troupe.DrainNodeH\x00R\x05drain\x12,\n" +

@@ -133,6 +133,7 @@ func (m *ReplicaReport) CloneVT() *ReplicaReport {
 	r.DiskAlert = m.DiskAlert
 	r.ExcessBytes = m.ExcessBytes
 	r.Reconfiguring = m.Reconfiguring
+	r.ExternalAddress = m.ExternalAddress
 	if rhs := m.InStep; rhs != nil {
 		tmpContainer := make([]uint64, len(rhs))
 		copy(tmpContainer, rhs)
@@ -631,6 +632,9 @@ func (this *ReplicaReport) EqualVT(that *ReplicaReport) bool {
 		return false
 	}
 	if this.Reconfiguring != that.Reconfiguring {
+		return false
+	}
+	if this.ExternalAddress != that.ExternalAddress {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1340,6 +1344,15 @@ func (m *ReplicaReport) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.ExternalAddress) > 0 {
+		i -= len(m.ExternalAddress)
+		copy(dAtA[i:], m.ExternalAddress)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.ExternalAddress)))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xda
 	}
 	if m.Reconfiguring {
 		i--
@@ -2362,6 +2375,10 @@ func (m *ReplicaReport) SizeVT() (n int) {
 	}
 	if m.Reconfiguring {
 		n += 3
+	}
+	l = len(m.ExternalAddress)
+	if l > 0 {
+		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3937,6 +3954,38 @@ func (m *ReplicaReport) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Reconfiguring = bool(v != 0)
+		case 27:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ExternalAddress", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.ExternalAddress = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -29,7 +29,7 @@ func frameCost(size frame.Size) int { return requestOverhead + headerGrowth*size
 // requestCost must be asked before the request is changed, so that the reader and the actor agree on it.
 func requestCost(request *messages.Request) int {
 	records := len(request.Records)
-	return frameCost(frame.Size{Header: request.SizeVT() - records, Records: records})
+	return frameCost(frame.Size{Header: request.SizeVT() - records, Records: records}) + partCost*int(request.Parts)
 }
 
 func replyCost(reply *messages.Reply) int {

@@ -71,8 +71,12 @@ func (c *connection) handle(ctx actor.Context) {
 	switch message := ctx.Message().(type) {
 	case *actor.Started:
 		c.origin = &messages.Origin{ReplyTo: ctx.Self(), Address: c.socket.conn.RemoteAddr().String()}
+		c.origin.External = c.server.options.External != nil && c.server.options.External(c.socket.LocalAddr())
 	case *messages.Requests:
 		c.server.metrics.requests.Inc(int64(len(message.Requests)))
+		if login := c.socket.login.Load(); login != c.origin.Login {
+			c.origin = &messages.Origin{ReplyTo: c.origin.ReplyTo, Address: c.origin.Address, External: c.origin.External, Login: login}
+		}
 		now := time.Since(c.born)
 		for _, request := range message.Requests {
 			c.admit(request, now)

@@ -2,7 +2,11 @@ package remote
 
 import (
 	"cmp"
+	"crypto/tls"
+	"net"
 	"time"
+
+	"github.com/troupemq/troupe/remote/access"
 )
 
 // Options sets a Server's limits. A zero field means its default.
@@ -20,6 +24,17 @@ type Options struct {
 	FrameTimeout time.Duration
 	// WriteTimeout (10 s) is how long a client may take over reading 512 KiB of replies.
 	WriteTimeout time.Duration
+	// MaxConnections (50,000) limits the open connections.
+	MaxConnections int
+	// LoginTimeout (10 s) is how long a client may take to send its first byte and, if it must, to log in.
+	LoginTimeout time.Duration
+	// Guard verifies logins. Without one, every client is anonymous.
+	Guard *access.Guard
+	// TLS is served to the clients that start with a handshake. The others are refused, unless AllowPlaintext.
+	TLS            *tls.Config
+	AllowPlaintext bool
+	// External tells by a connection's local address whether its client is outside the nodes' network.
+	External func(local net.Addr) bool
 	// Protocols are served beside the native one.
 	Protocols []Protocol
 }
@@ -32,5 +47,7 @@ func (o Options) withDefaults() Options {
 	o.ReplyTimeout = cmp.Or(o.ReplyTimeout, 10*time.Second)
 	o.FrameTimeout = cmp.Or(o.FrameTimeout, 30*time.Second)
 	o.WriteTimeout = cmp.Or(o.WriteTimeout, 10*time.Second)
+	o.MaxConnections = cmp.Or(o.MaxConnections, 50_000)
+	o.LoginTimeout = cmp.Or(o.LoginTimeout, 10*time.Second)
 	return o
 }

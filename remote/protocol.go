@@ -38,36 +38,3 @@ type Ender interface {
 	// and what it pushes is still written.
 	End()
 }
-
-// maxHeaderSize limits a native request apart from its records, which bounds what decoding it can allocate.
-const maxHeaderSize = 8 << 20
-
-// native translates the protocol of package frame.
-type native struct{ *frame.Reader }
-
-func openNative(in *frame.Input) native {
-	return native{&frame.Reader{Input: in, Limit: messages.MaxFrameSize}}
-}
-
-func (n native) Greet() error { return n.ReadPreface() }
-
-func (n native) Next() (frame.Size, error) {
-	size, err := n.Reader.Next()
-	if size.Header > maxHeaderSize {
-		err = messages.Fail(messages.Code_CODE_TOO_LARGE,
-			"the request has %d bytes apart from its records; the limit is %d", size.Header, maxHeaderSize)
-	}
-	return size, err
-}
-
-func (n native) Decode(requests []*messages.Request) ([]*messages.Request, error) {
-	request, err := n.ReadRequest()
-	if err != nil {
-		return requests, err
-	}
-	return append(requests, request), nil
-}
-
-func (native) Encode(out *frame.Output, reply *messages.Reply, records [][]byte) error {
-	return out.Reply(reply, records...)
-}

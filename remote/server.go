@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/messages/mailbox"
+	"github.com/troupemq/troupe/remote/access"
 	"github.com/troupemq/troupe/remote/internal/accept"
 )
 
@@ -41,17 +42,22 @@ type Server struct {
 	mu        sync.Mutex
 	listeners []net.Listener
 	sockets   map[*Socket]struct{}
+	// turnedAway is when the log last said that there are too many connections.
+	turnedAway time.Time
 }
 
 type metrics struct {
-	open                                        tally.Gauge
-	accepted, requests, timeouts, limited, shed tally.Counter
-	badFrames, slowSenders, slowReaders         tally.Counter
+	open                                            tally.Gauge
+	accepted, requests, timeouts, limited, shed     tally.Counter
+	badFrames, slowSenders, slowReaders, turnedAway tally.Counter
 }
 
 // NewServer returns a server with no listeners.
 func NewServer(system *mailbox.System, broker Broker, options Options) *Server {
 	options = options.withDefaults()
+	if options.Guard == nil {
+		options.Guard = access.NewGuard(access.Policy{}, system.Log)
+	}
 	scope := system.Metrics
 	used := func(budget string) tally.Gauge {
 		return scope.Tagged(map[string]string{"budget": budget}).Gauge("connection_budget_used")
@@ -68,7 +74,7 @@ func NewServer(system *mailbox.System, broker Broker, options Options) *Server {
 			open: scope.Gauge("connections"), accepted: scope.Counter("connections_accepted"),
 			requests: scope.Counter("requests"), timeouts: scope.Counter("requests_timed_out"),
 			limited: scope.Counter("requests_limited"), shed: scope.Counter("replies_shed"),
-			badFrames: cut("bad_frame"), slowSenders: cut("slow_sender"), slowReaders: cut("slow_reader"),
+			badFrames: cut("bad_frame"), slowSenders: cut("slow_sender"), slowReaders: cut("slow_reader"), turnedAway: cut("too_many"),
 		},
 	}
 }
@@ -86,14 +92,21 @@ func (s *Server) Serve(listener net.Listener) {
 	s.running.Go(func() { accept.Loop(listener, s.system.Log, s.admit) })
 }
 
-func (s *Server) admit(conn net.Conn) {
+func (s *Server) admit(conn net.Conn) { s.open(conn, false) }
+
+func (s *Server) open(conn net.Conn, inProcess bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closing.Load() {
 		_ = conn.Close()
 		return
 	}
+	if len(s.sockets) >= s.options.MaxConnections && !inProcess {
+		s.turnAway(conn)
+		return
+	}
 	socket := newSocket(s, conn)
+	socket.inProcess = inProcess
 	s.sockets[socket] = struct{}{}
 	s.metrics.accepted.Inc(1)
 	s.metrics.open.Update(float64(len(s.sockets)))

@@ -26,6 +26,14 @@ type Socket struct {
 	conn                      net.Conn
 	requests, parked, replies *share
 
+	inProcess bool
+	login     atomic.Pointer[messages.Login]
+
+	// stream is conn, or the TLS over it.
+	stream net.Conn
+	// refusal is why nothing that the client asks will be served.
+	refusal *messages.Failure
+
 	// These are set once the first byte has named the protocol.
 	writer *frame.Writer[outgoing]
 	pid    atomic.Pointer[actor.PID]
@@ -38,7 +46,7 @@ type Socket struct {
 
 func newSocket(server *Server, conn net.Conn) *Socket {
 	return &Socket{
-		server: server, conn: conn,
+		server: server, conn: conn, stream: conn,
 		requests: server.requests.newShare(), parked: server.parked.newShare(), replies: server.replies.newShare(),
 	}
 }
@@ -106,12 +114,12 @@ func (s *Socket) write(cost int, items ...outgoing) bool {
 // serve is the reading goroutine, and the socket's whole life.
 func (s *Socket) serve() {
 	defer s.release()
-	in := frame.NewInput(s.conn)
-	first, err := in.Peek(1)
+	defer time.AfterFunc(s.server.options.LoginTimeout, s.expelStranger).Stop()
+	in, first, err := s.enter()
 	if err != nil {
 		return
 	}
-	translator := s.translatorFor(first[0], in)
+	translator := s.translatorFor(first, in)
 	s.writer = newWriter(s, translator)
 	connection := newConnection(s)
 	// A restart keeps the same value, which is finished by then and only stops itself.
@@ -134,7 +142,7 @@ func (s *Socket) translatorFor(first byte, in *frame.Input) Translator {
 			return protocol.Open(in, s)
 		}
 	}
-	return openNative(in)
+	return openNative(in, s)
 }
 
 // blame returns what the client did to end its input, if it did anything wrong.

@@ -26,7 +26,7 @@ type encoder struct {
 
 func newWriter(socket *Socket, translator Translator) *frame.Writer[outgoing] {
 	e := &encoder{socket: socket, translator: translator}
-	return frame.NewWriter(socket.conn, frame.WriterOptions[outgoing]{
+	return frame.NewWriter(socket.stream, frame.WriterOptions[outgoing]{
 		Encode: e.encode, Done: e.done, Stall: socket.server.options.WriteTimeout,
 	})
 }

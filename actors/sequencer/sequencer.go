@@ -97,6 +97,8 @@ func (s *Sequencer) Decide(request *messages.Request) (*messages.Reply, error) {
 		return done(s.deleteTopic(body.DeleteTopic))
 	case *messages.Request_Admin:
 		return s.admin(request)
+	case *messages.Request_User:
+		return s.user(request)
 	case *messages.Request_Cluster:
 		return s.changeLayout(body.Cluster)
 	case *messages.Request_Guest:

@@ -21,6 +21,7 @@ func (s *State) changeCatalog(change *messages.CatalogChange) {
 		Layout:        old.Layout,
 		Topics:        messages.Put(messages.Remove(old.Topics, deleted...), change.Topics...),
 		Groups:        messages.Put(messages.Remove(old.Groups, change.DeletedGroups...), change.Groups...),
+		Users:         messages.Put(messages.Remove(old.Users, change.DeletedUsers...), change.Users...),
 		DeletedTopics: append(slices.Clip(old.DeletedTopics), change.DeletedTopics...),
 	}
 	if change.Layout != nil {
@@ -61,6 +62,16 @@ func (s *State) ChangeTo(newer *messages.Catalog) *messages.CatalogChange {
 	for _, settings := range old.Groups {
 		if messages.Find(newer.Groups, settings.Name) == nil {
 			change.DeletedGroups = append(change.DeletedGroups, settings.Name)
+		}
+	}
+	for _, user := range newer.Users {
+		if !messages.Find(old.Users, user.Name).EqualVT(user) {
+			change.Users = append(change.Users, user)
+		}
+	}
+	for _, user := range old.Users {
+		if messages.Find(newer.Users, user.Name) == nil {
+			change.DeletedUsers = append(change.DeletedUsers, user.Name)
 		}
 	}
 	known := make(map[uint64]bool, len(old.DeletedTopics))

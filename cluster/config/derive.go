@@ -2,6 +2,8 @@ package config
 
 import (
 	"fmt"
+	"net"
+	"strconv"
 	"strings"
 
 	"github.com/troupemq/troupe/cluster"
@@ -63,5 +65,13 @@ func (l *loader) keepLocal(node *cluster.Config) {
 	if node.AdvertiseHost != "" && l.sources["bindAddress"] == "" {
 		l.notices = append(l.notices, l.sources["brokerIP1"]+": brokerIP1 has no effect until bindAddress is set; only this machine can connect")
 		node.AdvertiseHost, l.sources["brokerIP1"] = "", ""
+	}
+}
+
+// placeExternalPort puts that port on the interface of the others.
+func (c *Config) placeExternalPort() {
+	if c.externalPort != 0 {
+		host, _, _ := net.SplitHostPort(c.Node.Listen)
+		c.Node.ExternalListen = net.JoinHostPort(host, strconv.Itoa(c.externalPort))
 	}
 }

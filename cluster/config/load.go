@@ -63,6 +63,8 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (Loaded, error) {
 	l.keepLocal(&loaded.Node)
 	l.followFreePort(&loaded.Config)
 	l.applyRole(&loaded.Config)
+	l.readAccess(&loaded.Config)
+	loaded.placeExternalPort()
 	l.readKey(&loaded.Config, getenv(keyVariable))
 	for _, s := range l.settings {
 		loaded.Settings = append(loaded.Settings, Effective{s.key, s.value.String(), cmp.Or(l.sources[s.key], "default")})

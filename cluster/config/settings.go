@@ -17,9 +17,11 @@ type Config struct {
 	LogLevel slog.Level
 
 	// These take effect through other fields, in derive.go.
-	keyFile string
-	role    role
-	dledger bool
+	keyFile, adminFile                 string
+	externalPort                       int
+	acl, authentication, authorization bool
+	role                               role
+	dledger                            bool
 }
 
 // maxReplicas only bounds the number; the node says which combinations it takes.
@@ -43,6 +45,18 @@ func (c *Config) settings() []setting {
 		{"listenPort", "port", port(&n.Listen), "the broker's port; 0 picks a free one"},
 		{"consolePort", "console-port", c.Console.port(), "the port of the web console, metrics and health checks; 0 picks a free one, and off opens none"},
 		{"consoleHosts", "console-hosts", c.Console.hosts(), "more names by which that port may be asked, such as a proxy's"},
+		{"externalPort", "external-port", number(&c.externalPort, 0, 65535), "a further port, for clients outside the nodes' network; 0 opens none"},
+		{"externalAddress", "external-address", field(&n.ExternalAddress, "HOST:PORT", func(text string) (string, error) { return text, nil }, verbatim), "the address by which those clients reach that port"},
+		{"adminFile", "admin-file", path(&c.adminFile), "the file from troupe user init; with it, clients must log in"},
+		{"allowAnonymous", "allow-anonymous", toggle(&n.Access.AllowAnonymous, true), "serve clients that do not log in, even over the network"},
+		{"aclEnable", "acl", toggle(&c.acl, true), "refuse to start unless clients must log in"},
+		{"authenticationEnabled", "authentication", toggle(&c.authentication, true), "the same as --acl"},
+		{"authorizationEnabled", "authorization", toggle(&c.authorization, true), "the same as --acl"},
+		{"tlsCertFile", "tls-cert", path(&n.TLS.Certificate), "the certificate chain, in PEM; with it, clients must use TLS"},
+		{"tlsKeyFile", "tls-key", path(&n.TLS.Key), "the certificate's key"},
+		{"tlsClientCAFile", "tls-client-ca", path(&n.TLS.ClientCA), "the authorities that clients need a certificate from"},
+		{"tlsPermissive", "tls-permissive", toggle(&n.TLS.Permissive, true), "also serve clients that do not use TLS"},
+		{"maxConnections", "max-connections", number(&n.Limits.MaxConnections, 0, 1<<24), "the most connections of clients; 0 means 50,000"},
 		{"brokerClusterName", "cluster-name", name(&n.ClusterName), "the cluster's name"},
 		{"brokerName", "broker-name", name(&n.BrokerName), "the broker's name"},
 		{"flushDiskType", "flush", choice(&n.AsyncFlush, flushModes), "acknowledge a send after it is synced to disk, or before"},

@@ -23,7 +23,7 @@ import (
 type lab struct {
 	duration                                     time.Duration
 	repeats, inFlight, rate, pending, backlogMiB int
-	groups, idleQueues                           int
+	groups, idleQueues, connections              int
 	size                                         int
 	warmUp                                       time.Duration
 	parent, profiles                             string

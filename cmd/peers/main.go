@@ -42,6 +42,8 @@ var cases = []benchCase{
 	{"lateness", "how late delayed messages arrive at a steady rate", true, (*lab).latenessCase},
 	{"delays", "memory and lateness with -pending delays", false, (*lab).delaysCase},
 	{"backlog", "memory, and ready after kill -9, with a -backlog", false, (*lab).backlogCase},
+	{"secure", "sends with TLS and a login against plain ones", true, (*lab).secureCase},
+	{"connections", "memory with -connections idle clients", false, (*lab).connectionsCase},
 	{"replicated", "sends to three replicas", false, (*lab).replicatedCase},
 	{"failover", "sends while a leader is killed or moved, nodes restart, or the CPUs are saturated", false, (*lab).failoverCase},
 	{"idle", "CPU of three idle nodes with -groups and -idle-queues", false, (*lab).idleCase},
@@ -79,6 +81,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	flags.IntVar(&l.backlogMiB, "backlog", 10<<10, "MiB of bodies in the backlog case")
 	flags.IntVar(&l.groups, "groups", 64, "broker groups in the idle and sizing cases")
 	flags.IntVar(&l.idleQueues, "idle-queues", 100_000, "queues in the idle case")
+	flags.IntVar(&l.connections, "connections", 10_000, "connections in the connections case")
 	flags.StringVar(&l.parent, "dir", os.TempDir(), "where the brokers keep their data; use a real disk")
 	flags.StringVar(&l.profiles, "profiles", "", "keep a CPU profile of each TroupeMQ broker in this folder")
 	flags.BoolVar(&l.json, "json", false, "print each comparison, with every sample, as a line of JSON")
@@ -87,7 +90,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 2
 	}
 	chosen, err := choose(flags.Args())
-	if err == nil && min(int(l.duration), l.repeats, l.inFlight, l.rate, l.pending, l.groups, l.idleQueues, l.backlogMiB) <= 0 {
+	if err == nil && min(int(l.duration), l.repeats, l.inFlight, l.rate, l.pending, l.groups, l.idleQueues, l.connections, l.backlogMiB) <= 0 {
 		err = errors.New("every number must be above zero")
 	}
 	if err == nil && l.size < load.MinSize {

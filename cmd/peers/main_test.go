@@ -15,7 +15,7 @@ func TestEveryCaseRuns(t *testing.T) {
 		t.Skip("the cost of a broker is read from /proc")
 	}
 	var out, stderr bytes.Buffer
-	args := []string{"-json", "-duration=20ms", "-repeats=1", "-pending=1000", "-backlog=4", "-groups=2", "-idle-queues=50", "-dir", t.TempDir(), "all"}
+	args := []string{"-json", "-duration=20ms", "-repeats=1", "-pending=1000", "-backlog=4", "-groups=2", "-idle-queues=50", "-connections=20", "-dir", t.TempDir(), "all"}
 	if code := run(t.Context(), args, &out, &stderr); code != 0 {
 		t.Fatalf("exit %d: %s", code, &stderr)
 	}

@@ -22,7 +22,7 @@ var (
 )
 
 // scpStandIn copies to the folder of the machine with the given address, since the machines run no sshd.
-const scpStandIn = "#!/bin/sh\nexec cp \"$1\" \"$2\" \"../${3%:}/\"\n"
+const scpStandIn = "#!/bin/sh\nexec cp \"$1\" \"$2\" \"$3\" \"../${4%:}/\"\n"
 
 // machine is a shell with a folder, a network and processes of its own, which all end with it.
 type machine struct {

@@ -50,7 +50,7 @@ func (s *System) Ask(ctx context.Context, request *messages.Request, deliver fun
 	replies := make(inbox, 1)
 	pid, _ := s.ProcessRegistry.Add(replies, "ask"+s.ProcessRegistry.NextId())
 	defer s.ProcessRegistry.Remove(pid)
-	request.Origin = &messages.Origin{ReplyTo: pid, Address: request.GetOrigin().GetAddress()}
+	request.Origin = &messages.Origin{ReplyTo: pid, Address: request.GetOrigin().GetAddress(), Login: request.GetOrigin().GetLogin()}
 	deliver(request)
 	select {
 	case reply := <-replies:

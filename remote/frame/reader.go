@@ -76,7 +76,9 @@ func (r *Reader) ReadFrame(header Header) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := header.UnmarshalVT(encoded[PrefixSize:]); err != nil {
+	if err := header.UnmarshalVT(encoded[PrefixSize:]); messages.CodeOf(err) != 0 {
+		return nil, err
+	} else if err != nil {
 		return nil, messages.Fail(messages.Code_CODE_BAD_FRAME, "the frame's header is garbled: %v", err)
 	}
 	return r.Take(size.Records)

@@ -17,8 +17,8 @@ const relayTimeout = 10 * time.Second
 
 func init() {
 	serve(listConsumerLinks, wire.ListConsumerLinks)
-	serve(listProducerLinks, wire.ListProducerLinks)
-	serve(relayRunningInfo, wire.GetConsumerRunning)
+	serve(forViewers(listProducerLinks), wire.ListProducerLinks)
+	serve(forViewers(relayRunningInfo), wire.GetConsumerRunning)
 }
 
 // directory has the node's RocketMQ clients, as their latest heartbeats describe them. The zero value is ready.

@@ -13,7 +13,7 @@ import (
 func init() {
 	serve(clusterInfo, wire.GetClusterInfo)
 	serve(brokerStats, wire.GetBrokerStats)
-	serve(brokerConfig, wire.GetBrokerConfig)
+	serve(forViewers(brokerConfig), wire.GetBrokerConfig)
 }
 
 func clusterInfo(c *call) (*wire.Command, error) {
@@ -52,10 +52,24 @@ func (m *rateMeter) rates(now *messages.NodeReport) (sent, delivered string) {
 	return rate(m.latest.GetSent(), m.older.GetSent()), rate(m.latest.GetDelivered(), m.older.GetDelivered())
 }
 
+func (c *call) clusterStatus() (*messages.Reply, error) {
+	request := &messages.ClusterRequest{Kind: &messages.ClusterRequest_Status{Status: &messages.GetStatus{}}}
+	return c.ask(&messages.Request{Body: &messages.Request_Cluster{Cluster: request}})
+}
+
+// forViewers guards a handler that answers from the gateway's own knowledge, which the broker would not get to refuse.
+func forViewers(handle func(*call) (*wire.Command, error)) func(*call) (*wire.Command, error) {
+	return func(c *call) (*wire.Command, error) {
+		if _, err := c.clusterStatus(); err != nil {
+			return nil, err
+		}
+		return handle(c)
+	}
+}
+
 // brokerStats describes the node that was asked.
 func brokerStats(c *call) (*wire.Command, error) {
-	request := &messages.ClusterRequest{Kind: &messages.ClusterRequest_Status{Status: &messages.GetStatus{}}}
-	reply, err := c.ask(&messages.Request{Body: &messages.Request_Cluster{Cluster: request}})
+	reply, err := c.clusterStatus()
 	if err != nil {
 		return nil, err
 	}

@@ -126,7 +126,7 @@ func (s *session) join(clientID string, consumer *wire.ConsumerData) error {
 }
 
 func (s *session) memberOf(clientID string, consumer *wire.ConsumerData) (*messages.Member, error) {
-	member := &messages.Member{Id: clientID + "#" + s.name, ClientId: clientID, Guest: &messages.Guest{
+	member := &messages.Member{Id: messages.OwnedID(clientID+"#"+s.name, s.socket.User()), ClientId: clientID, Guest: &messages.Guest{
 		Push: consumer.Push(), StartsByTime: consumer.StartsByTime(), JoinedMs: time.Now().UnixMilli(), Gateway: s.socket.LocalAddr().String(),
 	}}
 	for _, data := range consumer.Subscriptions {

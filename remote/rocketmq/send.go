@@ -143,7 +143,9 @@ func (s *session) stageDraft(draft messages.Draft) (traits, error) {
 	if found.replyTo != nil {
 		// The responder addresses its reply by the cluster's name.
 		draft.Properties = draft.Properties.Without(messages.PropertyCluster).Append(messages.PropertyCluster, s.gateway.node.Catalog().GetLayout().GetClusterName())
-		s.watchReplies(text(found.replyTo))
+		inbox := messages.OwnedID(text(found.replyTo), s.socket.User())
+		draft.Properties = draft.Properties.Without(messages.PropertyReplyTo).Append(messages.PropertyReplyTo, inbox)
+		s.watchReplies(inbox)
 	}
 	if found.half {
 		s.watchChecks(text(found.producerGroup))

@@ -29,10 +29,11 @@ type session struct {
 	served *semaphore.Weighted
 
 	// These belong to the reading goroutine.
-	in      *frame.Input
-	decoder wire.Decoder
-	batch   []*messages.Request
-	sends   sendStage
+	in       *frame.Input
+	decoder  wire.Decoder
+	batch    []*messages.Request
+	sends    sendStage
+	verifier verifier
 
 	// ids belongs to the writing goroutine.
 	ids []byte

@@ -60,7 +60,15 @@ func (c *conn) dueForRedial() bool {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return !c.endedAt.IsZero() && time.Since(c.endedAt) >= Backoff(c.failures-1)
+	return !c.endedAt.IsZero() && time.Since(c.endedAt) >= c.pause()
+}
+
+// pause is longer after a refused login, which trying again seldom mends.
+func (c *conn) pause() time.Duration {
+	if c.failure.GetCode() == messages.Code_CODE_UNAUTHENTICATED {
+		return time.Second
+	}
+	return Backoff(c.failures - 1)
 }
 
 // Backoff returns the pause after this many failures in a row. It stays short, because recovery waits for it.
@@ -95,18 +103,19 @@ func (c *conn) start(call *Call) *messages.Failure {
 // serve connects, and hands out replies until the connection ends.
 func (c *conn) serve(ctx context.Context) error {
 	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
 	socket, err := c.link.options.Dial(dialing, c.address)
-	cancel()
 	if err != nil {
 		return err
 	}
 	defer socket.Close()
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
-	if _, err := io.WriteString(socket, frame.Preface); err != nil {
+	stream, err := c.link.options.greet(dialing, socket, c.address)
+	if err != nil {
 		return err
 	}
-	c.open(socket)
-	reader := frame.NewReader(heard{socket, c})
+	c.open(stream)
+	reader := frame.NewReader(heard{stream, c})
 	for {
 		reply, err := reader.ReadReply()
 		switch {
@@ -171,6 +180,10 @@ func (c *conn) end(cause error) {
 	c.mu.Lock()
 	c.failures++
 	c.failure = messages.Fail(messages.Code_CODE_UNAVAILABLE, "cannot reach %s: %v", c.address, cause)
+	refused := messages.CodeOf(cause) == messages.Code_CODE_UNAUTHENTICATED
+	if refused {
+		c.failure = messages.Fail(messages.Code_CODE_UNAUTHENTICATED, "%v", cause)
+	}
 	c.endedAt, c.early = time.Now(), nil
 	c.usable.Store(false)
 	failure, writer := c.failure, c.writer
@@ -178,6 +191,8 @@ func (c *conn) end(cause error) {
 	if writer != nil {
 		writer.Close()
 		<-writer.Ended()
+	}
+	if writer != nil && !refused {
 		failure = messages.Fail(messages.Code_CODE_INTERRUPTED, "lost the connection to %s: %v", c.address, cause)
 	}
 	for _, call := range c.withdraw(func(*Call) bool { return true }) {

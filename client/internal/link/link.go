@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 	"slices"
 	"sync"
@@ -19,6 +20,9 @@ type Options struct {
 	// Seeds are the addresses that the user gave.
 	Seeds []string
 	Dial  func(ctx context.Context, address string) (net.Conn, error)
+	// User and Secret log in to each node, and TLS encrypts the connections, if they are set.
+	User, Secret string
+	TLS          *tls.Config
 	// Silence is how long a node may say nothing before its connection is closed.
 	Silence time.Duration
 	// RouteRefresh is how long a request for a route's next change parks.

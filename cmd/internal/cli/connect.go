@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"time"
@@ -26,6 +27,7 @@ const (
 func clientCommand(command *cobra.Command, patience time.Duration) *cobra.Command {
 	command.Flags().String("server", cmp.Or(os.Getenv("TROUPE_SERVER"), defaultServer), "any of the cluster's nodes, as `ADDR[,ADDR]`")
 	command.Flags().Duration("timeout", patience, "how long to keep trying while the broker cannot be reached")
+	addCredentialFlags(command)
 	addJSONFlag(command)
 	return command
 }
@@ -40,10 +42,17 @@ func connect(command *cobra.Command) (*client.Client, error) {
 	server, _ := command.Flags().GetString("server")
 	timeout := timeoutOf(command)
 	logger := slog.New(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	c, err := client.Dial(command.Context(), server, client.WithLogger(logger), client.WithTimeout(timeout),
-		client.WithSendRetries(int(timeout/time.Second)+2)) // Only the timeout should end a send.
+	options, err := credentialOptions(command)
+	if err != nil {
+		return nil, err
+	}
+	c, err := client.Dial(command.Context(), server, append(options, client.WithLogger(logger), client.WithTimeout(timeout),
+		client.WithSendRetries(int(timeout/time.Second)+2))...) // Only the timeout should end a send.
 	if errors.Is(err, client.ErrInvalid) {
 		return nil, misuseError{err}
+	}
+	if errors.Is(err, client.ErrUnauthenticated) {
+		return nil, fmt.Errorf("%w; see --credentials and --tls-ca", err)
 	}
 	return c, err
 }

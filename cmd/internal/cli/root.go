@@ -32,6 +32,7 @@ func rootCommand() *cobra.Command {
 		consumeCommand(),
 		transactionCommand(),
 		clusterCommand(),
+		userCommand(),
 		backupCommand(),
 		restoreCommand(),
 		checkCommand(),

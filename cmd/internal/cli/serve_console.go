@@ -22,7 +22,10 @@ func startWithConsole(settings config.Config) (node *cluster.Node, stop func() e
 	if node, err = cluster.Start(settings.Node); err != nil {
 		return nil, nil, errors.Join(err, registry.Close())
 	}
-	server, err := console.Start(console.Options{Listen: settings.Console.Listen, Hosts: settings.Console.Hosts, Node: node, Metrics: registry, Logger: log})
+	server, err := console.Start(console.Options{
+		Listen: settings.Console.Listen, Hosts: settings.Console.Hosts, Node: node, Metrics: registry, Logger: log,
+		TLS: node.TLS(), MutualTLS: settings.Node.TLS.ClientCA != "",
+	})
 	if err != nil {
 		return nil, nil, errors.Join(fmt.Errorf("%w; --console-port takes another, or off", err), node.Close(), registry.Close())
 	}

@@ -39,7 +39,7 @@ func endpoint[T any](s *Server, serve func(*client.Client, *http.Request) (T, er
 		}
 		reply, status := answer[T]{Data: &data}, http.StatusOK
 		if err != nil {
-			if reply.Error = err.Error(); !client.IsPartial(err) {
+			if reply.Error = err.Error(); !client.IsPartial(err) || errors.Is(err, client.ErrForbidden) {
 				reply.Data, status = nil, statusOf(err)
 			}
 		}

@@ -2,6 +2,7 @@ package console
 
 import (
 	"context"
+	"crypto/tls"
 	"embed"
 	"errors"
 	"fmt"
@@ -13,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupemq/troupe/client"
 	"github.com/troupemq/troupe/cmd/internal/metrics"
 	"github.com/troupemq/troupe/messages/mailbox"
 )
@@ -31,6 +31,9 @@ type Node interface {
 	Ready() <-chan struct{}
 	Waiting() []string
 	Census() []mailbox.Kind
+	Connect() net.Conn
+	Observer() (name, secret string)
+	AdmitViewer(name, secret string) (anonymous bool, err error)
 }
 
 // Options describes a server.
@@ -38,6 +41,9 @@ type Options struct {
 	// Listen is its address, and Hosts are the names besides its own by which it may be asked.
 	Listen string
 	Hosts  []string
+	// TLS, from the node, makes it HTTPS. MutualTLS says that it checks clients' certificates.
+	TLS       *tls.Config
+	MutualTLS bool
 
 	Node    Node
 	Metrics *metrics.Registry
@@ -56,7 +62,7 @@ type Server struct {
 	running  sync.WaitGroup
 
 	dialling sync.Mutex
-	own      *client.Client
+	sessions map[string]session
 }
 
 // Start opens the port. It connects to the node only when it first has a question.
@@ -67,9 +73,12 @@ func Start(options Options) (*Server, error) {
 		stop()
 		return nil, fmt.Errorf("cannot open the console's port: %w", err)
 	}
-	s := &Server{options: options, listener: listener, stop: stop}
+	if options.TLS != nil {
+		listener = tls.NewListener(listener, withOptionalCertificate(options.TLS))
+	}
+	s := &Server{options: options, listener: listener, stop: stop, sessions: map[string]session{}}
 	s.http = &http.Server{
-		Handler:     newGuard(options, s.routes()),
+		Handler:     newGuard(options, s.requireLogin(s.routes())),
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ErrorLog:    slog.NewLogLogger(options.Logger.Handler(), slog.LevelDebug),
 
@@ -85,7 +94,12 @@ func Start(options Options) (*Server, error) {
 }
 
 // URL returns the address of the console's page.
-func (s *Server) URL() string { return "http://" + s.listener.Addr().String() + "/" }
+func (s *Server) URL() string {
+	if s.options.TLS != nil {
+		return "https://" + s.listener.Addr().String() + "/"
+	}
+	return "http://" + s.listener.Addr().String() + "/"
+}
 
 // Close closes the port and ends the requests under way.
 func (s *Server) Close() error {
@@ -94,8 +108,8 @@ func (s *Server) Close() error {
 	s.running.Wait()
 	s.dialling.Lock()
 	defer s.dialling.Unlock()
-	if s.own != nil {
-		err = errors.Join(err, s.own.Close())
+	for _, session := range s.sessions {
+		err = errors.Join(err, session.Close())
 	}
 	return err
 }
@@ -123,20 +137,6 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("POST /api/letters/redrive", endpoint(s, redriveLetters))
 	mux.Handle("POST /api/group", endpoint(s, updateGroup))
 	return mux
-}
-
-// clientFor picks the client that a request acts through. The caller must not close it.
-func (s *Server) clientFor(r *http.Request) (*client.Client, error) { return s.ownClient(r.Context()) }
-
-// ownClient is the node's own view of the cluster, for the charts' history and the readiness check.
-func (s *Server) ownClient(ctx context.Context) (*client.Client, error) {
-	s.dialling.Lock()
-	defer s.dialling.Unlock()
-	err := ctx.Err() // Close ends every context first, so nothing is dialled after it.
-	if s.own == nil && err == nil {
-		s.own, err = client.Dial(ctx, s.options.Node.Addr(), client.WithTimeout(patience), client.WithLogger(slog.New(slog.DiscardHandler)))
-	}
-	return s.own, err
 }
 
 // scrape gives the node's own metrics even when the cluster cannot be described.

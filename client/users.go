@@ -1,0 +1,115 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/troupemq/troupe/client/internal/link"
+	"github.com/troupemq/troupe/messages"
+)
+
+// Rights is a set of the things that a user may do with a topic or a group.
+type Rights = messages.Rights
+
+// The rights. None implies another.
+const (
+	MaySend       = messages.RightSend
+	MayConsume    = messages.RightConsume
+	MayAdminister = messages.RightAdmin
+)
+
+// UserRole is what a user may do beyond its grants.
+type UserRole int32
+
+// The roles.
+const (
+	// ClientUser has only its grants.
+	ClientUser = UserRole(messages.Role_ROLE_CLIENT)
+	// ViewerUser also sees the state of everything, but no message that its grants do not cover.
+	ViewerUser = UserRole(messages.Role_ROLE_VIEWER)
+	// AdminUser may do everything.
+	AdminUser = UserRole(messages.Role_ROLE_ADMIN)
+)
+
+// User is an account.
+type User struct {
+	Name string
+	// Secret is never read back. PutUser keeps an existing user's if it is empty.
+	Secret string
+	Role   UserRole
+	// Topics and Groups hold rights by pattern: a name, or the start of names followed by *.
+	// The most specific pattern that matches decides alone.
+	Topics, Groups map[string]Rights
+	// SendRate limits the messages a second that the user sends through each node, unless it is zero.
+	SendRate uint32
+}
+
+// Check returns why PutUser would refuse a new user.
+func (u User) Check() error { return messages.CheckUser(u.encode()) }
+
+func (u User) encode() *messages.User {
+	grants := func(rights map[string]Rights) (list []*messages.Grant) {
+		for pattern, allowed := range rights {
+			list = append(list, &messages.Grant{Pattern: pattern, Rights: uint32(allowed)})
+		}
+		return list
+	}
+	return &messages.User{
+		Name: u.Name, Secret: []byte(u.Secret), Role: messages.Role(u.Role), Topics: grants(u.Topics), Groups: grants(u.Groups), SendRate: u.SendRate,
+	}
+}
+
+// Users lists the cluster's accounts by name, which do not include the admin that a node is started with.
+func (c *Client) Users(ctx context.Context) (users []User, err error) {
+	rights := func(grants []*messages.Grant) map[string]Rights {
+		byPattern := map[string]Rights{}
+		for _, grant := range grants {
+			byPattern[grant.Pattern] = Rights(grant.Rights)
+		}
+		return byPattern
+	}
+	asked, err := c.askUsers(ctx, &messages.UserRequest{Kind: &messages.UserRequest_List{List: &messages.ListUsers{}}})
+	for _, user := range asked.GetUsers().GetUsers() {
+		users = append(users, User{Name: user.Name, Role: UserRole(user.Role), Topics: rights(user.Topics), Groups: rights(user.Groups), SendRate: user.SendRate})
+	}
+	return users, err
+}
+
+// PutUser adds a user or replaces one, and returns once every live node goes by the change.
+func (c *Client) PutUser(ctx context.Context, user User) error {
+	return c.changeUser(ctx, &messages.UserRequest{Kind: &messages.UserRequest_Put{Put: user.encode()}})
+}
+
+// DeleteUser removes a user, and returns once every live node has closed its connections.
+func (c *Client) DeleteUser(ctx context.Context, name string) error {
+	return c.changeUser(ctx, &messages.UserRequest{Kind: &messages.UserRequest_Delete{Delete: name}})
+}
+
+func (c *Client) askUsers(ctx context.Context, request *messages.UserRequest) (link.Asked, error) {
+	return c.ask(ctx, link.Leader, &messages.Request{Body: &messages.Request_User{User: request}})
+}
+
+func (c *Client) changeUser(ctx context.Context, request *messages.UserRequest) error {
+	asked, err := c.askUsers(ctx, request)
+	if err != nil {
+		return err
+	}
+	behind := func(node *messages.NodeStatus) bool {
+		return node.Alive && node.Report.GetCatalogVersion() < asked.GetUsers().GetCatalogVersion()
+	}
+	status := &messages.ClusterRequest{Kind: &messages.ClusterRequest_Status{Status: &messages.GetStatus{}}}
+	for deadline := time.Now().Add(c.settings.timeout); ; time.Sleep(5 * time.Millisecond) {
+		seen, err := c.ask(ctx, link.AnyNode, &messages.Request{Body: &messages.Request_Cluster{Cluster: status}})
+		if err == nil && !slices.ContainsFunc(seen.GetCluster().GetNodes(), behind) {
+			return nil
+		}
+		if err == nil && time.Now().After(deadline) {
+			err = messages.Fail(messages.Code_CODE_TIMEOUT, "a node has not copied it within %v", c.settings.timeout)
+		}
+		if err != nil {
+			return fmt.Errorf("the change is made, but may not have reached every node: %w", err)
+		}
+	}
+}

@@ -1,0 +1,52 @@
+package compat
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/apache/rocketmq-client-go/v2"
+	"github.com/apache/rocketmq-client-go/v2/consumer"
+	"github.com/apache/rocketmq-client-go/v2/primitive"
+	"github.com/apache/rocketmq-client-go/v2/producer"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/cluster"
+	"github.com/troupemq/troupe/cluster/clustertest"
+)
+
+func TestSignedRequestsOverTLS(t *testing.T) {
+	if t.Parallel(); original() {
+		t.Skip("the accounts are TroupeMQ's")
+	}
+	file := filepath.Join(t.TempDir(), "identity.pem")
+	secure, err := clustertest.WriteIdentity(file)
+	check(t, err)
+	broker := clustertest.Start(t, func(c *cluster.Config) {
+		c.Access, c.TLS = cluster.Access{AdminName: "root", AdminSecret: "root's secret"}, cluster.TLS{Certificate: file, Key: file, Permissive: true}
+	})
+	root, err := client.Dial(t.Context(), broker.Addr(), client.WithCredentials("root", "root's secret"), client.WithTLS(secure))
+	check(t, err)
+	defer root.Close()
+	shop := primitive.Credentials{AccessKey: "shop", SecretKey: "shop's secret", SecurityToken: "unused"}
+	check(t, root.PutUser(t.Context(), client.User{
+		Name: shop.AccessKey, Secret: shop.SecretKey,
+		Topics: map[string]client.Rights{"topic-*": client.MaySend | client.MayConsume}, Groups: map[string]client.Rights{"group-*": client.MayConsume},
+	}))
+
+	s := sceneAt(t, []string{broker.Addr()}, producer.WithCredentials(shop), producer.WithTls(true))
+	box := s.consume(reader{options: []consumer.Option{consumer.WithCredentials(shop)}})
+	box.expect(s.sendAll(s.topic, "", numbered("signed", 8))...)
+	if _, err := s.producer.SendSync(t.Context(), primitive.NewMessage("wages", []byte("x"))); err == nil || !strings.Contains(err.Error(), "lacks the right") {
+		t.Errorf("a send to another topic: %v", err)
+	}
+	for _, wrong := range []primitive.Credentials{{}, {AccessKey: "shop", SecretKey: "a wrong secret"}} {
+		stranger, err := rocketmq.NewProducer(s.producerOptions(producer.WithCredentials(wrong))...)
+		check(t, err)
+		check(t, stranger.Start())
+		if _, err := stranger.SendSync(t.Context(), s.message("x")); err == nil {
+			t.Errorf("%v could send", wrong)
+		}
+		_ = stranger.Shutdown()
+	}
+}

@@ -1,0 +1,224 @@
+package cli
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/cmd/internal/show"
+	"github.com/troupemq/troupe/messages"
+)
+
+var roleNames = map[client.UserRole]string{client.ClientUser: "client", client.ViewerUser: "viewer", client.AdminUser: "admin"}
+
+func userCommand() *cobra.Command {
+	return parentCommand("user", "Manage accounts and their rights",
+		userInitCommand(), userAddCommand(), userUpdateCommand(), userListCommand(), userDeleteCommand(), userImportCommand())
+}
+
+func userInitCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init FILE",
+		Short: "Make the first admin, for serve --admin-file",
+		Args:  arguments,
+		RunE: func(_ *cobra.Command, args []string) error {
+			_, err := writeCredentials(args[0], "admin")
+			return err
+		},
+	}
+}
+
+// writeCredentials makes a secret, and a new file for it that only its owner can read.
+func writeCredentials(path, name string) (secret string, err error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return "", err
+	}
+	secret = rand.Text()
+	_, err = fmt.Fprintf(file, "%s:%s\n", name, secret)
+	return secret, errors.Join(err, file.Sync(), file.Close())
+}
+
+func addUserFlags(command *cobra.Command) *cobra.Command {
+	flags := command.Flags()
+	flags.String("role", "client", "client has only its grants, viewer also sees all state, and admin may do everything")
+	flags.StringArray("topic", nil, "grant `PATTERN=RIGHTS` on topics, such as orders*=send+consume; none shuts out, and nothing after = drops the grant")
+	flags.StringArray("group", nil, "the same for consumer groups: `PATTERN=RIGHTS`")
+	flags.Uint32("rate", 0, "the most messages a second that it may send through each node; 0 is no limit")
+	return clientCommand(command, longPatience)
+}
+
+func userAddCommand() *cobra.Command {
+	return addUserFlags(&cobra.Command{
+		Use:   "add NAME FILE",
+		Short: "Add a user, and write its credentials to a new file",
+		Args:  arguments,
+		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+			_, err := findUser(command, c, args[0])
+			if err == nil {
+				return fmt.Errorf("user %q exists; troupe user update changes it", args[0])
+			}
+			if !errors.Is(err, client.ErrNotFound) {
+				return err
+			}
+			return putUser(command, c, client.User{Name: args[0], Topics: map[string]client.Rights{}, Groups: map[string]client.Rights{}}, args[1])
+		}),
+	})
+}
+
+func userUpdateCommand() *cobra.Command {
+	command := addUserFlags(&cobra.Command{
+		Use:   "update NAME",
+		Short: "Change what the flags name, on open connections too",
+		Args:  arguments,
+		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+			user, err := findUser(command, c, args[0])
+			if err != nil {
+				return err
+			}
+			file, _ := command.Flags().GetString("new-secret")
+			return putUser(command, c, user, file)
+		}),
+	})
+	command.Flags().String("new-secret", "", "replace the secret, and write the credentials to the new `FILE`")
+	return command
+}
+
+func findUser(command *cobra.Command, c *client.Client, name string) (client.User, error) {
+	users, err := c.Users(command.Context())
+	if at := slices.IndexFunc(users, func(user client.User) bool { return user.Name == name }); at >= 0 {
+		return users[at], nil
+	}
+	if err == nil {
+		err = messages.Fail(messages.Code_CODE_NOT_FOUND, "user %q does not exist", name)
+	}
+	return client.User{}, err
+}
+
+// putUser writes a new secret's file first, so that no account exists whose secret is lost.
+func putUser(command *cobra.Command, c *client.Client, user client.User, secretFile string) (err error) {
+	if err := applyUserFlags(command, &user); err != nil {
+		return misuseError{err}
+	}
+	trial := user
+	trial.Secret = rand.Text()
+	if err := trial.Check(); err != nil {
+		return misuseError{err}
+	}
+	if secretFile != "" {
+		if user.Secret, err = writeCredentials(secretFile, user.Name); err != nil {
+			return err
+		}
+	}
+	if err := c.PutUser(command.Context(), user); err != nil {
+		return err
+	}
+	return reportUsers(command, user)
+}
+
+func applyUserFlags(command *cobra.Command, user *client.User) error {
+	flags := command.Flags()
+	if flags.Changed("rate") {
+		user.SendRate, _ = flags.GetUint32("rate")
+	}
+	if text, _ := flags.GetString("role"); flags.Changed("role") {
+		user.Role = -1
+		for role, name := range roleNames {
+			if strings.EqualFold(name, text) {
+				user.Role = role
+			}
+		}
+		if user.Role < 0 {
+			return fmt.Errorf("--role is %q: expected client, viewer or admin", text)
+		}
+	}
+	topics, _ := flags.GetStringArray("topic")
+	groups, _ := flags.GetStringArray("group")
+	return errors.Join(applyGrants(user.Topics, topics), applyGrants(user.Groups, groups))
+}
+
+func applyGrants(held map[string]client.Rights, grants []string) (err error) {
+	for _, grant := range grants {
+		switch pattern, rights, found := strings.Cut(grant, "="); {
+		case !found:
+			return fmt.Errorf("%q names no rights; write it as %s=consume", grant, grant)
+		case rights == "":
+			delete(held, pattern)
+		default:
+			if held[pattern], err = messages.ParseRights(rights); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func userListCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use:   "list",
+		Short: "List the users and their rights",
+		Args:  arguments,
+		RunE: withClient(func(command *cobra.Command, c *client.Client, _ []string) error {
+			users, err := c.Users(command.Context())
+			if err != nil {
+				return err
+			}
+			return reportUsers(command, users...)
+		}),
+	}, briefPatience)
+}
+
+func userDeleteCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use:   "delete NAME",
+		Short: "Delete a user and close its connections",
+		Args:  arguments,
+		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+			if err := c.DeleteUser(command.Context(), args[0]); err != nil {
+				return err
+			}
+			return report(command, map[string]string{"deleted": args[0]}, func(table show.Table) { table.Row("deleted user " + args[0]) })
+		}),
+	}, longPatience)
+}
+
+type userJSON struct {
+	Name   string   `json:"name"`
+	Role   string   `json:"role"`
+	Topics []string `json:"topics"`
+	Groups []string `json:"groups"`
+	Rate   uint32   `json:"rate,omitempty"`
+}
+
+func reportUsers(command *cobra.Command, users ...client.User) error {
+	grants := func(held map[string]client.Rights) []string {
+		list := []string{}
+		for _, pattern := range slices.Sorted(maps.Keys(held)) {
+			list = append(list, pattern+"="+held[pattern].String())
+		}
+		return list
+	}
+	list := []userJSON{}
+	for _, user := range users {
+		list = append(list, userJSON{user.Name, roleNames[user.Role], grants(user.Topics), grants(user.Groups), user.SendRate})
+	}
+	cell := func(text string) string {
+		if text == "" || text == "0" {
+			return "-"
+		}
+		return text
+	}
+	return report(command, list, func(table show.Table) {
+		table.Row("USER", "ROLE", "TOPICS", "GROUPS", "RATE")
+		for _, user := range list {
+			table.Row(user.Name, user.Role, cell(strings.Join(user.Topics, " ")), cell(strings.Join(user.Groups, " ")), cell(fmt.Sprint(user.Rate)))
+		}
+	})
+}

@@ -1,0 +1,46 @@
+# Three nodes on one machine:
+#
+#   troupe cluster key cluster.key && troupe user init admin.key
+#   CLUSTER_KEY=$(cat cluster.key) ADMIN_KEY=$(cat admin.key) docker compose up
+#
+# Containers use troupe-1:9876. Programs on the machine use 127.0.0.1:19101, and the console is at 127.0.0.1:8180.
+name: troupe
+
+x-node: &node
+  build: ../../..
+  restart: unless-stopped
+  stop_grace_period: 30s
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  secrets:
+    - {source: cluster.key, uid: "65532", mode: 0400}
+    - {source: admin.key, uid: "65532", mode: 0400}
+
+x-settings: &settings
+  TROUPE_CLUSTER_KEY_FILE: /run/secrets/cluster.key
+  TROUPE_ADMIN_FILE: /run/secrets/admin.key
+  TROUPE_PEERS: troupe-1:10912,troupe-2:10912,troupe-3:10912
+  TROUPE_EXTERNAL_PORT: "19000"
+
+services:
+  troupe-1:
+    <<: *node
+    environment: {<<: *settings, TROUPE_ADVERTISE: troupe-1, TROUPE_EXTERNAL_ADDRESS: "127.0.0.1:19101"}
+    ports: ["127.0.0.1:19101:19000", "127.0.0.1:8180:8180"]
+    volumes: ["data-1:/data"]
+  troupe-2:
+    <<: *node
+    environment: {<<: *settings, TROUPE_ADVERTISE: troupe-2, TROUPE_EXTERNAL_ADDRESS: "127.0.0.1:19102"}
+    ports: ["127.0.0.1:19102:19000"]
+    volumes: ["data-2:/data"]
+  troupe-3:
+    <<: *node
+    environment: {<<: *settings, TROUPE_ADVERTISE: troupe-3, TROUPE_EXTERNAL_ADDRESS: "127.0.0.1:19103"}
+    ports: ["127.0.0.1:19103:19000"]
+    volumes: ["data-3:/data"]
+
+volumes: {data-1: {}, data-2: {}, data-3: {}}
+
+secrets:
+  cluster.key: {environment: CLUSTER_KEY}
+  admin.key: {environment: ADMIN_KEY}

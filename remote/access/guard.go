@@ -1,0 +1,186 @@
+package access
+
+import (
+	"cmp"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// Policy is what a node decides for itself.
+type Policy struct {
+	// Own are accounts that need no catalog, and hide its accounts of the same name.
+	Own []*messages.User
+	// RequireLogin refuses anonymous clients even while the catalog has no users.
+	RequireLogin bool
+	// AllowAnonymous admits them even if it has.
+	AllowAnonymous bool
+}
+
+// Guard holds a node's accounts.
+type Guard struct {
+	policy   Policy
+	auditor  auditor
+	roster   atomic.Pointer[roster]
+	updating sync.Mutex
+}
+
+// roster never changes once published.
+type roster struct {
+	accounts map[string]*account
+	version  uint64
+	// catalogUsers says that the catalog, and so the log, holds secrets.
+	catalogUsers, anonymous bool
+	// certain says that a name that is missing is no user's.
+	certain bool
+}
+
+type account struct {
+	*messages.User
+	login *messages.Login
+	pace  *pace
+}
+
+// isOwn goes by the catalog having no version zero.
+func (a *account) isOwn() bool { return a != nil && a.SecretVersion == 0 }
+
+// NewGuard returns a guard that knows only the policy's accounts.
+func NewGuard(policy Policy, log *slog.Logger) *Guard {
+	g := &Guard{policy: policy, auditor: auditor{log: log}}
+	g.roster.Store(g.newRoster(nil, &roster{}))
+	return g
+}
+
+func (g *Guard) newRoster(catalog *messages.Catalog, old *roster) *roster {
+	users := catalog.GetUsers()
+	next := &roster{
+		accounts: map[string]*account{}, version: catalog.GetVersion(), catalogUsers: len(users) > 0,
+		anonymous: g.policy.AllowAnonymous || !g.policy.RequireLogin && len(users) == 0,
+	}
+	for _, list := range [][]*messages.User{users, g.policy.Own} {
+		for _, user := range list {
+			added := &account{user, &messages.Login{User: user.Name, SecretVersion: user.SecretVersion}, &pace{}}
+			if known := old.accounts[user.Name]; known != nil && known.SendRate == user.SendRate {
+				added.pace = known.pace
+			}
+			next.accounts[user.Name] = added
+		}
+	}
+	return next
+}
+
+// Update adopts the accounts of a newer catalog, and returns the names of those that may now do less, with
+// "" for anonymous clients. Their connections must be closed, which ends their parked requests.
+// Once certain has been true, a name that the catalog lacks is refused for good rather than for now.
+func (g *Guard) Update(catalog *messages.Catalog, certain bool) (narrowed map[string]bool) {
+	g.updating.Lock()
+	defer g.updating.Unlock()
+	old := g.roster.Load()
+	if catalog.GetVersion() <= old.version {
+		if certain && !old.certain {
+			next := *old
+			next.certain = true
+			g.roster.Store(&next)
+		}
+		return nil
+	}
+	next := g.newRoster(catalog, old)
+	next.certain = certain || old.certain
+	g.roster.Store(next)
+	narrowed = map[string]bool{}
+	if old.anonymous && !next.anonymous {
+		narrowed[""] = true
+	}
+	for name, before := range old.accounts {
+		if now := next.accounts[name]; now == nil || now.User != before.User && (now.SecretVersion != before.SecretVersion || !now.Covers(before.User)) {
+			narrowed[name] = true
+		}
+	}
+	return narrowed
+}
+
+// Anonymous reports whether clients need not log in.
+func (g *Guard) Anonymous() bool { return g.roster.Load().anonymous }
+
+// Refusals that do not say which part of a login was wrong.
+var (
+	ErrNoLogin    error = messages.Fail(messages.Code_CODE_UNAUTHENTICATED, "this broker requires a user name and secret")
+	ErrWrongLogin error = messages.Fail(messages.Code_CODE_UNAUTHENTICATED, "the user name or the secret is wrong")
+)
+
+// Verify returns a user's login if proves accepts its secret. Where anonymous clients are admitted, a name
+// that is empty or no user's is one of them, and gets no login and no error.
+func (g *Guard) Verify(name string, proves func(secret []byte) bool) (*messages.Login, error) {
+	roster := g.roster.Load()
+	switch known := roster.accounts[name]; {
+	case known != nil && proves(known.Secret):
+		return known.login, nil
+	case known != nil:
+		g.auditor.refusedLogin(name)
+	case roster.anonymous:
+		return nil, nil
+	case name == "":
+		return nil, ErrNoLogin
+	case !roster.certain:
+		return nil, messages.Fail(messages.Code_CODE_UNAVAILABLE, "this node has yet to learn the cluster's users")
+	default:
+		proves([]byte(name)) // Takes as long as for a user that exists.
+		g.auditor.refusedLogin("(unknown)")
+	}
+	return nil, ErrWrongLogin
+}
+
+// Check returns why a client may not make a request, or nil. It may replace the request's origin by a
+// confined one. It records changes and refusals.
+func (g *Guard) Check(request *messages.Request) error {
+	err := g.roster.Load().check(request)
+	if err != nil || isChange(request) {
+		g.auditor.record(request, err)
+	}
+	return err
+}
+
+func (r *roster) check(request *messages.Request) error {
+	login := request.GetOrigin().GetLogin()
+	known := r.accounts[login.GetUser()]
+	switch {
+	case request.GetInternal() != nil:
+		return errInternal
+	case login == nil:
+		return r.checkAnonymous(request)
+	case withdraws(request, login.User):
+		return nil
+	case known == nil || known.SecretVersion != login.SecretVersion:
+		return messages.Fail(messages.Code_CODE_UNAUTHENTICATED, "user %q has been deleted or has a new secret", login.User)
+	}
+	if err := authorize(known.User, request); err != nil {
+		return err
+	}
+	if change := request.GetUser(); change != nil && r.accounts[cmp.Or(change.GetPut().GetName(), change.GetDelete())].isOwn() {
+		return messages.Fail(messages.Code_CODE_CONFLICT, "that user is in the node's admin file, which only a restart changes")
+	}
+	if known.SendRate > 0 && request.GetSend() != nil && !known.pace.admit(request.Records, known.SendRate) {
+		return messages.Fail(messages.Code_CODE_LIMIT, "user %q has reached its limit of %d messages a second", known.Name, known.SendRate)
+	}
+	return nil
+}
+
+func (r *roster) checkAnonymous(request *messages.Request) error {
+	switch {
+	case !r.anonymous:
+		return ErrNoLogin
+	case request.GetUser() != nil:
+		return messages.Fail(messages.Code_CODE_FORBIDDEN, "only an admin who has logged in manages users; troupe user init makes the first")
+	case request.GetReadBackup() != nil && r.catalogUsers:
+		return messages.Fail(messages.Code_CODE_FORBIDDEN, "a backup holds the users' secrets, so only an admin who has logged in may take one")
+	}
+	return nil
+}
+
+// withdraws recognises the tidying up after a closed connection, which outlives its user's rights.
+func withdraws(request *messages.Request, user string) bool {
+	return request.GetLeave().GetDisconnected() && messages.Owns(user, request.GetLeave().GetMember()) ||
+		request.GetPop().GetCancel() || request.GetPollChecks().GetCancel() || request.GetPollReplies().GetCancel()
+}

@@ -1,0 +1,34 @@
+package access
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+var processStart = time.Now()
+
+// pace limits a user's sends. Unlike a token bucket it lets a batch of any size through and makes the
+// following ones wait for it, so no rate is too low for a batch.
+type pace struct {
+	// paidUntil is the time since processStart at which all that was admitted has been earned.
+	paidUntil atomic.Int64
+}
+
+func (p *pace) admit(records []byte, perSecond uint32) bool {
+	var count time.Duration
+	for err := error(nil); len(records) > 0 && err == nil; count++ {
+		_, records, err = messages.CutRecord(records)
+	}
+	now := time.Since(processStart)
+	for {
+		paid := p.paidUntil.Load()
+		if time.Duration(paid) >= now+time.Second {
+			return false
+		}
+		if p.paidUntil.CompareAndSwap(paid, int64(max(time.Duration(paid), now)+count*time.Second/time.Duration(perSecond))) {
+			return true
+		}
+	}
+}

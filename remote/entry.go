@@ -1,0 +1,108 @@
+package remote
+
+import (
+	"crypto/tls"
+	"net"
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/access"
+	"github.com/troupemq/troupe/remote/frame"
+)
+
+// tlsHandshake is the first byte of a TLS connection.
+const tlsHandshake = 0x16
+
+var errPlaintext = messages.Fail(messages.Code_CODE_UNAUTHENTICATED, "this broker requires TLS")
+
+// LogIn makes the connection a user's if proves accepts that user's secret; an empty name is an anonymous
+// client. It may be repeated, but a connection never changes its user. Only the reading goroutine may call it.
+func (s *Socket) LogIn(user string, proves func(secret []byte) bool) error {
+	if s.refusal != nil {
+		return s.refusal
+	}
+	login, err := s.server.options.Guard.Verify(user, proves)
+	switch current := s.login.Load(); {
+	case err != nil:
+		return err
+	case current == nil && login != nil:
+		s.login.Store(login)
+	case current.GetUser() != login.GetUser() && user == "":
+		return access.ErrNoLogin
+	case current.GetUser() != login.GetUser():
+		return messages.Fail(messages.Code_CODE_UNAUTHENTICATED, "this connection belongs to user %q; each user needs its own", current.User)
+	}
+	return nil
+}
+
+// User returns the name that the client has logged in under, if it has.
+func (s *Socket) User() string { return s.login.Load().GetUser() }
+
+func (s *Socket) admitted() bool { return s.login.Load() != nil || s.server.options.Guard.Anonymous() }
+
+// enter waits for the first byte of the client's protocol, which may lie within TLS.
+func (s *Socket) enter() (in *frame.Input, first byte, err error) {
+	in, options := frame.NewInput(s.conn), &s.server.options
+	start, err := in.Peek(1)
+	switch {
+	case err != nil || options.TLS == nil || s.inProcess:
+	case start[0] == tlsHandshake:
+		head, _ := in.Take(in.Buffered()) // They are there.
+		s.stream = frame.NewSecure(s.conn, head, options.TLS, tls.Server)
+		in = frame.NewInput(s.stream)
+		start, err = in.Peek(1)
+	case !options.AllowPlaintext:
+		s.refusal = errPlaintext
+	}
+	if err != nil {
+		s.server.system.Log.Debug("a connection ended before its first request", "client", s.conn.RemoteAddr(), "error", err)
+		return nil, 0, err
+	}
+	return in, start[0], nil
+}
+
+// expelStranger ends a connection that has had its time to log in.
+func (s *Socket) expelStranger() {
+	if s.pid.Load() != nil && s.admitted() {
+		return
+	}
+	s.verdict.Store(messages.Fail(messages.Code_CODE_UNAUTHENTICATED, "the client did not log in within the limit of %v", s.server.options.LoginTimeout))
+	s.stopReading()
+	_ = s.conn.SetWriteDeadline(time.Now().Add(lingerTime)) // A handshake may be stuck writing.
+}
+
+// turnAway tells a native client why. Other clients only see the connection close.
+func (s *Server) turnAway(conn net.Conn) {
+	failure := messages.Fail(messages.Code_CODE_LIMIT, "the broker has reached its limit of %d connections", s.options.MaxConnections)
+	if time.Since(s.turnedAway) > 10*time.Second {
+		s.turnedAway = time.Now()
+		s.system.Log.Warn("refusing connections", "reason", failure.Message)
+	}
+	s.metrics.turnedAway.Inc(1)
+	encoded, _ := frame.AppendReply(nil, &messages.Reply{Failure: failure}, 0) // It is small, so it also fits in a new socket.
+	_, _ = conn.Write(encoded)
+	_ = conn.Close()
+}
+
+// Connect returns a connection from within the process, which needs no TLS and counts against no limit on
+// connections. It must log in like any other.
+func (s *Server) Connect() net.Conn {
+	client, served := net.Pipe()
+	s.open(served, true)
+	return client
+}
+
+// Disconnect closes the connections of some users at once, with "" for anonymous clients.
+func (s *Server) Disconnect(users map[string]bool) {
+	if len(users) == 0 {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for socket := range s.sockets {
+		if users[socket.User()] {
+			_ = socket.conn.Close()
+			socket.stopReading()
+		}
+	}
+}

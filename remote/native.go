@@ -1,0 +1,138 @@
+package remote
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/access"
+	"github.com/troupemq/troupe/remote/frame"
+)
+
+const (
+	// maxHeaderSize limits a request apart from its records.
+	maxHeaderSize = 8 << 20
+	// maxStrangerFrame limits the frames of a client that has yet to log in.
+	maxStrangerFrame = 4 << 10
+	// Two bytes can encode a nested message that takes partCost to hold, so the parts of a header beyond
+	// countPartsFrom bytes are counted before it is decoded, limited, and paid for.
+	countPartsFrom, maxParts, partCost = 128, 1 << 18, 96
+)
+
+// native translates the protocol of package frame.
+type native struct {
+	*frame.Reader
+	socket    *Socket
+	challenge []byte
+	decoding  *messages.Request
+}
+
+func openNative(in *frame.Input, socket *Socket) *native {
+	return &native{Reader: &frame.Reader{Input: in, Limit: messages.MaxFrameSize}, socket: socket}
+}
+
+func (n *native) Greet() error {
+	if n.socket.refusal != nil {
+		return n.socket.refusal
+	}
+	return n.ReadPreface()
+}
+
+func (n *native) Next() (frame.Size, error) {
+	size, err := n.Reader.Next()
+	if size.Header > maxHeaderSize {
+		err = messages.Fail(messages.Code_CODE_TOO_LARGE,
+			"the request has %d bytes apart from its records; the limit is %d", size.Header, maxHeaderSize)
+	} else if size.Total() > maxStrangerFrame && !n.socket.admitted() {
+		err = access.ErrNoLogin
+	}
+	return size, err
+}
+
+func (n *native) Decode(requests []*messages.Request) ([]*messages.Request, error) {
+	request := &messages.Request{}
+	n.decoding = request
+	records, err := n.ReadFrame(n)
+	if n.decoding = nil; err != nil {
+		return requests, err
+	}
+	if login := request.GetLogIn(); login != nil {
+		return requests, n.logIn(request.Id, login)
+	}
+	request.Records, request.Origin, request.Forwarded = records, nil, false
+	return append(requests, request), nil
+}
+
+var requestType = (&messages.Request{}).ProtoReflect().Descriptor()
+
+// UnmarshalVT implements frame.Header.
+func (n *native) UnmarshalVT(header []byte) error {
+	parts := 0
+	if len(header) > countPartsFrom {
+		parts = countParts(header, requestType)
+	}
+	if parts > maxParts {
+		return messages.Fail(messages.Code_CODE_TOO_LARGE, "the request has %d strings and nested messages; the limit is %d", parts, maxParts)
+	}
+	if cost := parts * partCost; cost > 1<<20 {
+		if !n.socket.requests.try(cost) {
+			return messages.Fail(messages.Code_CODE_UNAVAILABLE, "the broker has no room now for a request of %d strings and nested messages", parts)
+		}
+		defer n.socket.requests.add(-cost) // Submitting the request charges it again.
+	}
+	err := n.decoding.UnmarshalVT(header)
+	n.decoding.Parts = uint32(parts)
+	return err
+}
+
+// countParts takes garbled bytes for the most parts that they could hold, since the decoder is more lenient.
+// No request contains its own type, so the schema bounds the recursion.
+func countParts(encoded []byte, schema protoreflect.MessageDescriptor) (parts int) {
+	for len(encoded) > 0 {
+		number, kind, size := protowire.ConsumeField(encoded)
+		if size < 0 {
+			return parts + len(encoded)/2
+		}
+		if kind == protowire.BytesType {
+			parts++
+			if field := schema.Fields().ByNumber(number); field != nil && field.Message() != nil {
+				_, _, tag := protowire.ConsumeTag(encoded)
+				nested, _ := protowire.ConsumeBytes(encoded[tag:])
+				parts += countParts(nested, field.Message())
+			}
+		}
+		encoded = encoded[size:]
+	}
+	return parts
+}
+
+// logIn runs on the reading goroutine, so that it has taken effect before the next frame is looked at.
+func (n *native) logIn(id uint64, login *messages.LogIn) error {
+	reply, challenge := &messages.Reply{Id: id}, n.challenge
+	switch n.challenge = nil; {
+	case len(login.Proof) == 0:
+		n.challenge = []byte(rand.Text())
+		reply.Body = &messages.Reply_Challenge{Challenge: n.challenge}
+	case challenge == nil:
+		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "a login must first ask for a challenge")
+	default:
+		err := n.socket.LogIn(login.User, func(secret []byte) bool {
+			return hmac.Equal(login.Proof, messages.LoginProof(login.User, secret, challenge))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	encoded, err := frame.AppendReply(nil, reply, 0)
+	if err == nil && !n.socket.Push(encoded) {
+		err = messages.Fail(messages.Code_CODE_UNAVAILABLE, "too many replies are unread")
+	}
+	return err
+}
+
+func (*native) Encode(out *frame.Output, reply *messages.Reply, records [][]byte) error {
+	return out.Reply(reply, records...)
+}
