@@ -136,7 +136,7 @@ func (q MessageQuery) request() (*messages.FindMessages, error) {
 	case q.Limit < 0 || q.Limit > MaxPageSize:
 		return nil, invalid("a page cannot have %d messages; it has 1 to %d", q.Limit, MaxPageSize)
 	case find.UntilMs != 0 && find.UntilMs <= find.SinceMs:
-		return nil, invalid("the span of time ends at %v, which is not after its start, %v", q.Until, q.Since)
+		return nil, invalid("the span of time ends at %s, which is not after its start, %s", q.Until.Format(time.RFC3339), q.Since.Format(time.RFC3339))
 	}
 	return find, nil
 }

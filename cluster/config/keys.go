@@ -10,7 +10,8 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// The names that RocketMQ 4.9 and 5.x accept in a broker's or a name server's configuration.
+// The names that RocketMQ 4.9 and 5.x accept in a broker's or a name server's configuration. The last
+// line has those that it ignores, but that widely copied sample files contain.
 //
 //go:embed rocketmq_keys.txt
 var rocketMQKeyList string

@@ -243,8 +243,22 @@ func hours(target *[]int) pflag.Value {
 
 const day = 24 * time.Hour
 
+// capitalM means months to many tools, and minutes once it is in lower case.
+var capitalM = regexp.MustCompile(`\d ?M($|[^A-Za-z])`)
+
+// CheckUnits refuses a text that has a number with the unit M.
+func CheckUnits(text string) error {
+	if capitalM.MatchString(text) {
+		return errors.New("the unit M is ambiguous; write m for minutes, or months as days, such as 180d")
+	}
+	return nil
+}
+
 // ParseDuration reads a positive duration as Go writes it, or whole days as RocketMQ does: 500ms, 1h30m, 7d.
 func ParseDuration(text string) (time.Duration, error) {
+	if err := CheckUnits(text); err != nil {
+		return 0, err
+	}
 	text = strings.ToLower(text)
 	d, err := time.ParseDuration(text)
 	if days, ok := strings.CutSuffix(text, "d"); ok {

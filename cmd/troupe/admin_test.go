@@ -51,6 +51,12 @@ func TestNothingIsDestroyedWithoutAnAnswerOrByAMistake(t *testing.T) {
 		{"group update billing --max-attempts -1", 2, "from 0"},
 		{"topic update orders --retention 3", 2, "such as"},
 		{"topic update orders --retention-size 1,5GB", 2, "1.5GB"},
+		{"topic update orders --retention 6M --force", 2, "ambiguous"},
+		{"topic update orders --retention 1ms", 1, "3 messages in orders go that are older than 1ms"},
+		{"topic update orders --retention-size 10", 1, "beyond 10 B"},
+		{"topic update orders --retention 1d", 0, ""},
+		{"topic update orders --retention default", 1, "There is no terminal"},
+		{"message find orders --since 2024-03-02T00:00Z --until 2024-03-01T00:00Z", 2, "ends at 2024-03-01T00:00:00Z,"},
 		{"message find", 2, "name a topic"},
 	} {
 		b.spawn(strings.Fields(test.line)...).exits(test.code, test.cause)

@@ -102,6 +102,9 @@ func topicUpdateCommand() *cobra.Command {
 			return err
 		},
 		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+			if err := confirmRetention(command, c, args[0]); err != nil {
+				return err
+			}
 			topic, err := c.UpdateTopic(command.Context(), args[0], options...)
 			if err == nil {
 				topic, err = c.DescribeTopic(command.Context(), args[0]) // Only this counts the messages.
@@ -116,6 +119,7 @@ func topicUpdateCommand() *cobra.Command {
 	command.Flags().Int("queues", 0, "send to `N` queues; none is removed, but ordering keys move")
 	addRetentionFlags(command)
 	addPermissionFlags(command)
+	addForceFlag(command)
 	return clientCommand(command, briefPatience)
 }
 

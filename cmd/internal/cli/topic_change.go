@@ -25,27 +25,79 @@ func addPermissionFlags(command *cobra.Command) {
 	command.Flags().Bool("deny-consume", false, "refuse reads; =false allows them again")
 }
 
-// topicPolicy returns the retention and permissions that a command's flags name.
-func topicPolicy(command *cobra.Command) (options []client.TopicOption, err error) {
+// retention is the limits that a command's flags name. Zero is the broker's age, or no size.
+type retention struct {
+	age  *time.Duration
+	size *int64
+}
+
+func retentionFlags(command *cobra.Command) (limits retention, err error) {
 	flags := command.Flags()
 	if text, _ := flags.GetString("retention"); flags.Changed("retention") {
 		var age time.Duration
 		if text = strings.TrimSpace(text); !strings.EqualFold(text, "default") {
 			if age, err = config.ParseDuration(text); err != nil {
-				return nil, fmt.Errorf("--retention is %q: %w, or default", text, err)
+				return limits, fmt.Errorf("--retention is %q: %w, or default", text, err)
 			}
 		}
-		options = append(options, client.WithRetention(age))
+		limits.age = &age
 	}
 	if text, _ := flags.GetString("retention-size"); flags.Changed("retention-size") {
 		var size uint64
 		if text = strings.TrimSpace(text); !strings.EqualFold(text, "none") {
 			// The library drops commas, which would make 1,5GB ten times too large.
 			if size, err = humanize.ParseBytes(text); err != nil || size == 0 || size > math.MaxInt64 || strings.Contains(text, ",") {
-				return nil, fmt.Errorf("--retention-size is %q: expected a size above zero, such as 500MiB or 1.5GB, or none", text)
+				return limits, fmt.Errorf("--retention-size is %q: expected a size above zero, such as 500MiB or 1.5GB, or none", text)
 			}
 		}
-		options = append(options, client.WithRetentionBytes(int64(size)))
+		limits.size = new(int64(size))
+	}
+	return limits, nil
+}
+
+// confirmRetention asks before new limits that may delete messages which the topic has now.
+func confirmRetention(command *cobra.Command, c *client.Client, name string) error {
+	limits, err := retentionFlags(command)
+	if forced, _ := command.Flags().GetBool("force"); err != nil || forced || limits == (retention{}) {
+		return err
+	}
+	topic, err := c.DescribeTopic(command.Context(), name)
+	if err != nil || topic.Messages == 0 {
+		return err
+	}
+	const question = "Let those of the %s in %s go that are %s, once every group has finished them?"
+	held := amount(topic.Messages, "message")
+	switch {
+	case lowers(limits.size, topic.RetentionBytes):
+		return confirm(command, question, held, name, "beyond "+humanize.IBytes(uint64(*limits.size))+" or past its age")
+	case limits.age != nil && *limits.age == 0 && topic.Retention > 0:
+		return confirm(command, question, held, name, "past the broker's default age")
+	case lowers(limits.age, topic.Retention):
+		oldest, err := c.FindMessages(command.Context(), client.MessageQuery{Topic: name, Limit: 1})
+		if err != nil || len(oldest.Messages) == 0 || time.Since(oldest.Messages[0].Stored) > *limits.age {
+			return confirm(command, question, held, name, "older than "+limits.age.String())
+		}
+	}
+	return nil
+}
+
+// lowers reports whether a limit is given, and is below the present one or replaces none.
+func lowers[T ~int64](limit *T, present T) bool {
+	return limit != nil && *limit > 0 && (present == 0 || *limit < present)
+}
+
+// topicPolicy returns the retention and permissions that a command's flags name.
+func topicPolicy(command *cobra.Command) (options []client.TopicOption, err error) {
+	flags := command.Flags()
+	limits, err := retentionFlags(command)
+	if err != nil {
+		return nil, err
+	}
+	if limits.age != nil {
+		options = append(options, client.WithRetention(*limits.age))
+	}
+	if limits.size != nil {
+		options = append(options, client.WithRetentionBytes(*limits.size))
 	}
 	if deny, _ := flags.GetBool("deny-send"); flags.Changed("deny-send") {
 		options = append(options, client.WithDenySend(deny))

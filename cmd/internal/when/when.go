@@ -23,6 +23,9 @@ var (
 	unixTime  = regexp.MustCompile(`^@(?:(\d{1,11})s?|(\d{1,14})ms)$`)
 	number    = regexp.MustCompile(`^@?\d+(\.\d+)?$`)
 	spelled   = regexp.MustCompile(`(\d) ?(s|m|h|d)(?:ec|econd|in|inute|our|r|ay)s?\b`)
+	article = regexp.MustCompile(`^an? `)
+	weeks = regexp.MustCompile(`^(\d{1,4}) ?w(?:eeks?)?$`)
+	dateOutput = regexp.MustCompile(`^([a-z]{3}) ([a-z]{3} \d\d?) (\d\d:\d\d:\d\d(?: [ap]m)? \S+) (\d{4})$`)
 	namedDay  = regexp.MustCompile(`^(?:(today|yesterday)(?: |$))?(\d\d?(?::\d\d| ?[ap]m).*)?$`)
 	dayOrder  = regexp.MustCompile(`(^| )\d{1,2}[./-]\d{1,2}([./-]| |$)`)
 	rocketMQ  = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)#(\d\d:\d\d:\d\d):(\d{3})$`)
@@ -40,7 +43,11 @@ func Parse(text string, now time.Time) (time.Time, error) {
 	if len(text) > maxLength {
 		return time.Time{}, fmt.Errorf("a time has at most %d bytes", maxLength)
 	}
-	text = strings.ToLower(strings.Join(strings.Fields(text), " "))
+	if err := config.CheckUnits(text); err != nil {
+		return time.Time{}, err
+	}
+	text = strings.Replace(strings.ToLower(strings.Join(strings.Fields(text), " ")), " at ", " ", 1)
+	text = dateOutput.ReplaceAllString(text, "$2 $4 $3")
 	if match := unixTime.FindStringSubmatch(text); match != nil {
 		seconds, _ := strconv.ParseInt(match[1], 10, 64)
 		ms, _ := strconv.ParseInt(match[2], 10, 64)
@@ -55,6 +62,8 @@ func Parse(text string, now time.Time) (time.Time, error) {
 		return time.Time{}, errors.New("it is ambiguous: so long a span looks like a Unix time, which needs an @ before it")
 	case err == nil:
 		return now.Add(-ago), nil
+	case strings.HasSuffix(text, " ago"):
+		return time.Time{}, errors.New(`a span is in seconds, minutes and hours, or else in whole days or weeks, as in "1h30m ago" or "60 days ago"`)
 	}
 	if match := namedDay.FindStringSubmatch(text); match != nil && text != "" {
 		day := now
@@ -67,7 +76,12 @@ func Parse(text string, now time.Time) (time.Time, error) {
 }
 
 func span(text string) (time.Duration, error) {
-	text = spelled.ReplaceAllString(strings.TrimPrefix(strings.TrimSuffix(text, " ago"), "-"), "$1$2")
+	text = article.ReplaceAllString(strings.TrimPrefix(strings.TrimSuffix(text, " ago"), "-"), "1 ")
+	if match := weeks.FindStringSubmatch(text); match != nil {
+		count, _ := strconv.Atoi(match[1])
+		text = fmt.Sprintf("%dd", 7*count)
+	}
+	text = spelled.ReplaceAllString(text, "$1$2")
 	return config.ParseDuration(strings.ReplaceAll(text, " ", ""))
 }
 
