@@ -79,8 +79,8 @@ type node struct {
 	files   *memoryDisk
 	disk    *disk.Faulty
 	skew    time.Duration
-// lastChange is the index of the latest change of membership that the replica has applied.
-lastChange uint64
+	// lastChange is the index of the latest change of membership that the replica has applied.
+	lastChange uint64
 	// cutComing says that the power will fail during a change to the disk, and failing that syncs do.
 	cutComing, failing bool
 	// While the node is an asynchronous sole voter, a power cut may take what it did since syncedAt.

@@ -1,15 +1,15 @@
 package simulation
 
 import (
-	"io"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"strings"
 	"testing"
-"time"
+	"time"
 )
 
 var (
