@@ -147,7 +147,7 @@ func (i *Incarnation) pullSifted(request *messages.Request, pass *scan, pulled *
 
 // sendBackAt reads the failed message, so that the Replica can copy it without touching the disk.
 func (i *Incarnation) sendBackAt(request *messages.Request, position uint64) {
-	i.offload(request, func() error {
+	i.lookUp(request, func() error {
 		found, err := i.store.RecordAt(position)
 		if isGone(err) || err == nil && (found.Key.TopicID < messages.FirstTopicID || !request.Origin.Permits(messages.RightConsume, string(found.Record.Topic()))) {
 			return messages.Fail(messages.Code_CODE_NOT_FOUND, "no retained message starts at position %d", position)

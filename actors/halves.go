@@ -56,7 +56,7 @@ func (i *Incarnation) endTransaction(request *messages.Request, end *messages.En
 		i.system.Refuse(request, messages.Fail(messages.Code_CODE_BAD_REQUEST, "ending a transaction takes a known outcome, and the message's ID or both its ticket and position"))
 		return
 	}
-	i.offload(request, func() error {
+	i.lookUp(request, func() error {
 		half, err := i.findHalf(end)
 		if isGone(err) || err == nil && (!names(end, half) || !request.Origin.Permits(messages.RightSend, string(half.Topic()))) {
 			return messages.Fail(messages.Code_CODE_NOT_FOUND, "broker group %d retains no such transactional message (ID %q, ticket %d)", i.config.Broker, end.Id, end.GetTicket())

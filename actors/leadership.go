@@ -107,8 +107,13 @@ func (l *leadership) decide(admitted *messages.Admitted) {
 		reply, err = l.sequencer.Decide(request)
 	}
 	if l.deciding = nil; err != nil {
-		l.system.Refuse(request, err)
-		return
+		failure := messages.AsFailure(err, messages.Code_CODE_UNAVAILABLE)
+		if failure.Code.Retryable() || failure.Code == messages.Code_CODE_DISK_FULL || request.GetInternal() != nil {
+			l.system.Refuse(request, failure)
+			return
+		}
+		// A final refusal, such as "the topic exists", is no truer than the entries that it rests on.
+		reply = &messages.Reply{Failure: failure}
 	}
 	l.open.add(request, reply)
 	if l.sequencer == nil {

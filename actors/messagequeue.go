@@ -108,7 +108,7 @@ func (q *messageQueue) sendBack(request *messages.Request, back *messages.SendBa
 		return
 	}
 	key, broker := q.key(), q.Incarnation
-	broker.offload(request, func() (err error) {
+	broker.lookUp(request, func() (err error) {
 		request.Records, err = broker.recordAt(key, back.Offset)
 		if isGone(err) {
 			return messages.Fail(messages.Code_CODE_NOT_FOUND, "queue %d of topic %q has no offset %d", back.Queue, back.Topic, back.Offset)

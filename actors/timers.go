@@ -85,7 +85,7 @@ func (t *timers) released(reply *messages.Reply) {
 
 // cancelDelay passes the request to the Replica once the ticket has proved to be that message's.
 func (i *Incarnation) cancelDelay(request *messages.Request, cancel *messages.CancelDelay) {
-	i.offload(request, func() error {
+	i.lookUp(request, func() error {
 		record, err := i.recordAt(delayedQueue, cancel.Ticket)
 		switch {
 		case isGone(err), err == nil && (string(record.Topic()) != cancel.Topic || string(record.Properties().Get(messages.PropertyID)) != cancel.Id):

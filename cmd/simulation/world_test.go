@@ -69,13 +69,24 @@ type world struct {
 }
 
 // simulate runs a seed. The trace may be nil.
-func simulate(t *testing.T, seed uint64, trace io.Writer) (result outcome) {
+func simulate(t *testing.T, seed uint64, trace io.Writer) outcome {
+	t.Helper()
+	return run(t, seed, trace, func(w *world) {
+		nodes := pick(w.scheduler, 1, 2, 3, 3, 3, 3, 4, maxNodes)
+		w.begin(nodes, pick(w.scheduler, 1, nodes, nodes, nodes, min(3, nodes)))
+		w.startClient("admin", (*client).direct)
+		w.planFaults()
+	})
+}
+
+func run(t *testing.T, seed uint64, trace io.Writer, begin func(*world)) (result outcome) {
 	t.Helper()
 	machines()
 	cryptotest.SetGlobalRandom(t, seed)
 	synctest.Test(t, func(*testing.T) {
 		w := &world{scheduler: newScheduler(seed), observer: newObserver(trace), clients: map[string]*client{}}
-		w.begin()
+		w.plan = newPlan(w.scheduler)
+		begin(w)
 		for steps := 0; !w.over && len(w.violations) == 0; steps++ {
 			if steps == maxSteps || w.now > deadline {
 				w.giveUp()
@@ -89,9 +100,8 @@ func simulate(t *testing.T, seed uint64, trace io.Writer) (result outcome) {
 	return result
 }
 
-func (w *world) begin() {
-	w.plan = newPlan(w.scheduler)
-	for _, m := range machines()[:pick(w.scheduler, 1, 2, 3, 3, 3, 3, 4, maxNodes)] {
+func (w *world) begin(nodes, voters int) {
+	for _, m := range machines()[:nodes] {
 		n := &node{world: w, machine: m}
 		if w.nodes = append(w.nodes, n); len(w.nodes) == 1 {
 			n.format(actors.Found)
@@ -105,12 +115,10 @@ func (w *world) begin() {
 			}
 		})
 	}
-	w.arrange(pick(w.scheduler, 1, len(w.nodes), len(w.nodes), len(w.nodes), min(3, len(w.nodes))))
+	w.arrange(voters)
 	w.note("plan %+v", w.plan)
 	w.every(100*time.Millisecond, w.steward())
 	w.every(time.Second, w.copyStates)
-	w.startClient("admin", (*client).direct)
-	w.planFaults()
 }
 
 // arrange picks the nodes that are to vote, and of the others those that are to be learners.
