@@ -298,6 +298,8 @@ func (p *process) ReplicaChanged() {
 		return
 	}
 	report := p.group.Report()
-	p.soleVoter = report.Membership.Voters() == 1 && report.Membership.Member(report.Id).GetVoter()
+	if report.Membership != nil { // A replica that cannot open its store still has its unsynced tail.
+		p.soleVoter = report.Membership.Voters() == 1 && report.Membership.Member(report.Id).GetVoter()
+	}
 	p.checkLeader(p.name(), report)
 }
