@@ -64,12 +64,12 @@ func (l *lab) connectionsCase(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	sides := []*side{l.idleSide(troupe, connectPlain), l.idleSide(&s.system, s.connect)}
+	sides := []*side{l.connectionsSide(troupe, connectPlain), l.connectionsSide(&s.system, s.connect)}
 	return l.compare(ctx, fmt.Sprintf("%d idle connections", l.connections), 1, sides,
 		goal{figure: residentMiB, under: 256}, goal{figure: residentMiB, of: sides[1], under: 256})
 }
 
-func (l *lab) idleSide(s *system, connect func(context.Context, string) (net.Conn, error)) *side {
+func (l *lab) connectionsSide(s *system, connect func(context.Context, string) (net.Conn, error)) *side {
 	return &side{Name: s.name, measure: func(ctx context.Context) ([]figure, error) {
 		b, err := l.start(ctx, s, synced)
 		if err != nil {
