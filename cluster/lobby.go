@@ -58,8 +58,8 @@ func (l *lobby) hold(request *messages.Request) {
 }
 
 func (l *lobby) review(broker uint32) {
-	held := l.outages[broker]
-	led := l.node.replica(broker).Current().Leading() || l.node.remoteLeader(broker) != nil
+	held, own := l.outages[broker], l.node.replica(broker).Current()
+	led := own.Leading() && !l.node.superseded(broker, own) || l.node.remoteLeader(broker) != nil
 	if !led && time.Now().Before(held.until) {
 		return
 	}

@@ -148,8 +148,8 @@ func (n *Node) serveHere(request *messages.Request, to destination) bool {
 	switch {
 	case replica == nil || !replica.Leading() && !n.followerServes(replica, request, to.need):
 		return false
-	case replica.Report().Epoch < n.view.Load().epoch(request.Broker):
-		return false // An old master leads until the Steward sets it aside, and would acknowledge in vain.
+	case n.superseded(request.Broker, replica):
+		return false
 	case to.grain.kind != "":
 		to.grain.broker = request.Broker
 		return n.grains.deliver(to.grain, request)
@@ -159,6 +159,12 @@ func (n *Node) serveHere(request *messages.Request, to destination) bool {
 		replica.Propose(request)
 	}
 	return true
+}
+
+// superseded reports whether a forced promotion has left a replica behind. An old master leads until the
+// Steward sets it aside, and would acknowledge in vain.
+func (n *Node) superseded(broker uint32, replica *actors.Incarnation) bool {
+	return replica.Report().Epoch < n.view.Load().epoch(broker)
 }
 
 func (n *Node) followerServes(replica *actors.Incarnation, request *messages.Request, need need) bool {
