@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -16,7 +17,7 @@ import (
 type Message struct {
 	// Key names what the message is about, such as an order, for looking it up. Spaces separate several.
 	Key string
-	// Tag is what consumers filter by.
+	// Tag is what consumers filter by. So that a filter can name it, it has no "||" and no space at either end.
 	Tag string
 	// Body has at most 4 MiB.
 	Body []byte
@@ -131,6 +132,9 @@ func reservedProperty(name string) bool {
 
 // appendProperties validates and encodes all of a message but its body.
 func appendProperties(encoded messages.Properties, id string, message *Message, settings *sendSettings) (messages.Properties, error) {
+	if tag := message.Tag; tag != strings.TrimSpace(tag) || strings.Contains(tag, "||") {
+		return nil, invalid("no filter could select the tag %q, which has a space at one end or contains ||", tag)
+	}
 	encoded = append(encoded.Append(messages.PropertyID, id), settings.own...)
 	for _, field := range [...]struct{ name, value string }{
 		{messages.PropertyTag, message.Tag}, {messages.PropertyKeys, message.Key},

@@ -84,6 +84,8 @@ func TestBadMessageFailsAlone(t *testing.T) {
 		{"orders", property("DELAY", "3"), nil, client.ErrInvalid},
 		{"orders", property("", "x"), nil, client.ErrInvalid},
 		{"orders", client.Message{Tag: "a\x02b"}, nil, client.ErrInvalid},
+		{"orders", client.Message{Tag: "paid\r"}, nil, client.ErrInvalid},
+		{"orders", client.Message{Tag: "paid||placed"}, nil, client.ErrInvalid},
 		{"orders", client.Message{}, client.WithDelay(400 * 24 * time.Hour), client.ErrInvalid},
 		{"orders", client.Message{}, client.WithDelayLevel(0), client.ErrInvalid},
 		{"orders", client.Message{}, client.WithQueue(1), client.ErrQueueNotFound},
