@@ -72,6 +72,9 @@ type share struct {
 	// rung says that the Rebalancer will look at dirty without being told; urgent that it must not dawdle.
 	rung, urgent bool
 	draining     int
+	// turns counts the windows that have a turn to pull, and line has those that await one.
+	turns int
+	line  []*window
 
 	// settledFor is the subscriptions for which the consumer holds all that it should.
 	settledFor *subscriptions
@@ -179,6 +182,7 @@ func (b *board) sealIfQuiet(w *window) {
 func (b *board) seal(w *window) {
 	if !w.sealed {
 		w.sealed = true
+		b.passTurn(w)
 		b.interruptHandlers(w, ErrLeaseLost)
 		b.markDirty(w)
 		b.hurry(w.share)
@@ -194,6 +198,7 @@ func (b *board) drop(w *window) {
 		b.interruptHandlers(w, ErrLeaseLost)
 	}
 	w.sealed, w.dropped = true, true
+	b.passTurn(w)
 	delete(b.windows, w.name)
 	delete(w.share.windows, w.name)
 	b.notify()

@@ -38,6 +38,8 @@ type processQueue struct {
 	// pullID is the pull under way, made when the window had been rewound pullAfter times.
 	pullID, pullAfter, pullFrom uint64
 	pullTarget                  link.Target
+	// usedTurn says that the latest pull was made on the window's turn, which has yet to be passed on.
+	usedTurn bool
 	// answered says that the latest pull succeeded. Until then pulls do not park, to learn where the queue ends.
 	answered          bool
 	backlog           uint64
@@ -100,16 +102,32 @@ func (a *processQueue) advance() {
 	if a.pullAfter != w.rewoundAt {
 		a.pullID, a.answered = 0, false
 	}
-	switch {
-	case a.pullID != 0 || w.draining():
-	case a.now.Before(a.pullAt):
-		a.wakeAt(a.pullAt)
-	case a.board.hasRoom(w):
-		a.pull()
-	default:
-		w.full = true
+	if a.pullID == 0 {
+		a.pullIfDue()
 	}
 	a.board.wake()
+}
+
+func (a *processQueue) pullIfDue() {
+	w, b := a.window, a.board
+	if a.usedTurn {
+		a.usedTurn = false
+		b.passTurn(w)
+	}
+	switch {
+	case w.draining():
+	case a.now.Before(a.pullAt):
+		a.wakeAt(a.pullAt)
+	case !b.hasRoom(w):
+		w.full = true
+	case a.answered && a.backlog == 0:
+		a.pull()
+	case b.takeTurn(w):
+		a.usedTurn = true
+		a.pull()
+		return
+	}
+	b.passTurn(w) // One may have come when it was no longer of use.
 }
 
 // pullCall is the parts of a pull's request, in one allocation.

@@ -19,6 +19,8 @@ const (
 	slowDrain = 100 * time.Millisecond
 	// leavePatience limits a closing consumer's wait for a broker when no progress is at stake.
 	leavePatience = time.Second
+	// startsPerStep keeps a grant of very many queues from holding up the heartbeats that keep them.
+	startsPerStep = 256
 )
 
 // coordinator is who grants a consumer's leases and keeps its progress: the cluster, or a localGroup.
@@ -37,6 +39,8 @@ type rebalancer struct {
 	// watches has the route of each topic of subscriptions, and under "" the broker groups.
 	watches       map[string]*link.Watch
 	subscriptions *subscriptions
+	// granted windows have yet to get their ProcessQueues.
+	granted []*window
 
 	sweepAt, backstopAt time.Time
 	// reports is what to log once the mutex is free.
@@ -75,6 +79,7 @@ func (a *rebalancer) step(event func()) {
 		event()
 		a.followSubscriptions()
 		a.sweep()
+		a.startGranted()
 		for _, s := range a.sessions {
 			a.advance(s)
 		}
@@ -224,6 +229,19 @@ func (a *rebalancer) open(s *session, lease *messages.Lease, version uint64) *wi
 	}
 	a.board.windows[w.name], s.share.windows[w.name] = w, w
 	return w
+}
+
+func (a *rebalancer) startGranted() {
+	count := min(len(a.granted), startsPerStep)
+	for _, w := range a.granted[:count] {
+		if !w.sealed {
+			a.startPulling(w)
+		}
+	}
+	clear(a.granted[:count])
+	if a.granted = a.granted[count:]; len(a.granted) > 0 {
+		a.wakeAt(a.now)
+	}
 }
 
 // startPulling gives the ProcessQueue no parent, so that it carries on through a restart of the Rebalancer.

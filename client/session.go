@@ -277,7 +277,7 @@ func (a *rebalancer) onGranted(s *session, lease *messages.Lease, version uint64
 	}
 	delete(s.missing, name)
 	if a.dropIfEnded(s, w); !w.dropped {
-		a.startPulling(w)
+		a.granted = append(a.granted, w)
 	}
 }
 

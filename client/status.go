@@ -35,6 +35,14 @@ type Status struct {
 
 // Status takes time in proportion to the queues held.
 func (k *Consumer) Status() Status {
+	status := k.unsortedStatus()
+	slices.SortFunc(status.Queues, func(x, y Queue) int { return cmp.Or(cmp.Compare(x.Topic, y.Topic), x.Number-y.Number) })
+	slices.Sort(status.Conflicts)
+	status.Conflicts = slices.Compact(status.Conflicts)
+	return status
+}
+
+func (k *Consumer) unsortedStatus() Status {
 	b := k.board
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -61,9 +69,6 @@ func (k *Consumer) Status() Status {
 	if failure != nil {
 		status.Err = failure
 	}
-	slices.SortFunc(status.Queues, func(x, y Queue) int { return cmp.Or(cmp.Compare(x.Topic, y.Topic), x.Number-y.Number) })
-	slices.Sort(status.Conflicts)
-	status.Conflicts = slices.Compact(status.Conflicts)
 	return status
 }
 

@@ -46,6 +46,7 @@ type window struct {
 	releases int
 	// full says that the ProcessQueue waits for room, and nudged that it has a WindowChanged to come.
 	full, nudged bool
+	turn         turnState
 	atEnd        bool
 	failure      *messages.Failure
 	// drainBy is set once the queue is being given up: no handler and no pull starts after that.

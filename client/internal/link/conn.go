@@ -29,10 +29,12 @@ type conn struct {
 	usable     atomic.Bool
 	quietTicks atomic.Int64
 
-	mu     sync.Mutex
-	calls  map[uint64]*Call
-	early  []*Call // Started before the socket was there.
-	writer *frame.Writer[*Call]
+	mu    sync.Mutex
+	calls map[uint64]*Call
+	early []*Call // Started before the socket was there.
+	// expiresAt is no later than any call's deadline, so that most ticks need not look at every parked pull.
+	expiresAt time.Time
+	writer    *frame.Writer[*Call]
 	// failures counts the attempts in a row that ended without a reply; failure is the latest.
 	failures int
 	failure  *messages.Failure
@@ -91,7 +93,9 @@ func (c *conn) start(call *Call) *messages.Failure {
 	if !c.endedAt.IsZero() {
 		return c.failure
 	}
-	c.calls[call.Request.Id] = call
+	if c.calls[call.Request.Id] = call; call.deadline.Before(c.expiresAt) {
+		c.expiresAt = call.deadline
+	}
 	if c.writer == nil {
 		c.early = append(c.early, call)
 	} else {
@@ -213,13 +217,33 @@ func (c *conn) withdraw(match func(*Call) bool) (calls []*Call) {
 	return calls
 }
 
+// withdrawOverdue withdraws the calls that are past their deadlines.
+func (c *conn) withdrawOverdue(now time.Time) []*Call {
+	c.mu.Lock()
+	due := now.After(c.expiresAt)
+	if due {
+		c.expiresAt = now.Add(time.Hour)
+	}
+	c.mu.Unlock()
+	if !due {
+		return nil
+	}
+	return c.withdraw(func(call *Call) bool {
+		overdue := now.After(call.deadline)
+		if !overdue && call.deadline.Before(c.expiresAt) {
+			c.expiresAt = call.deadline
+		}
+		return overdue
+	})
+}
+
 // check runs at each tick.
 func (c *conn) check(now time.Time) {
 	if !c.usable.Load() {
 		return
 	}
-	for _, call := range c.withdraw(func(call *Call) bool { return now.After(call.deadline) }) {
-		call.fail(messages.Fail(messages.Code_CODE_TIMEOUT, "%s did not answer within %v", c.address, call.Timeout))
+	for _, call := range c.withdrawOverdue(now) {
+		call.fail(messages.Fail(messages.Code_CODE_TIMEOUT, "%s did not answer within %v", c.address, call.Timeout.Round(time.Millisecond)))
 	}
 	switch quiet, limit := c.quietTicks.Add(1), c.link.options.Silence; {
 	case time.Duration(quiet)*tick > limit:

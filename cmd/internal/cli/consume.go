@@ -17,8 +17,10 @@ import (
 
 const (
 	consumeBatch = 1024
-	// statusInterval is how often a consumer with nothing to print looks at why.
-	statusInterval = 50 * time.Millisecond
+	// statusInterval is how often a consumer with nothing to print looks at why. A look takes time in
+	// proportion to its queues, so each queuesPerInterval of them add another interval.
+	statusInterval    = 50 * time.Millisecond
+	queuesPerInterval = 5000
 	// writeGrace is how long a signal waits for a write to stdout that nobody is reading.
 	writeGrace = time.Second
 )
@@ -146,6 +148,8 @@ type source struct {
 	idle     time.Duration // Zero waits for ever.
 
 	toldMissing bool
+	// queues is how many it held at the latest look.
+	queues int
 }
 
 // next waits for messages. It returns none when ctx ends or the idle time is up. Only time in which the
@@ -153,7 +157,8 @@ type source struct {
 func (s *source) next(ctx context.Context, most int) ([]*client.Delivery, error) {
 	var quiet, troubled time.Duration
 	for ctx.Err() == nil {
-		poll, cancel := context.WithTimeout(ctx, statusInterval)
+		interval := statusInterval * time.Duration(1+s.queues/queuesPerInterval)
+		poll, cancel := context.WithTimeout(ctx, interval)
 		batch, err := s.consumer.Poll(poll, most)
 		expired := poll.Err() != nil
 		cancel()
@@ -161,14 +166,15 @@ func (s *source) next(ctx context.Context, most int) ([]*client.Delivery, error)
 			return batch, err
 		}
 		status := s.consumer.Status()
-		s.explain(status, troubled)
+		s.queues = len(status.Queues)
+		s.explain(status, troubled < time.Second && troubled+interval >= time.Second)
 		switch {
 		case status.Err != nil:
-			if troubled += statusInterval; s.idle > 0 && troubled >= max(s.idle, timeoutOf(s.command)) {
+			if troubled += interval; s.idle > 0 && troubled >= max(s.idle, timeoutOf(s.command)) {
 				return nil, fmt.Errorf("cannot read %s: %w", s.topic, status.Err)
 			}
 		case status.Idle:
-			if quiet, troubled = quiet+statusInterval, 0; s.idle > 0 && quiet >= s.idle {
+			if quiet, troubled = quiet+interval, 0; s.idle > 0 && quiet >= s.idle {
 				// A broker that hangs looks idle, so ask it something.
 				if err := reachable(ctx, s.client, s.topic); err != nil && ctx.Err() == nil {
 					return nil, fmt.Errorf("cannot read %s: %w", s.topic, err)
@@ -183,12 +189,12 @@ func (s *source) next(ctx context.Context, most int) ([]*client.Delivery, error)
 }
 
 // explain says once why nothing is being printed.
-func (s *source) explain(status client.Status, troubled time.Duration) {
+func (s *source) explain(status client.Status, troubleLasts bool) {
 	if len(status.MissingTopics) > 0 && !s.toldMissing {
 		s.toldMissing = true
 		notify(s.command, "troupe: topic %s does not exist yet; waiting for it", s.topic)
 	}
-	if status.Err != nil && troubled == time.Second {
+	if status.Err != nil && troubleLasts {
 		notify(s.command, "troupe: still trying: %v", status.Err)
 	}
 }
