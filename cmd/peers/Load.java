@@ -55,7 +55,9 @@ public class Load {
             producer.setNamesrvAddr(nameServer);
             producer.setInstanceName(UUID.randomUUID().toString());
             producer.setSendMsgTimeout(30_000);
+            producer.setMqClientApiTimeout(30_000);
             producer.start();
+            producer.fetchPublishMessageQueues(topic);
             producers.put(topic, producer);
         }
         return producers.get(topic);
@@ -102,6 +104,7 @@ public class Load {
         consumer.setConsumeThreadMin(4);
         consumer.setPullThresholdForQueue(65_535);
         consumer.setConsumeConcurrentlyMaxSpan(65_535);
+        consumer.setMqClientApiTimeout(30_000);
         consumer.subscribe(topic, "*");
         consumer.registerMessageListener((MessageListenerConcurrently) (batch, context) -> {
             for (MessageExt message : batch) receive.accept(ByteBuffer.wrap(message.getBody()).order(ByteOrder.LITTLE_ENDIAN));

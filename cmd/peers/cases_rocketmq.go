@@ -35,6 +35,9 @@ func (lean) read(ctx context.Context, b remotingBroker, _ string, run *load.Run,
 }
 
 func (g lean) arrive(ctx context.Context, b remotingBroker, topic string) (load.Latency, error) {
+	if err := b.driver.skipStored(ctx, topic); err != nil {
+		return load.Latency{}, err
+	}
 	sent, received, err := load.NewRun(topic, g.size).SendAndReceive(ctx, b.driver, load.Pace{InFlight: steadyInFlight, Rate: g.rate, Duration: g.duration})
 	return received.Latency, cmp.Or(err, sent.Err())
 }

@@ -26,7 +26,8 @@ const (
 type remotingDriver struct {
 	nameServer, broker *wire.Conn
 	brokerName         string
-	queues             map[string]int
+	// starts has, for each queue of a topic, the offset at which Read starts.
+	starts map[string][]int64
 }
 
 func dialRemoting(ctx context.Context, address string) (*remotingDriver, error) {
@@ -39,7 +40,7 @@ func dialRemoting(ctx context.Context, address string) (*remotingDriver, error) 
 	if err == nil {
 		err = wire.Unmarshal(response.Body, &info)
 	}
-	d := &remotingDriver{nameServer: nameServer, queues: map[string]int{}}
+	d := &remotingDriver{nameServer: nameServer, starts: map[string][]int64{}}
 	for d.brokerName = range info.Brokers {
 		break
 	}
@@ -66,7 +67,7 @@ func (d *remotingDriver) CreateTopic(ctx context.Context, topic string, queues i
 	if _, err := d.broker.Call(ctx, wire.UpdateTopic, fields, nil); err != nil {
 		return err
 	}
-	d.queues[topic] = queues
+	d.starts[topic] = make([]int64, queues)
 	for ; ; time.Sleep(10 * time.Millisecond) {
 		if response, err := d.nameServer.Call(ctx, wire.GetRoute, fields[:1], nil); response == nil || response.Code != wire.TopicNotFound {
 			return err
@@ -78,19 +79,37 @@ func (d *remotingDriver) queue(topic string, id int) wire.Queue {
 	return wire.Queue{BrokerName: d.brokerName, Topic: topic, QueueID: int32(id)}
 }
 
+// ends returns where each of the topic's queues ends.
+func (d *remotingDriver) ends(ctx context.Context, topic string) ([]int64, error) {
+	ends := make([]int64, len(d.starts[topic]))
+	for id := range ends {
+		response, err := d.broker.Call(ctx, wire.GetMaxOffset, d.queue(topic, id).Fields(), nil)
+		if err == nil {
+			ends[id], err = response.Fields.Int("offset")
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return ends, nil
+}
+
+// skipStored makes Read pass over what the topic holds now.
+func (d *remotingDriver) skipStored(ctx context.Context, topic string) (err error) {
+	d.starts[topic], err = d.ends(ctx, topic)
+	return err
+}
+
 // awaitStored fails unless the topic's queues come to hold so many messages.
 func (d *remotingDriver) awaitStored(ctx context.Context, topic string, want uint64) error {
 	for deadline := time.Now().Add(stallLimit); ; time.Sleep(10 * time.Millisecond) {
+		ends, err := d.ends(ctx, topic)
+		if err != nil {
+			return err
+		}
 		var stored uint64
-		for id := range d.queues[topic] {
-			response, err := d.broker.Call(ctx, wire.GetMaxOffset, d.queue(topic, id).Fields(), nil)
-			if err != nil {
-				return err
-			}
-			end, err := response.Fields.Int("offset")
-			if stored += uint64(end); err != nil {
-				return err
-			}
+		for _, end := range ends {
+			stored += uint64(end)
 		}
 		if stored == want {
 			return nil
@@ -103,8 +122,8 @@ func (d *remotingDriver) awaitStored(ctx context.Context, topic string, want uin
 // Read keeps one pull under way for each queue.
 func (d *remotingDriver) Read(ctx context.Context, topic string, receive func([]byte)) error {
 	readers, reading := errgroup.WithContext(ctx)
-	for id := range d.queues[topic] {
-		readers.Go(func() error { return d.readQueue(reading, d.queue(topic, id), receive) })
+	for id, start := range d.starts[topic] {
+		readers.Go(func() error { return d.readQueue(reading, d.queue(topic, id), start, receive) })
 	}
 	if err := readers.Wait(); ctx.Err() == nil {
 		return err
@@ -112,13 +131,13 @@ func (d *remotingDriver) Read(ctx context.Context, topic string, receive func([]
 	return nil
 }
 
-func (d *remotingDriver) readQueue(ctx context.Context, queue wire.Queue, receive func([]byte)) error {
+func (d *remotingDriver) readQueue(ctx context.Context, queue wire.Queue, offset int64, receive func([]byte)) error {
 	conn, err := wire.Dial(ctx, d.broker.RemoteAddr().String())
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	for offset := int64(0); ; {
+	for {
 		response, err := conn.Call(ctx, wire.PullMessage, wire.PullFields("TOOLS_CONSUMER", queue, uint64(offset), pullBatch, pullWait), nil)
 		if response == nil || err != nil && response.Code != wire.PullNothingNew && response.Code != wire.PullNothingMatched {
 			return err
@@ -142,7 +161,7 @@ func (d *remotingDriver) Producer(ctx context.Context, topic string, inFlight in
 		return nil, err
 	}
 	p := &remotingProducer{
-		conn: conn, topic: topic, queues: d.queues[topic],
+		conn: conn, topic: topic, queues: len(d.starts[topic]),
 		sends: make(chan remotingSend, inFlight), expected: make(chan struct{}, inFlight), waiting: map[int32]func(error){},
 	}
 	go p.write()

@@ -81,7 +81,7 @@ func brokerStats(c *call) (*wire.Command, error) {
 	}
 	sent, delivered := c.gateway.meter.rates(own)
 	table := map[string]string{
-		"brokerVersionDesc": "TroupeMQ", "brokerActive": "true", "putTps": sent, "getTransferedTps": delivered, "getTransferredTps": delivered, //nolint:misspell // Version 4's spelling.
+		"brokerVersionDesc": "TroupeMQ", "brokerActive": "true", "putTps": sent, "getTransferedTps": delivered, "getTransferredTps": delivered, // Version 4 has one r.
 		"putMessageTimesTotal": strconv.FormatUint(own.GetSent(), 10), "runtime": fmt.Sprintf("%d seconds", own.GetUptimeMs()/1000),
 	}
 	for _, absent := range []string{ // There are no such pools or locks, but clusterList has columns for them.
