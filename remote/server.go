@@ -42,6 +42,8 @@ type Server struct {
 	mu        sync.Mutex
 	listeners []net.Listener
 	sockets   map[*Socket]struct{}
+	// connected leaves out the sockets that are closed, and only wait for their parked requests to end.
+	connected int
 	// turnedAway is when the log last said that there are too many connections.
 	turnedAway time.Time
 }
@@ -109,9 +111,10 @@ func (s *Server) open(conn net.Conn, inProcess bool) {
 	socket.inProcess = inProcess
 	s.sockets[socket] = struct{}{}
 	s.metrics.accepted.Inc(1)
-	s.metrics.open.Update(float64(len(s.sockets)))
+	s.connected++
+	s.metrics.open.Update(float64(s.connected))
 	s.running.Go(func() {
-		socket.serve()
+		socket.serve(sync.OnceFunc(s.disconnected))
 		s.forget(socket)
 	})
 }
@@ -120,7 +123,13 @@ func (s *Server) forget(socket *Socket) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.sockets, socket)
-	s.metrics.open.Update(float64(len(s.sockets)))
+}
+
+func (s *Server) disconnected() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.connected--
+	s.metrics.open.Update(float64(s.connected))
 }
 
 // Close stops accepting, writes the replies that the broker has already given, and closes every socket,

@@ -197,3 +197,17 @@ func TestCloseFlushesRepliesAndKeepsMembers(t *testing.T) {
 		t.Error("a closed server kept a new listener")
 	}
 }
+
+func TestClosedConnectionIsNotCountedWhileItsPullIsParked(t *testing.T) {
+	r := newRig(t, remote.Options{})
+	c := r.dial()
+	c.writer.Write(pull(1, 60_000))
+	parked := r.next()
+	if open := r.metric("connections+"); open != 1 {
+		t.Errorf("%d connections are open", open)
+	}
+	_ = c.conn.Close()
+	r.await("it is no longer counted", func() bool { return r.metric("connections+") == 0 })
+	r.system.Reply(parked, pulled(nil))
+	r.awaitEmpty()
+}

@@ -111,8 +111,9 @@ func (s *Socket) write(cost int, items ...outgoing) bool {
 	return false
 }
 
-// serve is the reading goroutine, and the socket's whole life.
-func (s *Socket) serve() {
+// serve is the reading goroutine, and the socket's whole life. It calls closed at least once.
+func (s *Socket) serve(closed func()) {
+	defer closed()
 	defer s.release()
 	defer time.AfterFunc(s.server.options.LoginTimeout, s.expelStranger).Stop()
 	in, first, err := s.enter()
@@ -133,6 +134,7 @@ func (s *Socket) serve() {
 	s.server.system.Send(s.pid.Load(), &messages.InputEnded{Failure: s.blame(err)})
 	<-s.writer.Ended()
 	s.hangUp()
+	closed()
 	<-connection.stopped // Its requests use the broker's memory until they are answered, so they keep their credit.
 }
 
