@@ -50,6 +50,8 @@ type Config struct {
 	MaxBodySize       int
 	// DisablePropertyFilter refuses SQL92 filters.
 	DisablePropertyFilter bool
+	// DisableFollowerReads passes pulls on to the leader, while there is one.
+	DisableFollowerReads bool
 
 	// A half message without an outcome is first checked after TransactionTimeout, and then every
 	// TransactionCheckInterval. After TransactionCheckMax checks it is left for an operator.

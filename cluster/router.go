@@ -174,7 +174,7 @@ func (n *Node) followerServes(replica *actors.Incarnation, request *messages.Req
 		return false
 	}
 	leader := n.view.Load().leader(request.Broker)
-	return leader.node == nil || need == needReplica && slices.Contains(leader.replica.InStep, own.Id)
+	return leader.node == nil || need == needReplica && !n.config.DisableFollowerReads && slices.Contains(leader.replica.InStep, own.Id)
 }
 
 // forward passes a request to its broker group's leader, or to the Lobby to wait for one.
