@@ -2,6 +2,7 @@ package compat
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,7 +16,10 @@ import (
 	"github.com/troupemq/troupe/cluster/clustertest"
 )
 
-func TestSignedRequestsOverTLS(t *testing.T) {
+var shop = primitive.Credentials{AccessKey: "shop", SecretKey: "shop's secret", SecurityToken: "unused"}
+
+// guardedBroker returns the address of a broker that offers TLS, and has the user shop.
+func guardedBroker(t *testing.T) string {
 	if t.Parallel(); original() {
 		t.Skip("the accounts are TroupeMQ's")
 	}
@@ -28,13 +32,26 @@ func TestSignedRequestsOverTLS(t *testing.T) {
 	root, err := client.Dial(t.Context(), broker.Addr(), client.WithCredentials("root", "root's secret"), client.WithTLS(secure))
 	check(t, err)
 	defer root.Close()
-	shop := primitive.Credentials{AccessKey: "shop", SecretKey: "shop's secret", SecurityToken: "unused"}
 	check(t, root.PutUser(t.Context(), client.User{
 		Name: shop.AccessKey, Secret: shop.SecretKey,
-		Topics: map[string]client.Rights{"topic-*": client.MaySend | client.MayConsume}, Groups: map[string]client.Rights{"group-*": client.MayConsume},
+		Topics: map[string]client.Rights{"topic-*": client.MaySend | client.MayConsume, "DefaultCluster_REPLY_TOPIC": client.MaySend},
+		Groups: map[string]client.Rights{"group-*": client.MayConsume},
 	}))
+	return broker.Addr()
+}
 
-	s := sceneAt(t, []string{broker.Addr()}, producer.WithCredentials(shop), producer.WithTls(true))
+func TestJavaSignsRequestsOverTLS(t *testing.T) {
+	const version = "5.5.1" // Earlier clients keep their signing in another library.
+	if !slices.Contains(chosenJavaClients(), version) {
+		t.Skip("it needs -java " + version)
+	}
+	if output, err := compiled(t, version, "Signed", guardedBroker(t), shop.AccessKey, shop.SecretKey).CombinedOutput(); err != nil {
+		t.Errorf("%v:\n%s", err, output)
+	}
+}
+
+func TestSignedRequestsOverTLS(t *testing.T) {
+	s := sceneAt(t, []string{guardedBroker(t)}, producer.WithCredentials(shop), producer.WithTls(true))
 	box := s.consume(reader{options: []consumer.Option{consumer.WithCredentials(shop)}})
 	box.expect(s.sendAll(s.topic, "", numbered("signed", 8))...)
 	if _, err := s.producer.SendSync(t.Context(), primitive.NewMessage("wages", []byte("x"))); err == nil || !strings.Contains(err.Error(), "lacks the right") {
