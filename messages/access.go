@@ -25,7 +25,8 @@ const (
 	MaxUsers  = 10_000
 	MaxGrants = 1024
 	// MinSecret is RocketMQ's least, so that its accounts can be imported.
-	MinSecret, MaxSecret = 7, 256
+	MinSecret = 7
+	MaxSecret = 256
 )
 
 var rightNames = [...]string{"send", "consume", "admin"}

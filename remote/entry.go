@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"context"
 	"crypto/tls"
 	"net"
 	"time"
@@ -48,9 +49,9 @@ func (s *Socket) enter() (in *frame.Input, first byte, err error) {
 	case err != nil || options.TLS == nil || s.inProcess:
 	case start[0] == tlsHandshake:
 		head, _ := in.Take(in.Buffered()) // They are there.
-		s.stream = frame.NewSecure(s.conn, head, options.TLS, tls.Server)
-		in = frame.NewInput(s.stream)
-		start, err = in.Peek(1)
+		if in, err = s.secure(head); err == nil {
+			start, err = in.Peek(1)
+		}
 	case !options.AllowPlaintext:
 		s.refusal = errPlaintext
 	}
@@ -59,6 +60,15 @@ func (s *Socket) enter() (in *frame.Input, first byte, err error) {
 		return nil, 0, err
 	}
 	return in, start[0], nil
+}
+
+// secure shakes hands on a goroutine of its own, so that the stack which that takes does not stay with an idle connection.
+func (s *Socket) secure(head []byte) (*frame.Input, error) {
+	stream := frame.NewSecure(s.conn, head, s.server.options.TLS, tls.Server)
+	done := make(chan error)
+	go func() { done <- stream.HandshakeContext(context.Background()) }()
+	s.stream = stream
+	return frame.NewInput(stream), <-done
 }
 
 // expelStranger ends a connection that has had its time to log in.

@@ -17,7 +17,7 @@ type pace struct {
 }
 
 func (p *pace) admit(records []byte, perSecond uint32) bool {
-	var count time.Duration
+	var count int64
 	for err := error(nil); len(records) > 0 && err == nil; count++ {
 		_, records, err = messages.CutRecord(records)
 	}
@@ -27,7 +27,7 @@ func (p *pace) admit(records []byte, perSecond uint32) bool {
 		if time.Duration(paid) >= now+time.Second {
 			return false
 		}
-		if p.paidUntil.CompareAndSwap(paid, int64(max(time.Duration(paid), now)+count*time.Second/time.Duration(perSecond))) {
+		if p.paidUntil.CompareAndSwap(paid, max(paid, int64(now))+count*int64(time.Second)/int64(perSecond)) {
 			return true
 		}
 	}
