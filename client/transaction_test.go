@@ -124,6 +124,19 @@ func TestAnotherProducerSettlesTransactionsThroughFailovers(t *testing.T) {
 	expect(t, slices.Sorted(slices.Values(numbers(readAll(t, c, "orders")))), want)
 }
 
+// requestThroughFailover asks again, as an application must: a reply is not stored, and leadership returns to a
+// restarted node at a moment that the test does not choose.
+func requestThroughFailover(ctx context.Context, c *client.Client, message client.Message) (reply *client.Delivery, err error) {
+	for range 5 {
+		attempt, cancel := context.WithTimeout(ctx, 8*time.Second)
+		reply, err = c.Request(attempt, "orders", message)
+		if cancel(); !errors.Is(err, client.ErrTimeout) {
+			break
+		}
+	}
+	return reply, err
+}
+
 func TestRepliesFindTheirRequestersOnACluster(t *testing.T) {
 	t.Parallel()
 	nodes := clustertest.StartCluster(t, 3, func(config *cluster.Config) { config.BrokerGroups = 2 })
@@ -136,7 +149,7 @@ func TestRepliesFindTheirRequestersOnACluster(t *testing.T) {
 		var asking sync.WaitGroup
 		for n := range 20 {
 			asking.Go(func() {
-				reply, err := requesters[n%2].Request(t.Context(), "orders", numbered(n))
+				reply, err := requestThroughFailover(t.Context(), requesters[n%2], numbered(n))
 				if err != nil || string(reply.Body) != strings.Repeat(fmt.Sprint(n), 5000) {
 					t.Errorf("request %d got the wrong reply, or %v", n, err)
 				}

@@ -258,6 +258,7 @@ func (l *ledger) verify(addresses ...string) {
 		w := connect(l.t, address)
 		var queues [][]messages.Record
 		for queue, broker := range w.route(l.topic).Topic.Placement {
+			w.awaitEnd(l.topic, broker, uint32(queue), l.end(queue))
 			queues = append(queues, w.readQueue(l.topic, broker, uint32(queue)))
 		}
 		l.compare(queues)
@@ -272,6 +273,25 @@ func (l *ledger) verify(addresses ...string) {
 			}
 		}
 	}
+}
+
+// end is the offset after the last that was acknowledged in a queue.
+func (l *ledger) end(queue int) (end uint64) {
+	for _, receipt := range l.receipts {
+		if receipt.Queue == queue {
+			end = max(end, receipt.Offset+1)
+		}
+	}
+	return end
+}
+
+// awaitEnd allows for a node that has yet to hear of a leader, and so answers from its own replica.
+func (w *wire) awaitEnd(topic string, broker, queue uint32, end uint64) {
+	w.t.Helper()
+	find := &messages.Request{Broker: broker, Body: &messages.Request_FindOffset{FindOffset: &messages.FindOffset{Topic: topic, Queue: queue}}}
+	eventually(w.t, fmt.Sprintf("queue %d has its %d acknowledged messages", queue, end), func() bool {
+		return w.ask(find).GetFoundOffset().MaxOffset >= end
+	})
 }
 
 func (l *ledger) compare(queues [][]messages.Record) {

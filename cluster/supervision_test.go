@@ -91,9 +91,14 @@ func TestEveryActorInTheCensusMayCrashAtEveryTypeOfMessage(t *testing.T) {
 	sample := clustertest.Start(t, faultyDisk)
 	useEveryActor(connect(t, sample.Addr()), 0)
 	var all sync.WaitGroup
+	turns := make(chan struct{}, 4) // Forty brokers at once would starve each other.
 	for _, kind := range sample.Node().Census() {
 		for nth := 1; nth <= 2 && !elsewhere[kind.Name]; nth++ {
-			all.Go(func() { t.Run(fmt.Sprint(kind.Name, nth), func(t *testing.T) { crashWhileInUse(t, kind.Name, nth) }) })
+			turns <- struct{}{}
+			all.Go(func() {
+				defer func() { <-turns }()
+				t.Run(fmt.Sprint(kind.Name, nth), func(t *testing.T) { crashWhileInUse(t, kind.Name, nth) })
+			})
 		}
 	}
 	all.Wait()
