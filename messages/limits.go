@@ -47,9 +47,11 @@ const (
 	MaxSubscriptions = 1024
 	// MaxMemberID limits the length of a member's ID and of its client ID.
 	MaxMemberID = 512
-	// MaxOutstanding limits the messages of one queue that a sharing group has taken in and not finished,
-	// and MaxBlocked those of them that wait for an earlier one with their key. At either it takes in no more.
-	MaxOutstanding, MaxBlocked = 1 << 20, 100_000
+	// MaxOutstanding limits the messages of one queue that a sharing group has taken in and not finished.
+	// At the limit it takes in no more.
+	MaxOutstanding = 1 << 20
+	// MaxBlocked likewise limits those of them that wait for an earlier one with their key.
+	MaxBlocked = 100_000
 	// MaxBrokers limits the broker groups.
 	MaxBrokers = 1024
 	// MaxIdempotencyKeys limits the keys that a broker group remembers; the oldest go first.
