@@ -82,7 +82,7 @@ type janitor struct {
 func (j *janitor) Receive(ctx actor.Context) {
 	switch message := ctx.Message().(type) {
 	case *actor.Started:
-		j.self = ctx.Self()
+		j.self, j.sweptAt = ctx.Self(), time.Now()
 	case *messages.Tick:
 		j.halves.age(j.held[messages.HalfTopicID], j.config.Now(), j.short())
 		if j.Leading() && time.Since(j.sweptAt) >= j.sweepInterval() {
