@@ -31,6 +31,8 @@ type Guard struct {
 type roster struct {
 	accounts map[string]*account
 	version  uint64
+	// replyTopic is the topic whose senders may answer requests.
+	replyTopic string
 	// catalogUsers says that the catalog, and so the log, holds secrets.
 	catalogUsers, anonymous bool
 	// certain says that a name that is missing is no user's.
@@ -57,7 +59,8 @@ func (g *Guard) newRoster(catalog *messages.Catalog, old *roster) *roster {
 	users := catalog.GetUsers()
 	next := &roster{
 		accounts: map[string]*account{}, version: catalog.GetVersion(), catalogUsers: len(users) > 0,
-		anonymous: g.policy.AllowAnonymous || !g.policy.RequireLogin && len(users) == 0,
+		anonymous:  g.policy.AllowAnonymous || !g.policy.RequireLogin && len(users) == 0,
+		replyTopic: catalog.GetLayout().GetClusterName() + "_REPLY_TOPIC",
 	}
 	for _, list := range [][]*messages.User{users, g.policy.Own} {
 		for _, user := range list {
@@ -155,7 +158,7 @@ func (r *roster) check(request *messages.Request) error {
 	case known == nil || known.SecretVersion != login.SecretVersion:
 		return messages.Fail(messages.Code_CODE_UNAUTHENTICATED, "user %q has been deleted or has a new secret", login.User)
 	}
-	if err := authorize(known.User, request); err != nil {
+	if err := authorize(known.User, request, r.replyTopic); err != nil {
 		return err
 	}
 	if change := request.GetUser(); change != nil && r.accounts[cmp.Or(change.GetPut().GetName(), change.GetDelete())].isOwn() {

@@ -19,7 +19,8 @@ import (
 const (
 	allowed, forbidden, unauthenticated = 0, messages.Code_CODE_FORBIDDEN, messages.Code_CODE_UNAUTHENTICATED
 
-	users = `version: 1
+	users = `version: 1 layout {cluster_name: "main"}
+users {name: "echo" secret: "secret-echo" secret_version: 1 topics {pattern: "main_REPLY_TOPIC" rights: 1}}
 users {name: "boss" secret: "secret-boss" secret_version: 1 role: ROLE_ADMIN}
 users {name: "eye" secret: "secret-eye" secret_version: 1 role: ROLE_VIEWER}
 users {name: "nobody" secret: "secret-nobody" secret_version: 1}
@@ -108,6 +109,8 @@ func TestRules(t *testing.T) {
 		{"shop", `send {topic: "orders"}`, allowed},
 		{"shop", `send {topic: "office1"}`, forbidden},
 		{"shop", `send {topic: "office-open"}`, forbidden},
+		{"shop", `send {topic: "orders" copies_at: 0}`, forbidden},
+		{"wide", `send {topic: "orders" copies_at: 0}`, allowed},
 		{"shop", `pull {topic: "office-open"}`, allowed},
 		{"shop", `pull {topic: "in"}`, forbidden},
 		{"shop", `pull {topic: "orders" group: "other"}`, forbidden},
@@ -144,6 +147,19 @@ func TestRules(t *testing.T) {
 	} {
 		if err := guard.Check(as(c.user, parse(t, &messages.Request{}, c.request))); messages.CodeOf(err) != c.want {
 			t.Errorf("%s, by %q: %v; want %v", c.request, c.user, err, c.want)
+		}
+	}
+}
+
+func TestRepliesNeedTheClustersReplyTopicWhateverTheirLabel(t *testing.T) {
+	guard, _ := newGuard(t, access.Policy{})
+	for _, label := range []string{"main_REPLY_TOPIC", "orders", "orders_REPLY_TOPIC"} {
+		reply := parse(t, &messages.Request{}, `send_reply {client_id: "c~wide"}`)
+		reply.Records = messages.AppendRecord(nil, &messages.Draft{Topic: label})
+		for user, want := range map[string]messages.Code{"shop": forbidden, "echo": allowed} {
+			if err := guard.Check(as(user, reply)); messages.CodeOf(err) != want {
+				t.Errorf("a reply labelled %s, by %q: %v; want %v", label, user, err, want)
+			}
 		}
 	}
 }

@@ -19,17 +19,20 @@ type rules struct {
 	request *messages.Request
 }
 
-func authorize(user *messages.User, request *messages.Request) error {
+func authorize(user *messages.User, request *messages.Request, replyTopic string) error {
 	r := rules{user, request}
 	switch body := request.Body.(type) {
 	case *messages.Request_Ping, *messages.Request_LogIn, *messages.Request_GetRoute:
 		return nil
 	case *messages.Request_Send:
+		if body.Send != nil && body.Send.CopiesAt != nil { // Copies get into queues that an admin has closed.
+			return cmp.Or(r.topic(send, body.Send.Topic), r.topic(admin, body.Send.Topic))
+		}
 		return r.topic(send, body.Send.GetTopic())
 	case *messages.Request_CancelDelay:
 		return r.topic(send, body.CancelDelay.GetTopic())
-	case *messages.Request_SendReply:
-		return r.reply()
+	case *messages.Request_SendReply: // The topic in its record is only a label, which the sender chooses.
+		return r.topic(send, replyTopic)
 	case *messages.Request_PollReplies:
 		return r.owner(body.PollReplies.GetClientId())
 	case *messages.Request_EndTransaction, *messages.Request_PollChecks:
@@ -156,14 +159,6 @@ func (r rules) find(find *messages.FindMessages) error {
 		return cmp.Or(reads(r, find), r.confine())
 	}
 	return r.confine()
-}
-
-func (r rules) reply() error {
-	record, _, err := messages.CutRecord(r.request.Records)
-	if err != nil {
-		return err
-	}
-	return r.topic(send, string(record.Topic()))
 }
 
 // confine leaves the decision to the actor that reads the record; see Origin.Permits.
