@@ -2,8 +2,10 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 
@@ -13,6 +15,10 @@ import (
 // ReadCredentials reads a file with the one line NAME:SECRET.
 func ReadCredentials(file string) (name, secret string, err error) {
 	text, err := readText(file)
+	if errors.Is(err, os.ErrNotExist) && strings.Contains(file[len(filepath.VolumeName(file)):], ":") {
+		// It may be the secret itself, which must not be repeated.
+		return "", "", errors.New("no such credentials file; give the name of a file that holds NAME:SECRET, not the secret itself")
+	}
 	if err != nil {
 		return "", "", err
 	}
