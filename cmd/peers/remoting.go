@@ -35,22 +35,37 @@ func dialRemoting(ctx context.Context, address string) (*remotingDriver, error) 
 	if err != nil {
 		return nil, err
 	}
-	var info wire.ClusterInfo
-	response, err := nameServer.Call(ctx, wire.GetClusterInfo, nil, nil)
-	if err == nil {
-		err = wire.Unmarshal(response.Body, &info)
-	}
 	d := &remotingDriver{nameServer: nameServer, starts: map[string][]int64{}}
-	for d.brokerName = range info.Brokers {
-		break
-	}
+	master, err := d.awaitMaster(ctx)
 	if err == nil {
-		d.broker, err = wire.Dial(ctx, info.Brokers[d.brokerName].Addresses[0])
+		d.broker, err = wire.Dial(ctx, master)
 	}
 	if err != nil {
 		return nil, errors.Join(err, nameServer.Close())
 	}
 	return d, nil
+}
+
+// awaitMaster polls, because RocketMQ says that it has booted before its name server has heard of it.
+func (d *remotingDriver) awaitMaster(ctx context.Context) (string, error) {
+	var answer []byte
+	for deadline := time.Now().Add(45 * time.Second); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
+		var info wire.ClusterInfo
+		response, err := d.nameServer.Call(ctx, wire.GetClusterInfo, nil, nil)
+		if err == nil {
+			answer = response.Body
+			err = wire.Unmarshal(answer, &info)
+		}
+		if err != nil {
+			return "", err
+		}
+		for name, broker := range info.Brokers {
+			if d.brokerName = name; broker.Addresses[0] != "" {
+				return broker.Addresses[0], nil
+			}
+		}
+	}
+	return "", fmt.Errorf("the name server at %s knows no master: %s", d.nameServer.RemoteAddr(), answer)
 }
 
 func (d *remotingDriver) Close() error { return errors.Join(d.nameServer.Close(), d.broker.Close()) }
