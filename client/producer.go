@@ -16,8 +16,8 @@ const (
 	// topicIdleLimit is how long the route of a topic that gets no sends is kept.
 	topicIdleLimit = 5 * time.Minute
 	// maxIdleYields and maxGather end the gathering of senders that are busy with something else.
-	maxIdleYields = 3
-	maxGather     = 500 * time.Microsecond
+	maxIdleYields = 16
+	maxGather     = time.Millisecond
 )
 
 // producer is the Producer actor. It gives each send of the outbox a queue, and keeps one batch in
