@@ -40,6 +40,9 @@ func dialRemoting(ctx context.Context, address string) (*remotingDriver, error) 
 	if err == nil {
 		d.broker, err = wire.Dial(ctx, master)
 	}
+	if err == nil { // TroupeMQ closes a connection that never says anything, and its turn may come much later.
+		_, err = d.broker.Call(ctx, wire.GetBrokerStats, nil, nil)
+	}
 	if err != nil {
 		return nil, errors.Join(err, nameServer.Close())
 	}
