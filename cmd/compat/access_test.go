@@ -20,7 +20,7 @@ var shop = primitive.Credentials{AccessKey: "shop", SecretKey: "shop's secret", 
 
 // guardedBroker returns the address of a broker that offers TLS, and has the user shop.
 func guardedBroker(t *testing.T) string {
-	if t.Parallel(); original() {
+	if original() {
 		t.Skip("the accounts are TroupeMQ's")
 	}
 	file := filepath.Join(t.TempDir(), "identity.pem")
@@ -41,6 +41,7 @@ func guardedBroker(t *testing.T) string {
 }
 
 func TestJavaSignsRequestsOverTLS(t *testing.T) {
+	t.Parallel()
 	const version = "5.5.1" // Earlier clients keep their signing in another library.
 	if !slices.Contains(chosenJavaClients(), version) {
 		t.Skip("it needs -java " + version)
@@ -50,7 +51,9 @@ func TestJavaSignsRequestsOverTLS(t *testing.T) {
 	}
 }
 
+// The Go client keeps its TLS setting in a global, so this test runs alone and puts it back.
 func TestSignedRequestsOverTLS(t *testing.T) {
+	t.Cleanup(func() { _, _ = rocketmq.NewProducer(producer.WithTls(false)) }) // Only the option matters.
 	s := sceneAt(t, []string{guardedBroker(t)}, producer.WithCredentials(shop), producer.WithTls(true))
 	box := s.consume(reader{options: []consumer.Option{consumer.WithCredentials(shop)}})
 	box.expect(s.sendAll(s.topic, "", numbered("signed", 8))...)
