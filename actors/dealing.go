@@ -203,9 +203,12 @@ func (i *Incarnation) answerPop(request *messages.Request, hand *messages.Popped
 		for _, deliveries := range hand.Deliveries {
 			source := sources[slices.IndexFunc(sources, func(s *messages.Source) bool { return s.Topic == deliveries.Topic && s.Queue == deliveries.Queue })]
 			pass.key = store.QueueKey{TopicID: source.TopicId, Queue: source.Queue}
-			if err := i.gather(&pass, deliveries); err != nil {
+			pass.filter = ownFilter(request.GetPop(), source.Topic)
+			unwanted, err := i.gather(&pass, deliveries)
+			if err != nil {
 				unreadable = err
 			}
+			i.turnAway(request.GetPop(), unwanted)
 		}
 		if pass.count == 0 && unreadable != nil {
 			return unreadable
@@ -217,9 +220,10 @@ func (i *Incarnation) answerPop(request *messages.Request, hand *messages.Popped
 	})
 }
 
-// gather adds the deliveries' records to a scan, a run of consecutive offsets at a time.
-func (i *Incarnation) gather(pass *scan, deliveries *messages.Deliveries) (unreadable error) {
-	offsets, attempts, at := deliveries.Offsets, deliveries.Attempts, 0
+// gather adds the deliveries' records to a scan, a run of consecutive offsets at a time. It takes those that
+// it did not add out of the deliveries, and returns them if the scan's filter was the reason.
+func (i *Incarnation) gather(pass *scan, deliveries *messages.Deliveries) (unwanted *messages.Deliveries, unreadable error) {
+	offsets, attempts, tokens, at := deliveries.Offsets, deliveries.Attempts, deliveries.Tokens, 0
 	deliveries.Offsets, deliveries.Attempts = make([]uint64, 0, len(offsets)), make([]uint32, 0, len(offsets))
 	pass.maxCount, pass.maxBytes = messages.MaxPullCount, messages.MaxFrameSize
 	pass.found = func(record messages.Record) {
@@ -240,6 +244,14 @@ func (i *Incarnation) gather(pass *scan, deliveries *messages.Deliveries) (unrea
 		}
 		rest = rest[run:]
 	}
-	deliveries.Tokens = deliveries.Tokens[:len(deliveries.Offsets)] // They are all the same.
-	return unreadable
+	added := len(deliveries.Offsets)
+	deliveries.Tokens = tokens[:added] // They are all the same.
+	if pass.filter == nil || unreadable != nil || added == len(offsets) {
+		return nil, unreadable
+	}
+	others := slices.DeleteFunc(slices.Clone(offsets), func(offset uint64) bool {
+		_, found := slices.BinarySearch(deliveries.Offsets, offset)
+		return found
+	})
+	return &messages.Deliveries{Topic: deliveries.Topic, Queue: deliveries.Queue, Offsets: others, Tokens: tokens[added:]}, nil
 }

@@ -23,7 +23,8 @@ type sharedGroup struct {
 	topics  map[string]*sharedTopic
 	ordered bool
 
-	waiting polls
+	enrolment enrolment
+	waiting   polls
 	// dealing is the pops of the deal with this request ID, and dealt its queues.
 	dealing polls
 	dealID  uint64
@@ -42,17 +43,19 @@ func (g *sharedGroup) Receive(ctx actor.Context) {
 	case *messages.Replies:
 		for _, reply := range message.Replies {
 			g.finishDeal(reply)
+			g.finishEnrolling(reply)
 		}
 	case *messages.Reply:
 		g.finishDeal(message)
+		g.finishEnrolling(message)
 	case *messages.Alarm:
 		g.overdue = true
-		g.idleStep(g.alarm.rang(), len(g.waiting)+len(g.dealing) > 0)
+		g.idleStep(g.alarm.rang(), len(g.waiting)+len(g.dealing)+len(g.enrolment.joining) > 0)
 	case *actor.Started:
 		g.start(ctx.Self(), &messages.Watch{SharedGroup: g.name})
 	case *actor.Stopping, *actor.Restarting:
-		g.stop(ctx, append(g.dealing.requests(), g.waiting.requests()...))
-		g.dealing, g.waiting = nil, nil
+		g.stop(ctx, slices.Concat(g.dealing.requests(), g.waiting.requests(), g.enrolment.requests()))
+		g.dealing, g.waiting, g.enrolment = nil, nil, enrolment{}
 	}
 	if len(g.dealing) == 0 && len(g.waiting) > 0 {
 		if g.startDeal(); g.overdue {
@@ -67,26 +70,44 @@ func (g *sharedGroup) serve(request *messages.Request) {
 		g.early = append(g.early, request)
 		return
 	}
-	pop := request.GetPop()
-	if pop.Cancel {
-		g.waiting.cancel(request, g.answerEmpty)
-		for i, dealing := range g.dealing {
-			if cancels(request, dealing.request) {
-				g.dealing[i].deadline = time.Time{}
-			}
-		}
-		g.answerEmpty(request)
-	} else if err := g.check(pop); err != nil {
-		g.system.Refuse(request, err)
-	} else {
-		g.waiting.add(request, request.Wait())
-		g.alarm.ringBy(g.waiting[len(g.waiting)-1].deadline)
+	if pop := request.GetPop(); pop.Cancel {
+		g.cancel(request)
+	} else if pop.Enrol == nil || g.enrol(request) {
+		g.park(request)
 	}
 }
 
+func (g *sharedGroup) cancel(cancellation *messages.Request) {
+	g.waiting.cancel(cancellation, g.answerEmpty)
+	g.enrolment.cancel(cancellation, g.answerEmpty)
+	for i, dealing := range g.dealing {
+		if cancels(cancellation, dealing.request) {
+			g.dealing[i].deadline = time.Time{}
+		}
+	}
+	g.answerEmpty(cancellation)
+}
+
+func (g *sharedGroup) park(request *messages.Request) {
+	if err := g.check(request.GetPop()); err != nil {
+		g.system.Refuse(request, err)
+		return
+	}
+	g.waiting.add(request, request.Wait())
+	g.alarm.ringBy(g.waiting[len(g.waiting)-1].deadline)
+}
+
+// member returns nil for a stranger.
+func (g *sharedGroup) member(id string) *messages.Member {
+	if at, found := slices.BinarySearchFunc(g.state.Members, id, state.CompareMemberID); found {
+		return g.state.Members[at]
+	}
+	return nil
+}
+
 func (g *sharedGroup) check(pop *messages.Pop) error {
-	at, found := slices.BinarySearchFunc(g.state.Members, pop.Member, state.CompareMemberID)
-	if !found || !g.state.Members[at].Shared {
+	member := g.member(pop.Member)
+	if !member.GetShared() {
 		return sequencer.UnknownMember(g.name, pop.Member)
 	}
 	if len(pop.Topics) == 0 || len(pop.Topics) > messages.MaxSubscriptions+1 {
@@ -96,7 +117,7 @@ func (g *sharedGroup) check(pop *messages.Pop) error {
 		if slices.Contains(g.state.Denied, topic) {
 			return messages.Fail(messages.Code_CODE_FORBIDDEN, "topic %q does not allow consuming", topic)
 		}
-		if state.SubscriptionOf(g.state.Members[at], topic) == nil && topic != messages.RetryTopic(g.name) {
+		if state.SubscriptionOf(member, topic) == nil && topic != messages.RetryTopic(g.name) {
 			return messages.Fail(messages.Code_CODE_BAD_REQUEST, "member %q does not subscribe to topic %q", pop.Member, topic)
 		}
 	}
@@ -111,6 +132,7 @@ func (g *sharedGroup) follow(news *messages.SharedState) {
 		g.state, g.topics = news, map[string]*sharedTopic{}
 		g.ordered = slices.ContainsFunc(news.Members, func(member *messages.Member) bool { return member.Shared && member.Orderly })
 		g.waiting = slices.DeleteFunc(g.waiting, g.refuseIfStale)
+		g.forgetLeavers()
 	}
 	for _, queue := range news.Queues {
 		g.note(queue)

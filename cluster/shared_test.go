@@ -228,3 +228,46 @@ func TestAGroupSwitchesModesWithItsProgress(t *testing.T) {
 		t.Fatalf("the owner starts from %v, want %v, and no receipt should still be good", got, want)
 	}
 }
+
+func (s sharer) enrolling(topic, tag string) *messages.Request {
+	request := s.popping(9, time.Hour, patience)
+	pop := request.GetPop()
+	pop.Topics = []string{topic}
+	pop.Enrol = &messages.Member{Subscriptions: []*messages.Subscription{{Topic: topic, Filter: &messages.Filter{Expression: tag}}}}
+	return request
+}
+
+func TestAPopEnrolsItsMember(t *testing.T) {
+	broker, w := sharedTopic(t)
+	w.create("u", 1)
+	s := sharer{connect(t, broker.Addr()), "s"}
+	pops := map[string]uint64{"t": s.post(s.enrolling("t", "")), "u": s.post(s.enrolling("u", ""))}
+	for topic, pop := range pops {
+		w.ask(send(topic, record(topic, topic)))
+		if got := bodies(s.await(pop)); !slices.Equal(got, []string{topic}) {
+			t.Fatalf("the pop of %s got %q", topic, got)
+		}
+	}
+	members := func() []*messages.Member {
+		return w.ask(&messages.Request{Body: &messages.Request_WatchGroup{WatchGroup: &messages.WatchGroup{Group: "g"}}}).GetView().Members
+	}
+	if got := members(); len(got) != 1 || !got[0].Shared || len(got[0].Subscriptions) != 2 {
+		t.Fatalf("the members are %v", got)
+	}
+	check(t, s.conn.Close())
+	eventually(t, "the member has left with its connection", func() bool { return len(members()) == 0 })
+}
+
+func TestAnEnrollingPopGetsOnlyWhatItsOwnFilterSelects(t *testing.T) {
+	tagged := func(tag string) []byte { return record("t", tag, messages.PropertyTag, tag) }
+	broker, w := sharedTopic(t, tagged("red"), tagged("blue"), tagged("green"), tagged("blue"))
+	share(t, broker.Addr(), &messages.Member{Id: "other", Subscriptions: []*messages.Subscription{{Topic: "t", Filter: &messages.Filter{Expression: "red"}}}})
+	s := sharer{w, "s"}
+	if got := bodies(s.ask(s.enrolling("t", "blue"))); !slices.Equal(got, []string{"blue", "blue"}) {
+		t.Fatalf("popped %q", got)
+	}
+	eventually(t, "only the two deliveries are unfinished", func() bool { return w.lagOfG().Lag == 2 })
+	if letters := w.readQueue(messages.DeadLetterTopic("g"), 0, 0); len(letters) != 1 || string(letters[0].Body()) != "red" {
+		t.Fatalf("the dead letters are %q", letters)
+	}
+}

@@ -507,11 +507,13 @@ func (x *GroupSettings) GetMaxAttempts() uint32 {
 // every broker group each second. Its leases last 8 s from the latest, or until its connection closes.
 // The reply is a GroupView.
 type Heartbeat struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
-	Member        *Member                `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
-	KnownVersion  uint64                 `protobuf:"varint,3,opt,name=known_version,json=knownVersion,proto3" json:"known_version,omitempty"`
-	Report        *MemberReport          `protobuf:"bytes,4,opt,name=report,proto3" json:"report,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Group        string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Member       *Member                `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
+	KnownVersion uint64                 `protobuf:"varint,3,opt,name=known_version,json=knownVersion,proto3" json:"known_version,omitempty"`
+	Report       *MemberReport          `protobuf:"bytes,4,opt,name=report,proto3" json:"report,omitempty"`
+	// The member keeps its subscriptions to the topics that this heartbeat does not name.
+	Adds          bool `protobuf:"varint,5,opt,name=adds,proto3" json:"adds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -572,6 +574,13 @@ func (x *Heartbeat) GetReport() *MemberReport {
 		return x.Report
 	}
 	return nil
+}
+
+func (x *Heartbeat) GetAdds() bool {
+	if x != nil {
+		return x.Adds
+	}
+	return false
 }
 
 // MemberReport tells operators what a member is doing. It is not logged.
@@ -1541,12 +1550,13 @@ const file_troupemq_troupe_group_proto_rawDesc = "" +
 	"\rGroupSettings\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06paused\x18\x02 \x01(\bR\x06paused\x12!\n" +
-	"\fmax_attempts\x18\x03 \x01(\rR\vmaxAttempts\"\x9c\x01\n" +
+	"\fmax_attempts\x18\x03 \x01(\rR\vmaxAttempts\"\xb0\x01\n" +
 	"\tHeartbeat\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12&\n" +
 	"\x06member\x18\x02 \x01(\v2\x0e.troupe.MemberR\x06member\x12#\n" +
 	"\rknown_version\x18\x03 \x01(\x04R\fknownVersion\x12,\n" +
-	"\x06report\x18\x04 \x01(\v2\x14.troupe.MemberReportR\x06report\"q\n" +
+	"\x06report\x18\x04 \x01(\v2\x14.troupe.MemberReportR\x06report\x12\x12\n" +
+	"\x04adds\x18\x05 \x01(\bR\x04adds\"q\n" +
 	"\fMemberReport\x12\x1c\n" +
 	"\tsucceeded\x18\x01 \x01(\x04R\tsucceeded\x12\x16\n" +
 	"\x06failed\x18\x02 \x01(\x04R\x06failed\x12+\n" +

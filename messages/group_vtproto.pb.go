@@ -153,6 +153,7 @@ func (m *Heartbeat) CloneVT() *Heartbeat {
 	r.Member = m.Member.CloneVT()
 	r.KnownVersion = m.KnownVersion
 	r.Report = m.Report.CloneVT()
+	r.Adds = m.Adds
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -680,6 +681,9 @@ func (this *Heartbeat) EqualVT(that *Heartbeat) bool {
 		return false
 	}
 	if !this.Report.EqualVT(that.Report) {
+		return false
+	}
+	if this.Adds != that.Adds {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1563,6 +1567,16 @@ func (m *Heartbeat) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Adds {
+		i--
+		if m.Adds {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x28
 	}
 	if m.Report != nil {
 		size, err := m.Report.MarshalToSizedBufferVT(dAtA[:i])
@@ -2591,6 +2605,9 @@ func (m *Heartbeat) SizeVT() (n int) {
 	if m.Report != nil {
 		l = m.Report.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if m.Adds {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -4072,6 +4089,26 @@ func (m *Heartbeat) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Adds", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Adds = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -37,7 +37,11 @@ type Pop struct {
 	// From 1 ms to MaxDelay.
 	InvisibleMs int64 `protobuf:"varint,7,opt,name=invisible_ms,json=invisibleMs,proto3" json:"invisible_ms,omitempty"`
 	// Ends the parked pops that this connection made for the group and member, instead of adding one.
-	Cancel        bool `protobuf:"varint,8,opt,name=cancel,proto3" json:"cancel,omitempty"`
+	Cancel bool `protobuf:"varint,8,opt,name=cancel,proto3" json:"cancel,omitempty"`
+	// Describes a member that sends no heartbeats. The pop joins it as a sharing guest, or adds these
+	// subscriptions to those that it has, and keeps it a member until GuestDuration passes without a pop.
+	// Its deliveries match its own filter: what only other members want is dead-lettered.
+	Enrol         *Member `protobuf:"bytes,9,opt,name=enrol,proto3" json:"enrol,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -128,8 +132,15 @@ func (x *Pop) GetCancel() bool {
 	return false
 }
 
-// Popped comes with one record for each delivery, in the same order. They match the filter of some
-// member of the group, which need not be the one that asked.
+func (x *Pop) GetEnrol() *Member {
+	if x != nil {
+		return x.Enrol
+	}
+	return nil
+}
+
+// Popped comes with one record for each delivery, in the same order. Unless the pop enrols, they match
+// the filter of some member of the group, which need not be the one that asked.
 type Popped struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Deliveries []*Deliveries          `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
@@ -454,7 +465,7 @@ var File_troupemq_troupe_shared_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_shared_proto_rawDesc = "" +
 	"\n" +
-	"\x1ctroupemq/troupe/shared.proto\x12\x06troupe\"\xdf\x01\n" +
+	"\x1ctroupemq/troupe/shared.proto\x12\x06troupe\x1a\x1btroupemq/troupe/group.proto\"\x85\x02\n" +
 	"\x03Pop\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x16\n" +
@@ -463,7 +474,8 @@ const file_troupemq_troupe_shared_proto_rawDesc = "" +
 	"\tmax_bytes\x18\x05 \x01(\rR\bmaxBytes\x12\x17\n" +
 	"\await_ms\x18\x06 \x01(\rR\x06waitMs\x12!\n" +
 	"\finvisible_ms\x18\a \x01(\x03R\vinvisibleMs\x12\x16\n" +
-	"\x06cancel\x18\b \x01(\bR\x06cancel\"V\n" +
+	"\x06cancel\x18\b \x01(\bR\x06cancel\x12$\n" +
+	"\x05enrol\x18\t \x01(\v2\x0e.troupe.MemberR\x05enrol\"V\n" +
 	"\x06Popped\x122\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x12.troupe.DeliveriesR\n" +
@@ -513,17 +525,19 @@ var file_troupemq_troupe_shared_proto_goTypes = []any{
 	(*Acknowledge)(nil), // 3: troupe.Acknowledge
 	(*Extend)(nil),      // 4: troupe.Extend
 	(*Amended)(nil),     // 5: troupe.Amended
+	(*Member)(nil),      // 6: troupe.Member
 }
 var file_troupemq_troupe_shared_proto_depIdxs = []int32{
-	2, // 0: troupe.Popped.deliveries:type_name -> troupe.Deliveries
-	2, // 1: troupe.Acknowledge.deliveries:type_name -> troupe.Deliveries
-	2, // 2: troupe.Extend.deliveries:type_name -> troupe.Deliveries
-	2, // 3: troupe.Amended.stale:type_name -> troupe.Deliveries
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	6, // 0: troupe.Pop.enrol:type_name -> troupe.Member
+	2, // 1: troupe.Popped.deliveries:type_name -> troupe.Deliveries
+	2, // 2: troupe.Acknowledge.deliveries:type_name -> troupe.Deliveries
+	2, // 3: troupe.Extend.deliveries:type_name -> troupe.Deliveries
+	2, // 4: troupe.Amended.stale:type_name -> troupe.Deliveries
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_shared_proto_init() }
@@ -531,6 +545,7 @@ func file_troupemq_troupe_shared_proto_init() {
 	if File_troupemq_troupe_shared_proto != nil {
 		return
 	}
+	file_troupemq_troupe_group_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -31,6 +31,7 @@ func (m *Pop) CloneVT() *Pop {
 	r.WaitMs = m.WaitMs
 	r.InvisibleMs = m.InvisibleMs
 	r.Cancel = m.Cancel
+	r.Enrol = m.Enrol.CloneVT()
 	if rhs := m.Topics; rhs != nil {
 		tmpContainer := make([]string, len(rhs))
 		copy(tmpContainer, rhs)
@@ -213,6 +214,9 @@ func (this *Pop) EqualVT(that *Pop) bool {
 		return false
 	}
 	if this.Cancel != that.Cancel {
+		return false
+	}
+	if !this.Enrol.EqualVT(that.Enrol) {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -456,6 +460,16 @@ func (m *Pop) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Enrol != nil {
+		size, err := m.Enrol.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x4a
 	}
 	if m.Cancel {
 		i--
@@ -887,6 +901,10 @@ func (m *Pop) SizeVT() (n int) {
 	if m.Cancel {
 		n += 2
 	}
+	if m.Enrol != nil {
+		l = m.Enrol.SizeVT()
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -1237,6 +1255,42 @@ func (m *Pop) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Cancel = bool(v != 0)
+		case 9:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Enrol", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Enrol == nil {
+				m.Enrol = &Member{}
+			}
+			if err := m.Enrol.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

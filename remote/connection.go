@@ -123,16 +123,24 @@ func (c *connection) inspect(request *messages.Request, entry *pending) *message
 	case nil:
 		return messages.Fail(messages.Code_CODE_UNSUPPORTED, "the request is empty, or of a kind that this broker does not know")
 	case *messages.Request_Heartbeat:
-		who := member{request.Broker, body.Heartbeat.GetGroup(), body.Heartbeat.GetMember().GetId()}
-		if !c.members.beat(who, c.table.nextNumber()) {
-			c.server.metrics.limited.Inc(1)
-			return messages.Fail(messages.Code_CODE_LIMIT, "the names of this connection's group members exceed the limit of %d bytes", maxMemberBytes)
+		return c.noteMember(member{request.Broker, body.Heartbeat.GetGroup(), body.Heartbeat.GetMember().GetId()})
+	case *messages.Request_Pop:
+		if body.Pop.GetEnrol() != nil {
+			return c.noteMember(member{request.Broker, body.Pop.Group, body.Pop.Member})
 		}
 	case *messages.Request_Leave:
 		body.Leave.Disconnected = false
 		entry.leaving = &member{request.Broker, body.Leave.Group, body.Leave.Member}
 	}
 	return nil
+}
+
+func (c *connection) noteMember(who member) *messages.Failure {
+	if c.members.beat(who, c.table.nextNumber()) {
+		return nil
+	}
+	c.server.metrics.limited.Inc(1)
+	return messages.Fail(messages.Code_CODE_LIMIT, "the names of this connection's group members exceed the limit of %d bytes", maxMemberBytes)
 }
 
 // park moves a request from the budget of bytes to that of parked requests, where it holds up no send.

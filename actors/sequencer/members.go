@@ -1,6 +1,7 @@
 package sequencer
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/troupemq/troupe/actors/state"
@@ -14,6 +15,9 @@ func (s *Sequencer) join(heartbeat *messages.Heartbeat) error {
 		subscription.Start, subscription.StartOffsets = 0, nil // They matter only now, and can be large.
 	}
 	known := group.Member(member.GetId())
+	if known != nil && heartbeat.Adds {
+		member.Subscriptions = withOtherTopics(member, known)
+	}
 	if known != nil && known.EqualVT(member) {
 		return nil
 	}
@@ -36,6 +40,13 @@ func (s *Sequencer) join(heartbeat *messages.Heartbeat) error {
 	s.changeCursors(starts)
 	s.emit(&messages.Command{Kind: &messages.Command_PutMember{PutMember: &messages.PutMember{Group: heartbeat.Group, Member: member}}})
 	return nil
+}
+
+// withOtherTopics returns a member's subscriptions, and its known ones to other topics, sorted by topic.
+func withOtherTopics(member, known *messages.Member) []*messages.Subscription {
+	all := slices.Concat(member.Subscriptions, known.Subscriptions)
+	slices.SortStableFunc(all, func(a, b *messages.Subscription) int { return cmp.Compare(a.Topic, b.Topic) })
+	return slices.CompactFunc(all, func(a, b *messages.Subscription) bool { return a.Topic == b.Topic })
 }
 
 func (s *Sequencer) checkMember(group string, member *messages.Member) error {

@@ -70,8 +70,7 @@ func (r rules) consumption() error {
 		}
 		return r.member(body.Pull.Group, body.Pull.Guest.GetMember())
 	case *messages.Request_Heartbeat:
-		member := body.Heartbeat.GetMember()
-		return cmp.Or(r.member(body.Heartbeat.GetGroup(), member.GetId()), reads(r, member.GetSubscriptions()...), reads(r, member.GetGuest().GetBroadcast()...))
+		return cmp.Or(r.member(body.Heartbeat.GetGroup(), body.Heartbeat.GetMember().GetId()), r.subscribes(body.Heartbeat.GetMember()))
 	case *messages.Request_WatchGroup:
 		return r.member(body.WatchGroup.GetGroup(), body.WatchGroup.GetMember())
 	case *messages.Request_Leave:
@@ -87,7 +86,7 @@ func (r rules) consumption() error {
 	case *messages.Request_SendBack:
 		return cmp.Or(r.member(body.SendBack.GetGroup(), body.SendBack.GetMember()), reads(r, body.SendBack))
 	case *messages.Request_Pop:
-		err := r.member(body.Pop.GetGroup(), body.Pop.GetMember())
+		err := cmp.Or(r.member(body.Pop.GetGroup(), body.Pop.GetMember()), r.subscribes(body.Pop.GetEnrol()))
 		for _, topic := range body.Pop.GetTopics() {
 			err = cmp.Or(err, r.topic(consume, topic))
 		}
@@ -100,6 +99,10 @@ func (r rules) consumption() error {
 		return cmp.Or(r.guest(body.Guest), r.member(body.Guest.GetGroup(), body.Guest.GetMember()))
 	}
 	return messages.Unsupported(r.request)
+}
+
+func (r rules) subscribes(member *messages.Member) error {
+	return cmp.Or(reads(r, member.GetSubscriptions()...), reads(r, member.GetGuest().GetBroadcast()...))
 }
 
 func (r rules) guest(request *messages.GuestRequest) error {
