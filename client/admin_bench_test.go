@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/client/doctor"
 )
 
@@ -36,16 +37,16 @@ func BenchmarkListings(b *testing.B) {
 	})
 	inParallel(b, groups, func(i int) error {
 		group := fmt.Sprint("group-", i)
-		plan, err := c.PlanReset(ctx, client.ResetRequest{Group: group, Topic: topic(i), Create: true})
+		plan, err := admin.New(c).PlanReset(ctx, admin.ResetRequest{Group: group, Topic: topic(i), Create: true})
 		// The member's own topic does not exist, so that this process spends its time on the listings.
 		run(subscribe(b, c, client.Group(group), "quiet", client.WithHandlers(1)), new(tally).handle)
 		if err == nil {
-			err = c.Reset(ctx, plan)
+			err = admin.New(c).Reset(ctx, plan)
 		}
 		return err
 	})
 	await(b, "every group has its member and its lag", func() bool {
-		all, err := c.Groups(ctx)
+		all, err := admin.New(c).Groups(ctx)
 		for _, group := range all {
 			if len(group.Members) != 1 || group.Lag != queues {
 				return false
@@ -55,11 +56,14 @@ func BenchmarkListings(b *testing.B) {
 	})
 	for name, list := range map[string]func() error{
 		"topics":   func() error { _, err := c.Topics(ctx); return err },
-		"groups":   func() error { _, err := c.Groups(ctx); return err },
-		"describe": func() error { _, err := c.DescribeGroup(ctx, "group-7", ""); return err },
-		"messages": func() error { _, err := c.FindMessages(ctx, client.MessageQuery{Topic: topic(7)}); return err },
-		"overview": func() error { _, err := c.Overview(ctx); return err },
-		"doctor":   func() error { _, err := doctor.Examine(ctx, c); return err },
+		"groups":   func() error { _, err := admin.New(c).Groups(ctx); return err },
+		"describe": func() error { _, err := admin.New(c).DescribeGroup(ctx, "group-7", ""); return err },
+		"messages": func() error {
+			_, err := admin.New(c).FindMessages(ctx, admin.MessageQuery{Topic: topic(7)})
+			return err
+		},
+		"overview": func() error { _, err := admin.New(c).Overview(ctx); return err },
+		"doctor":   func() error { _, err := doctor.Examine(ctx, admin.New(c)); return err },
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
@@ -83,7 +87,7 @@ func BenchmarkLookupByKey(b *testing.B) {
 	}
 	for b.Loop() {
 		wanted := key(rand.N(*keyedMessages))
-		page, err := c.FindMessages(b.Context(), client.MessageQuery{Key: wanted})
+		page, err := admin.New(c).FindMessages(b.Context(), admin.MessageQuery{Key: wanted})
 		if err != nil || len(page.Messages) != 1 || page.Messages[0].Key != wanted {
 			b.Fatalf("%s finds %v, %v", wanted, page, err)
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/messages"
 )
 
@@ -28,21 +29,21 @@ func TestFindPagesThroughEveryMatchOnce(t *testing.T) {
 	check(t, c.CancelDelay(t.Context(), cancelled))
 
 	for _, test := range []struct {
-		query client.MessageQuery
+		query admin.MessageQuery
 		want  []int
 	}{
-		{client.MessageQuery{Topic: "orders"}, span(0, 60)},
-		{client.MessageQuery{Key: "all"}, span(0, 60)},
-		{client.MessageQuery{Topic: "orders", Since: since, Until: until}, span(24, 48)},
-		{client.MessageQuery{Key: "all", Since: until, Tag: "odd"}, span(54, 60)},
-		{client.MessageQuery{Topic: "orders", Until: since, Tag: "odd"}, slices.Concat(span(6, 12), span(18, 24))},
-		{client.MessageQuery{Topic: "orders", Queue: new(2), FromOffset: 7}, []int{44, 50, 56}},
-		{client.MessageQuery{Key: "k7"}, []int{7, 100, 101}},
-		{client.MessageQuery{Key: "k7", Topic: "orders"}, []int{7, 101}},
-		{client.MessageQuery{Delayed: true}, []int{101}},
-		{client.MessageQuery{Delayed: true, Topic: "other"}, nil},
-		{client.MessageQuery{ID: cancelled.ID}, nil},
-		{client.MessageQuery{Key: "k"}, nil},
+		{admin.MessageQuery{Topic: "orders"}, span(0, 60)},
+		{admin.MessageQuery{Key: "all"}, span(0, 60)},
+		{admin.MessageQuery{Topic: "orders", Since: since, Until: until}, span(24, 48)},
+		{admin.MessageQuery{Key: "all", Since: until, Tag: "odd"}, span(54, 60)},
+		{admin.MessageQuery{Topic: "orders", Until: since, Tag: "odd"}, slices.Concat(span(6, 12), span(18, 24))},
+		{admin.MessageQuery{Topic: "orders", Queue: new(2), FromOffset: 7}, []int{44, 50, 56}},
+		{admin.MessageQuery{Key: "k7"}, []int{7, 100, 101}},
+		{admin.MessageQuery{Key: "k7", Topic: "orders"}, []int{7, 101}},
+		{admin.MessageQuery{Delayed: true}, []int{101}},
+		{admin.MessageQuery{Delayed: true, Topic: "other"}, nil},
+		{admin.MessageQuery{ID: cancelled.ID}, nil},
+		{admin.MessageQuery{Key: "k"}, nil},
 	} {
 		for _, limit := range []int{1, 7, 0} {
 			test.query.Limit = limit
@@ -51,11 +52,11 @@ func TestFindPagesThroughEveryMatchOnce(t *testing.T) {
 			}
 		}
 	}
-	for _, query := range []client.MessageQuery{{}, {Key: "a b"}, {Key: "\xff"}, {Topic: "orders", Page: "x"}, {Topic: "orders", Since: until, Until: since}} {
-		_, err := c.FindMessages(t.Context(), query)
+	for _, query := range []admin.MessageQuery{{}, {Key: "a b"}, {Key: "\xff"}, {Topic: "orders", Page: "x"}, {Topic: "orders", Since: until, Until: since}} {
+		_, err := admin.New(c).FindMessages(t.Context(), query)
 		refusedWith(t, err, client.ErrInvalid)
 	}
-	_, err := c.FindMessages(t.Context(), client.MessageQuery{Topic: "order"})
+	_, err := admin.New(c).FindMessages(t.Context(), admin.MessageQuery{Topic: "order"})
 	refusedWith(t, err, client.ErrTopicNotFound)
 }
 
@@ -68,11 +69,11 @@ func TestFindPassesLongRunsAndLargeBodies(t *testing.T) {
 	for range 5 {
 		send(t, packing, "orders", large)
 	}
-	page, err := c.FindMessages(t.Context(), client.MessageQuery{Topic: "orders", Tag: "large"})
+	page, err := admin.New(c).FindMessages(t.Context(), admin.MessageQuery{Topic: "orders", Tag: "large"})
 	if check(t, err); len(page.Messages) != 4 || page.Next == "" || !bytes.Equal(page.Messages[3].Body, large.Body) {
 		t.Fatalf("the page has %d messages, and %q follows", len(page.Messages), page.Next)
 	}
-	expect(t, findAll(t, c, client.MessageQuery{Topic: "orders", Tag: "large", Page: page.Next}), []int{0})
+	expect(t, findAll(t, c, admin.MessageQuery{Topic: "orders", Tag: "large", Page: page.Next}), []int{0})
 }
 
 func TestStorySaysWhereEachGroupStands(t *testing.T) {
@@ -89,16 +90,16 @@ func TestStorySaysWhereEachGroupStands(t *testing.T) {
 	check(t, err)
 	check(t, picky.Subscribe(t.Context(), "orders", client.WithTags("paid")))
 	run(picky, new(tally).handle)
-	check(t, c.Reset(t.Context(), client.ResetPlan{Group: "away", Topic: "orders", Queues: []client.QueueReset{{}}}))
+	check(t, admin.New(c).Reset(t.Context(), admin.ResetPlan{Group: "away", Topic: "orders", Queues: []admin.QueueReset{{}}}))
 
-	message, err := c.MessageByID(t.Context(), sent.ID)
+	message, err := admin.New(c).MessageByID(t.Context(), sent.ID)
 	check(t, err)
 	const want = "away waiting ;dead dead bad;done finished ;picky filtered out ;retrying retrying down;stuck handling again;"
-	var story client.MessageStory
+	var story admin.MessageStory
 	var got strings.Builder
 	defer func() { t.Log(got.String()) }()
 	await(t, "the groups stand at "+want, func() bool {
-		story, err = c.Story(t.Context(), message)
+		story, err = admin.New(c).Story(t.Context(), message)
 		check(t, err)
 		got.Reset()
 		for _, group := range story.Groups {
@@ -109,15 +110,15 @@ func TestStorySaysWhereEachGroupStands(t *testing.T) {
 	if retry := story.Groups[4]; len(story.Copies) != 3 || retry.Attempts != 1 || time.Until(retry.Due) < 50*time.Minute {
 		t.Errorf("%+v", story)
 	}
-	_, err = c.MessageAt(t.Context(), "orders", 0, 1)
+	_, err = admin.New(c).MessageAt(t.Context(), "orders", 0, 1)
 	refusedWith(t, err, client.ErrNotFound)
-	_, err = c.MessageByID(t.Context(), strings.Repeat("0", 32))
+	_, err = admin.New(c).MessageByID(t.Context(), strings.Repeat("0", 32))
 	refusedWith(t, err, client.ErrNotFound)
 }
 
-func selectLetters(t testing.TB, c *client.Client, query client.MessageQuery, want int) client.Selection {
+func selectLetters(t testing.TB, c *client.Client, query admin.MessageQuery, want int) admin.Selection {
 	t.Helper()
-	letters, err := c.SelectDeadLetters(t.Context(), "billing", query)
+	letters, err := admin.New(c).SelectDeadLetters(t.Context(), "billing", query)
 	if check(t, err); letters.Count() != want {
 		t.Fatalf("%+v selects %d, want %d", query, letters.Count(), want)
 	}
@@ -132,23 +133,23 @@ func TestRedriveIsExactAndReachesOnlyItsGroup(t *testing.T) {
 	run(subscribe(t, c, client.Group("audit"), "orders"), audited.handle)
 	killAll(t, c, 120)
 	audited.await(t, 120)
-	await(t, "audit has committed", func() bool { group, _ := c.DescribeGroup(t.Context(), "audit", ""); return group.Lag == 0 })
+	await(t, "audit has committed", func() bool { group, _ := admin.New(c).DescribeGroup(t.Context(), "audit", ""); return group.Lag == 0 })
 
-	selectLetters(t, c, client.MessageQuery{OriginalTopic: "payments"}, 0)
-	odd := selectLetters(t, c, client.MessageQuery{ErrorText: "bad ODD", OriginalTopic: "orders"}, 60)
+	selectLetters(t, c, admin.MessageQuery{OriginalTopic: "payments"}, 0)
+	odd := selectLetters(t, c, admin.MessageQuery{ErrorText: "bad ODD", OriginalTopic: "orders"}, 60)
 	for _, want := range []int{60, 0} {
-		if moved, err := c.Redrive(t.Context(), odd, client.SettleOptions{}); err != nil || moved != want {
+		if moved, err := admin.New(c).Redrive(t.Context(), odd, admin.SettleOptions{}); err != nil || moved != want {
 			t.Fatalf("redrove %d, want %d: %v", moved, want, err)
 		}
 	}
-	if purged, err := c.Purge(t.Context(), selectLetters(t, c, client.MessageQuery{Key: "k0"}, 1), client.SettleOptions{}); err != nil || purged != 1 {
+	if purged, err := admin.New(c).Purge(t.Context(), selectLetters(t, c, admin.MessageQuery{Key: "k0"}, 1), admin.SettleOptions{}); err != nil || purged != 1 {
 		t.Fatalf("purged %d: %v", purged, err)
 	}
 	for _, node := range nodes.Brokers {
 		node.Restart()
 	}
-	selectLetters(t, c, client.MessageQuery{Tag: "odd"}, 0)
-	_, err := c.Redrive(t.Context(), selectLetters(t, c, client.MessageQuery{}, 59), client.SettleOptions{})
+	selectLetters(t, c, admin.MessageQuery{Tag: "odd"}, 0)
+	_, err := admin.New(c).Redrive(t.Context(), selectLetters(t, c, admin.MessageQuery{}, 59), admin.SettleOptions{})
 	check(t, err)
 
 	join(t, c, func(ctx context.Context, d *client.Delivery) error {
@@ -157,7 +158,7 @@ func TestRedriveIsExactAndReachesOnlyItsGroup(t *testing.T) {
 		}
 		return billed.handle(ctx, d)
 	})
-	awaitBilling(t, c, "nothing is left", func(g client.GroupInfo) bool { return g.Lag+g.Retries+g.DeadLetters == 0 })
+	awaitBilling(t, c, "nothing is left", func(g admin.Group) bool { return g.Lag+g.Retries+g.DeadLetters == 0 })
 	expect(t, billed.sorted(), span(1, 120))
 	expect(t, audited.sorted(), span(0, 120))
 	if topic, err := c.DescribeTopic(t.Context(), client.DeadLetterTopic("billing")); err != nil || topic.Messages != 0 {
@@ -176,13 +177,13 @@ func TestInterruptedRedriveNeitherLosesNorDoubles(t *testing.T) {
 	defer interrupt()
 	const rate = 400
 	started := time.Now()
-	moved, err := flaky.Redrive(ctx, selectLetters(t, c, client.MessageQuery{}, 300), client.SettleOptions{Rate: rate, Progress: func(done int) {
+	moved, err := admin.New(flaky).Redrive(ctx, selectLetters(t, c, admin.MessageQuery{}, 300), admin.SettleOptions{Rate: rate, Progress: func(done int) {
 		switch done {
 		case 40: // The next batch is stored, and its answer never comes.
 			wire.lose(true, false)
 			go func() {
-				for group := (client.GroupInfo{DeadLetters: 260}); group.DeadLetters == 260; time.Sleep(time.Millisecond) {
-					group, _ = c.DescribeGroup(t.Context(), "billing", "")
+				for group := (admin.Group{DeadLetters: 260}); group.DeadLetters == 260; time.Sleep(time.Millisecond) {
+					group, _ = admin.New(c).DescribeGroup(t.Context(), "billing", "")
 				}
 				wire.cut(false)
 			}()
@@ -195,7 +196,7 @@ func TestInterruptedRedriveNeitherLosesNorDoubles(t *testing.T) {
 	if refusedWith(t, err, context.Canceled); moved != 120 || time.Since(started) < 100*time.Second/rate {
 		t.Fatalf("it moved %d in %v", moved, time.Since(started))
 	}
-	_, err = c.Redrive(t.Context(), selectLetters(t, c, client.MessageQuery{}, 180), client.SettleOptions{})
+	_, err = admin.New(c).Redrive(t.Context(), selectLetters(t, c, admin.MessageQuery{}, 180), admin.SettleOptions{})
 	check(t, err)
 	expect(t, leftOver(t, c), span(0, 300))
 }

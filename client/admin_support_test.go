@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 )
@@ -25,7 +26,7 @@ func setUpThree(t testing.TB, options ...func(*cluster.Config)) (*clustertest.Cl
 	await(t, "every node knows the topic", func() bool {
 		for _, node := range nodes.Brokers {
 			asking := dial(t, node.Addr())
-			_, err := asking.FindMessages(t.Context(), client.MessageQuery{Topic: "orders"})
+			_, err := admin.New(asking).FindMessages(t.Context(), admin.MessageQuery{Topic: "orders"})
 			if check(t, asking.Close()); err != nil {
 				return false
 			}
@@ -47,11 +48,11 @@ func sendSpread(t testing.TB, c *client.Client, from, to int) {
 	waitAll(t, sends)
 }
 
-func awaitBilling(t testing.TB, c *client.Client, what string, holds func(client.GroupInfo) bool) (group client.GroupInfo) {
+func awaitBilling(t testing.TB, c *client.Client, what string, holds func(admin.Group) bool) (group admin.Group) {
 	t.Helper()
 	await(t, what, func() bool {
 		var err error
-		group, err = c.DescribeGroup(t.Context(), "billing", "")
+		group, err = admin.New(c).DescribeGroup(t.Context(), "billing", "")
 		return err == nil && holds(group)
 	})
 	return group
@@ -63,16 +64,16 @@ func killAll(t testing.TB, c *client.Client, count int) {
 	k := join(t, c, func(_ context.Context, d *client.Delivery) error {
 		return client.Permanent(errors.New("Bad " + d.Tag + " order"))
 	})
-	awaitBilling(t, c, "all are dead", func(g client.GroupInfo) bool { return g.DeadLetters == uint64(count) && g.Lag == 0 })
+	awaitBilling(t, c, "all are dead", func(g admin.Group) bool { return g.DeadLetters == uint64(count) && g.Lag == 0 })
 	check(t, k.Close())
 }
 
 // findAll returns the numbers on every page of a query.
-func findAll(t testing.TB, c *client.Client, query client.MessageQuery) (found []int) {
+func findAll(t testing.TB, c *client.Client, query admin.MessageQuery) (found []int) {
 	t.Helper()
 	var latest time.Time
 	for {
-		page, err := c.FindMessages(t.Context(), query)
+		page, err := admin.New(c).FindMessages(t.Context(), query)
 		check(t, err)
 		if query.Page != "" && len(page.Messages) == 0 || page.Next != "" && query.Limit > 0 && len(page.Messages) != query.Limit {
 			t.Fatalf("a page has %d messages, and %q follows", len(page.Messages), page.Next)

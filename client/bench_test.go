@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/troupemq/troupe/client"
-	"github.com/troupemq/troupe/client/faults"
+	"github.com/troupemq/troupe/messages/mailbox"
 )
 
 // These run the broker, with asynchronous flushing, in the same process, so they count its time and
@@ -195,7 +195,7 @@ func BenchmarkPanic(b *testing.B) {
 		b.Run(kind, func(b *testing.B) {
 			broker, _ := setUp(b, 1)
 			var armed atomic.Bool
-			c := dialContext(faults.WithIntercept(b.Context(), func(actor string, _ proto.Message) {
+			c := dialContext(mailbox.WithIntercept(b.Context(), func(actor string, _ proto.Message) {
 				if actor == kind && armed.Swap(false) {
 					panic("injected")
 				}

@@ -12,9 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/troupemq/troupe/client/faults"
+	"github.com/troupemq/troupe/client/internal/calls"
 	"github.com/troupemq/troupe/client/internal/link"
-	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/messages/mailbox"
 )
 
@@ -26,6 +25,8 @@ const (
 
 // Client sends to and consumes from one cluster. It is safe for concurrent use.
 type Client struct {
+	holder
+	caller   *calls.Caller
 	settings dialSettings
 	link     *link.Link
 	system   *mailbox.System
@@ -39,6 +40,9 @@ type Client struct {
 	consumers map[io.Closer]struct{}
 	requester atomic.Pointer[requester]
 }
+
+// holder keeps the embedded field unexported.
+type holder = calls.Holder
 
 // Dial connects to a cluster through any of its nodes, given as "host:port" or several of them joined by
 // commas. It fails if none answers within the timeout. The context bounds only the dialling.
@@ -62,8 +66,10 @@ func Dial(ctx context.Context, addresses string, options ...DialOption) (*Client
 		c.link.Close()
 		return nil, fmt.Errorf("connect to %s: %w", strings.Join(seeds, ","), err)
 	}
+	c.holder = calls.Hold(calls.Caller{Link: c.link, Timeout: c.settings.timeout})
+	c.caller = calls.Of(c)
 	c.ids.seed()
-	c.system = mailbox.NewSystem(mailbox.Options{Logger: c.settings.logger, Intercept: faults.InterceptOf(ctx)})
+	c.system = mailbox.NewSystem(mailbox.Options{Logger: c.settings.logger, Intercept: mailbox.InterceptOf(ctx)})
 	c.outbox = newOutbox(c)
 	return c, nil
 }
@@ -111,12 +117,6 @@ func (c *Client) closeConsumers() error {
 		errs = append(errs, <-results)
 	}
 	return errors.Join(errs...)
-}
-
-// ask puts a request that is safe to repeat to the leader of its broker group, or to any node, and
-// retries it within the client's timeout.
-func (c *Client) ask(ctx context.Context, target link.Target, request *messages.Request) (link.Asked, error) {
-	return c.link.Ask(ctx, target, request, c.settings.timeout)
 }
 
 func (c *Client) log() *slog.Logger { return c.settings.logger }

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/troupemq/troupe/client"
-	"github.com/troupemq/troupe/client/faults"
+	"github.com/troupemq/troupe/messages/mailbox"
 )
 
 // crashes panics in one of every so many messages of an actor kind, and counts that.
@@ -48,7 +48,7 @@ func TestAnyActorMayPanicAtAnyMessage(t *testing.T) {
 			t.Parallel()
 			broker, healthy := setUp(t, 4)
 			injected := &crashes{kind: kind, oneIn: 6, dice: rand.New(rand.NewPCG(1, 2))}
-			c := dialContext(faults.WithIntercept(t.Context(), injected.intercept), t, broker.Addr())
+			c := dialContext(mailbox.WithIntercept(t.Context(), injected.intercept), t, broker.Addr())
 			var seen tally
 			handle := func(ctx context.Context, d *client.Delivery) error {
 				if numberOf(d)%10 == 0 && d.Attempt == 1 {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 	"unsafe"
 
@@ -44,7 +43,7 @@ type Delivery struct {
 func (d *Delivery) Property(name string) string { return frozen(d.properties.Get(name)) }
 
 // Properties returns the properties that the sender set, in a new map.
-func (d *Delivery) Properties() map[string]string { return userProperties(d.properties) }
+func (d *Delivery) Properties() map[string]string { return d.properties.User() }
 
 // OrderingKey returns the key given to WithOrderingKey.
 func (d *Delivery) OrderingKey() string { return d.Property(messages.PropertyOrderingKey) }
@@ -85,15 +84,8 @@ func (d *Delivery) DeadLetter() (letter DeadLetter, ok bool) {
 		return DeadLetter{}, false
 	}
 	letter = DeadLetter{Attempts: int(d.record.Retries()), LastError: d.LastError()}
-	letter.Topic, letter.Queue, letter.Offset = d.origin()
+	letter.Topic, letter.Queue, letter.Offset = d.properties.Origin()
 	return letter, true
-}
-
-// origin gives zero for a number that another kind of client left out.
-func (d *Delivery) origin() (topic string, queue int, offset uint64) {
-	queue, _ = strconv.Atoi(d.Property(messages.PropertyOriginalQueue))
-	offset, _ = strconv.ParseUint(d.Property(messages.PropertyOriginalOffset), 10, 64)
-	return d.Property(messages.PropertyOriginalTopic), queue, offset
 }
 
 // decode fills the delivery from a record, and from a copy of its properties that nobody will change.

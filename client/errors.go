@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/troupemq/troupe/client/internal/calls"
 	"github.com/troupemq/troupe/messages"
 )
 
@@ -34,6 +35,20 @@ var (
 	// ErrClosed says that the client or the consumer has been closed.
 	ErrClosed = errors.New("already closed")
 )
+
+// PartialError names the broker groups that a call failed in: its field Failures has a [BrokerFailure] for
+// each, and errors.Is matches any of them. What a call returns with this error comes from the other broker
+// groups, and a change has been made in the others.
+type PartialError = calls.PartialError
+
+// BrokerFailure is why one broker group could not serve a call. Its fields are Broker, the name, and Err.
+type BrokerFailure = calls.BrokerFailure
+
+// IsPartial reports whether what came with the error is worth showing, as long as the error is shown too.
+func IsPartial(err error) bool {
+	_, partial := errors.AsType[*PartialError](err)
+	return partial
+}
 
 func coded(code messages.Code, text string) error { return messages.Fail(code, "%s", text) }
 

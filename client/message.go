@@ -117,19 +117,6 @@ func (s *sendSettings) checkDelay(delay time.Duration) {
 // ceilMs rounds up, so that nothing fires early.
 func ceilMs(d time.Duration) int64 { return (d - 1).Milliseconds() + 1 }
 
-// reservedProperty reports whether the client or the broker gives this name a meaning.
-func reservedProperty(name string) bool {
-	switch name {
-	case messages.PropertyID, messages.PropertyTag, messages.PropertyKeys, messages.PropertyOrderingKey,
-		messages.PropertyDelayLevel, messages.PropertyDelaySeconds, messages.PropertyDelayMs, messages.PropertyDeliverMs,
-		messages.PropertyOriginalTopic, messages.PropertyIdempotencyKey, messages.PropertyOriginalQueue,
-		messages.PropertyOriginalOffset, messages.PropertyLastError,
-		messages.PropertyHalf, messages.PropertyProducerGroup, messages.PropertyReplyTo:
-		return true
-	}
-	return false
-}
-
 // appendProperties validates and encodes all of a message but its body.
 func appendProperties(encoded messages.Properties, id string, message *Message, settings *sendSettings) (messages.Properties, error) {
 	if tag := message.Tag; tag != strings.TrimSpace(tag) || strings.Contains(tag, "||") {
@@ -152,7 +139,7 @@ func appendProperties(encoded messages.Properties, id string, message *Message, 
 		encoded = encoded.Append(settings.delayProperty, strconv.FormatInt(settings.delayValue, 10))
 	}
 	for name, value := range message.Properties {
-		if reservedProperty(name) || settings.own.Get(name) != nil {
+		if messages.IsReservedProperty(name) || settings.own.Get(name) != nil {
 			return nil, invalid("the property name %q is reserved", name)
 		}
 		if err := messages.CheckProperty(name, value); err != nil {

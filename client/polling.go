@@ -64,7 +64,7 @@ func (p *polling) in(broker uint32, poll *messages.Request, answer pollAnswer) {
 	c, request := p.client, &messages.Request{Broker: broker, Body: poll.Body}
 	p.running.Go(func() {
 		for p.ctx.Err() == nil {
-			asked, err := c.ask(p.ctx, link.Leader, request)
+			asked, err := c.caller.Ask(p.ctx, link.Leader, request)
 			if err == nil {
 				answer(p.ctx, broker, asked.Reply)
 				continue

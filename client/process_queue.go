@@ -211,7 +211,7 @@ func (a *processQueue) decode(pulled *messages.Pulled, records []byte) ([]slot, 
 		d.decode(record, properties[start:])
 		s.offset, d.slot, d.Topic, d.Queue = d.Offset, s, w.name.topic, int(w.name.queue)
 		if w.isRetry {
-			d.Topic, d.Queue, d.Offset = d.origin()
+			d.Topic, d.Queue, d.Offset = d.properties.Origin()
 			d.Attempt += int(record.Retries())
 		}
 		if !w.subscriptions.want(d.Topic, d.properties) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/troupemq/troupe/client/internal/calls"
 	"github.com/troupemq/troupe/messages"
 )
 
@@ -82,7 +83,7 @@ func (a *producer) chooseQueue(t *sendTopic, topic *messages.Topic, p *Pending) 
 		return int(p.pin.value % uint64(queues)), nil
 	case byQueue:
 		if p.pin.value >= uint64(queues) {
-			return 0, noSuchQueue(t.name, int(p.pin.value), queues)
+			return 0, calls.NoSuchQueue(t.name, int(p.pin.value), queues)
 		}
 		return int(p.pin.value), nil
 	}
@@ -153,19 +154,6 @@ func (s *Selector) callCustom(p *Pending, queues int) (queue int, err error) {
 	properties := record.Properties()
 	return s.custom(p.topic, Message{
 		Key: string(properties.Get(messages.PropertyKeys)), Tag: string(properties.Get(messages.PropertyTag)),
-		Properties: userProperties(properties),
+		Properties: properties.User(),
 	}, queues), nil
-}
-
-// userProperties returns nil if the sender set none.
-func userProperties(properties messages.Properties) (own map[string]string) {
-	for name, value := range properties.All() {
-		if !reservedProperty(string(name)) {
-			if own == nil {
-				own = map[string]string{}
-			}
-			own[string(name)] = string(value)
-		}
-	}
-	return own
 }

@@ -65,22 +65,18 @@ func (c *Client) SendBatch(ctx context.Context, topic string, batch []Message, o
 // CancelDelay drops a delayed message. It needs the receipt's Topic, Queue, ID and Ticket.
 // A message that has been released or cancelled is ErrNotFound.
 func (c *Client) CancelDelay(ctx context.Context, receipt Receipt) error {
-	broker, err := c.brokerOf(ctx, receipt.Topic, receipt.Queue)
+	broker, err := c.caller.BrokerOf(ctx, receipt.Topic, receipt.Queue)
 	if err != nil {
 		return err
 	}
 	cancel := &messages.CancelDelay{Topic: receipt.Topic, Ticket: receipt.Ticket, Id: receipt.ID}
-	asked, err := c.ask(ctx, link.Leader, &messages.Request{
+	asked, err := c.caller.Ask(ctx, link.Leader, &messages.Request{
 		Broker: uint32(broker), Body: &messages.Request_CancelDelay{CancelDelay: cancel},
 	})
 	if asked.Uncertain && messages.CodeOf(err) == messages.Code_CODE_NOT_FOUND && time.Now().Before(receipt.Due) {
 		return nil // It cannot have been released, so the attempt whose answer was lost cancelled it.
 	}
 	return err
-}
-
-func noSuchQueue(topic string, queue, queues int) error {
-	return messages.Fail(messages.Code_CODE_QUEUE_NOT_FOUND, "topic %s has no queue %d; it has %d, numbered from 0", topic, queue, queues)
 }
 
 // submit encodes messages that must share their fate, and hands them to the Producer.

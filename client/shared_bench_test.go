@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster/clustertest"
 )
 
@@ -79,7 +80,7 @@ func BenchmarkSharedUnacknowledged(b *testing.B) {
 				net.cut(true)
 				check(b, vanishing.Close())
 			}()
-			group, err := c.DescribeGroup(b.Context(), "billing", "orders")
+			group, err := admin.New(c).DescribeGroup(b.Context(), "billing", "orders")
 			if check(b, err); group.Topics[0].Outstanding != uint64(b.N) {
 				b.Fatalf("%d messages are outstanding", group.Topics[0].Outstanding)
 			}

@@ -232,7 +232,7 @@ func (a *popper) unpack(d *outlet, reply *messages.Reply) {
 			delivery.decode(records[0], properties[start:len(properties):len(properties)])
 			delivery.Topic, delivery.Queue, delivery.Attempt, delivery.popped = name.topic, int(name.queue), int(deliveries.Attempts[i]), m
 			if records = records[1:]; isRetry {
-				delivery.Topic, delivery.Queue, delivery.Offset = delivery.origin()
+				delivery.Topic, delivery.Queue, delivery.Offset = delivery.properties.Origin()
 			}
 			t.receive(m)
 		}

@@ -14,10 +14,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/troupemq/troupe/client"
-	"github.com/troupemq/troupe/client/faults"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/mailbox"
 )
 
 // sharing returns a member of "billing" that shares "orders", and runs it if it has a handler.
@@ -47,7 +48,7 @@ func popAll(t testing.TB, k *client.SharedConsumer, count int) (deliveries []*cl
 func awaitNoLag(t testing.TB, c *client.Client) {
 	t.Helper()
 	await(t, "the group has no lag", func() bool {
-		group, err := c.DescribeGroup(t.Context(), "billing", "")
+		group, err := admin.New(c).DescribeGroup(t.Context(), "billing", "")
 		return err == nil && group.Lag == 0
 	})
 }
@@ -134,7 +135,7 @@ func TestSharedFailuresAreDeadLetteredAndRedriven(t *testing.T) {
 	}
 	expect(t, slices.Sorted(slices.Values(letters)), []string{"1 1 garbled", "2 3 busy"})
 	fixed.Store(true)
-	_, err := c.Redrive(t.Context(), selectLetters(t, c, client.MessageQuery{}, 2), client.SettleOptions{})
+	_, err := admin.New(c).Redrive(t.Context(), selectLetters(t, c, admin.MessageQuery{}, 2), admin.SettleOptions{})
 	check(t, err)
 	handled.await(t, 3)
 	expect(t, handled.sorted(), span(0, 3))
@@ -163,7 +164,7 @@ func TestKeysKeepTheirOrderThroughFailoversAndCrashes(t *testing.T) {
 	const keys, each = 8, 60
 	nodes := clustertest.StartCluster(t, 3, func(config *cluster.Config) { config.BrokerGroups = 2 })
 	var messagesSeen atomic.Int32
-	c := dialContext(faults.WithIntercept(t.Context(), func(kind string, _ proto.Message) {
+	c := dialContext(mailbox.WithIntercept(t.Context(), func(kind string, _ proto.Message) {
 		if kind == "Popper" && messagesSeen.Add(1)%300 == 0 {
 			panic("injected")
 		}

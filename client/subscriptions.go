@@ -139,7 +139,7 @@ func (c *Client) boundByTime(ctx context.Context, status *messages.TopicStatus, 
 		}
 		asking.Go(func() error {
 			find := &messages.FindOffset{Topic: status.Topic.Name, Queue: queue.Queue, TimeMs: from.UnixMilli()}
-			asked, err := c.ask(ctx, link.Leader, &messages.Request{
+			asked, err := c.caller.Ask(ctx, link.Leader, &messages.Request{
 				Broker: placement[queue.Queue], Body: &messages.Request_FindOffset{FindOffset: find},
 			})
 			queue.MaxOffset = asked.GetFoundOffset().GetOffset()

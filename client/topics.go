@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupemq/troupe/client/internal/calls"
 	"github.com/troupemq/troupe/client/internal/link"
 	"github.com/troupemq/troupe/messages"
 )
@@ -102,11 +103,11 @@ func (c *Client) CreateTopic(ctx context.Context, name string, options ...TopicO
 	create := &messages.CreateTopic{
 		Name: name, Queues: change.GetQueues(), WriteQueues: change.GetWriteQueues(), RetentionMs: change.GetRetentionMs(), RetentionBytes: change.GetRetentionBytes(),
 	}
-	asked, err := c.ask(ctx, link.Leader, &messages.Request{Body: &messages.Request_CreateTopic{CreateTopic: create}})
+	asked, err := c.caller.Ask(ctx, link.Leader, &messages.Request{Body: &messages.Request_CreateTopic{CreateTopic: create}})
 	topic := asked.GetTopic()
 	if asked.Uncertain && messages.CodeOf(err) == messages.Code_CODE_TOPIC_EXISTS {
 		// The attempt whose answer was lost may have made it.
-		if made, _ := c.topicSettings(ctx, name); made != nil && (create.Queues == 0 || int(create.Queues) == len(made.Placement)) {
+		if made, _ := c.caller.Topic(ctx, name); made != nil && (create.Queues == 0 || int(create.Queues) == len(made.Placement)) {
 			topic, err = made, nil
 		}
 	}
@@ -119,7 +120,7 @@ func (c *Client) UpdateTopic(ctx context.Context, name string, options ...TopicO
 	if err != nil {
 		return Topic{}, err
 	}
-	asked, err := c.ask(ctx, link.Leader, &messages.Request{Body: &messages.Request_UpdateTopic{UpdateTopic: change}})
+	asked, err := c.caller.Ask(ctx, link.Leader, &messages.Request{Body: &messages.Request_UpdateTopic{UpdateTopic: change}})
 	return c.changedTopic(asked.GetTopic(), err)
 }
 
@@ -129,7 +130,7 @@ func (c *Client) DeleteTopic(ctx context.Context, name string) error {
 		return err
 	}
 	remove := &messages.Request_DeleteTopic{DeleteTopic: &messages.DeleteTopic{Name: name}}
-	asked, err := c.ask(ctx, link.Leader, &messages.Request{Body: remove})
+	asked, err := c.caller.Ask(ctx, link.Leader, &messages.Request{Body: remove})
 	if asked.Uncertain && messages.CodeOf(err) == messages.Code_CODE_TOPIC_NOT_FOUND {
 		return nil // The attempt whose answer was lost removed it.
 	}
@@ -197,21 +198,17 @@ func (c *Client) topicStatus(ctx context.Context, name string) (*messages.TopicS
 	}
 	statuses, err := c.listTopics(ctx, name)
 	if err == nil && statuses[name] == nil {
-		err = noSuchTopic(name)
+		err = calls.NoSuchTopic(name)
 	}
 	return statuses[name], err
 }
 
-func noSuchTopic(name string) error {
-	return messages.Fail(messages.Code_CODE_TOPIC_NOT_FOUND, "topic %s does not exist", name)
-}
-
 // listTopics merges what each broker group knows of one topic, or with no name of all.
 func (c *Client) listTopics(ctx context.Context, name string) (map[string]*messages.TopicStatus, error) {
-	lists := make([]*messages.TopicList, c.brokerCount())
-	err := c.onBrokers(len(lists), func(broker int) error {
+	lists := make([]*messages.TopicList, c.caller.BrokerCount())
+	err := c.caller.OnBrokers(len(lists), func(broker int) error {
 		list := &messages.Request_ListTopics{ListTopics: &messages.ListTopics{Name: name}}
-		asked, err := c.ask(ctx, link.Leader, &messages.Request{Broker: uint32(broker), Body: list})
+		asked, err := c.caller.Ask(ctx, link.Leader, &messages.Request{Broker: uint32(broker), Body: list})
 		if lists[broker] = asked.GetTopics(); messages.CodeOf(err) == messages.Code_CODE_TOPIC_NOT_FOUND {
 			return nil
 		}
@@ -230,19 +227,4 @@ func (c *Client) listTopics(ctx context.Context, name string) (map[string]*messa
 		}
 	}
 	return merged, err
-}
-
-// topicSettings prefers the cached route.
-func (c *Client) topicSettings(ctx context.Context, name string) (*messages.Topic, error) {
-	if err := messages.CheckTopic(name); err != nil {
-		return nil, err
-	}
-	if topic := c.link.Cached(name); topic != nil {
-		return topic, nil
-	}
-	route, err := c.link.FetchRoute(ctx, name, c.settings.timeout)
-	if err == nil && route.GetTopic() == nil {
-		err = noSuchTopic(name)
-	}
-	return route.GetTopic(), err
 }

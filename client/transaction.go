@@ -2,12 +2,10 @@ package client
 
 import (
 	"context"
-	"fmt"
 	"runtime/debug"
-	"strings"
 	"sync"
 
-	"github.com/troupemq/troupe/client/internal/link"
+	"github.com/troupemq/troupe/client/internal/calls"
 	"github.com/troupemq/troupe/messages"
 )
 
@@ -24,9 +22,8 @@ const (
 	Rollback = Outcome(messages.Outcome_OUTCOME_ROLLBACK)
 )
 
-func (o Outcome) String() string {
-	return strings.ToLower(strings.TrimPrefix(messages.Outcome(o).String(), "OUTCOME_"))
-}
+// String returns "unknown", "commit" or "rollback".
+func (o Outcome) String() string { return calls.OutcomeName(messages.Outcome(o)) }
 
 // Checker says what became of the local transaction behind a message that the broker has no outcome for.
 // Any producer of the group may be asked, several times at once, and while that transaction still runs.
@@ -99,26 +96,11 @@ func (t *Transaction) Commit(ctx context.Context) error { return t.end(ctx, Comm
 func (t *Transaction) Rollback(ctx context.Context) error { return t.end(ctx, Rollback) }
 
 func (t *Transaction) end(ctx context.Context, outcome Outcome) error {
-	broker, err := t.client.brokerOf(ctx, t.Topic, t.queue)
+	broker, err := t.client.caller.BrokerOf(ctx, t.Topic, t.queue)
 	if err != nil {
 		return err
 	}
-	return t.client.endTransaction(ctx, uint32(broker), t.ticket, t.ID, outcome)
-}
-
-func (c *Client) endTransaction(ctx context.Context, broker uint32, ticket uint64, id string, outcome Outcome) error {
-	return c.end(ctx, broker, &messages.EndTransaction{Ticket: &ticket, Id: id, Outcome: messages.Outcome(outcome)})
-}
-
-func (c *Client) end(ctx context.Context, broker uint32, end *messages.EndTransaction) error {
-	asked, err := c.ask(ctx, link.Leader, &messages.Request{Broker: broker, Body: &messages.Request_EndTransaction{EndTransaction: end}})
-	if err != nil {
-		return fmt.Errorf("%v transaction %s: %w", Outcome(end.Outcome), end.Id, err)
-	}
-	if first := asked.GetTransactionEnded().GetOutcome(); first != end.Outcome {
-		return messages.Fail(messages.Code_CODE_CONFLICT, "transaction %s has already ended in a %v", end.Id, Outcome(first))
-	}
-	return nil
+	return t.client.caller.EndTransaction(ctx, uint32(broker), &messages.EndTransaction{Ticket: &t.ticket, Id: t.ID, Outcome: messages.Outcome(outcome)})
 }
 
 // answer runs the checker on one poll's half messages.
@@ -132,7 +114,7 @@ func (p *TransactionProducer) answer(ctx context.Context, broker uint32, reply *
 			if err == nil && i < len(counts) {
 				half.Queue, half.Offset, half.Attempt = int(record.QueueID()), 0, int(counts[i])
 				if outcome := p.check(ctx, half); outcome != Unknown {
-					err = p.client.end(ctx, broker, &messages.EndTransaction{
+					err = p.client.caller.EndTransaction(ctx, broker, &messages.EndTransaction{
 						Ticket: new(record.Offset()), Position: record.Position(), Id: messages.Text([]byte(half.ID), len(half.ID)), Outcome: messages.Outcome(outcome),
 					})
 				}

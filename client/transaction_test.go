@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 )
@@ -36,9 +37,9 @@ func begin(t *testing.T, producer *client.TransactionProducer, n int) *client.Tr
 	return tx
 }
 
-func openTransactions(t *testing.T, c *client.Client, query client.TransactionQuery) []client.OpenTransaction {
+func openTransactions(t *testing.T, c *client.Client, query admin.TransactionQuery) []admin.OpenTransaction {
 	t.Helper()
-	open, err := c.Transactions(t.Context(), query)
+	open, err := admin.New(c).Transactions(t.Context(), query)
 	check(t, err)
 	return open
 }
@@ -80,18 +81,18 @@ func TestChecksAreCountedDurablyAndThenLeftToAnOperator(t *testing.T) {
 		panic("no database")
 	})
 	tx := begin(t, producer, 7)
-	await(t, "the transaction is undecided", func() bool { return len(openTransactions(t, c, client.TransactionQuery{Undecided: true})) == 1 })
+	await(t, "the transaction is undecided", func() bool { return len(openTransactions(t, c, admin.TransactionQuery{Undecided: true})) == 1 })
 	checks.await(t, 2)
 	expect(t, checks.inOrder(), []int{1, 2})
 
 	broker.Restart()
 	begin(t, producer, 8) // Once this has had its checks, the other would have had more.
-	await(t, "both are undecided", func() bool { return len(openTransactions(t, c, client.TransactionQuery{Undecided: true})) == 2 })
-	open := openTransactions(t, c, client.TransactionQuery{ID: tx.ID})
+	await(t, "both are undecided", func() bool { return len(openTransactions(t, c, admin.TransactionQuery{Undecided: true})) == 2 })
+	open := openTransactions(t, c, admin.TransactionQuery{ID: tx.ID})
 	if len(open) != 1 || open[0].Checks != 2 || open[0].ProducerGroup != "checkout" {
 		t.Fatalf("the transaction is listed as %+v", open)
 	}
-	check(t, c.EndTransaction(t.Context(), open[0], client.Commit))
+	check(t, admin.New(c).EndTransaction(t.Context(), open[0], client.Commit))
 	expect(t, numbers(readAll(t, c, "orders")), []int{7})
 }
 
@@ -117,7 +118,7 @@ func TestAnotherProducerSettlesTransactionsThroughFailovers(t *testing.T) {
 	for _, node := range nodes.Brokers {
 		left := 24 - int(known.Add(8))
 		node.Stop()
-		await(t, "a third more are settled", func() bool { return len(openTransactions(t, c, client.TransactionQuery{})) == left })
+		await(t, "a third more are settled", func() bool { return len(openTransactions(t, c, admin.TransactionQuery{})) == left })
 		node.Restart()
 		node.AwaitReady()
 	}

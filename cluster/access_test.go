@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/messages"
@@ -25,10 +26,10 @@ func guarded(c *cluster.Config) {
 func asUser(name string) client.DialOption { return client.WithCredentials(name, everySecret) }
 
 // trader may send to and consume one topic, in the group g.
-func trader(name, topic string) client.User {
-	return client.User{
+func trader(name, topic string) admin.User {
+	return admin.User{
 		Name: name, Secret: everySecret,
-		Topics: map[string]client.Rights{topic: client.MaySend | client.MayConsume}, Groups: map[string]client.Rights{"g": client.MayConsume},
+		Topics: map[string]admin.Rights{topic: admin.MaySend | admin.MayConsume}, Groups: map[string]admin.Rights{"g": admin.MayConsume},
 	}
 }
 
@@ -68,7 +69,7 @@ func TestUsersHoldOnEveryNodeAtOnce(t *testing.T) {
 		}
 	}
 	root, user := dial(t, c.Addr(), asUser("root")), trader("shop", "orders")
-	check(t, root.PutUser(t.Context(), user))
+	check(t, admin.New(root).PutUser(t.Context(), user))
 	shop := dial(t, c.Addr(), asUser("shop"))
 	_, err := shop.Send(t.Context(), "orders", client.Message{Body: []byte("one")})
 	check(t, err)
@@ -83,7 +84,7 @@ func TestUsersHoldOnEveryNodeAtOnce(t *testing.T) {
 		parked = append(parked, w)
 	}
 	user.Secret, user.Topics = "", nil
-	check(t, root.PutUser(t.Context(), user))
+	check(t, admin.New(root).PutUser(t.Context(), user))
 	for _, w := range parked {
 		if reply, err := w.reader.ReadReply(); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Errorf("a connection outlived its rights: %v, %v", reply, err)
@@ -102,7 +103,7 @@ func TestARestartWithoutTheAdminDoesNotOpenABrokerThatHasUsers(t *testing.T) {
 	t.Parallel()
 	broker, user := clustertest.Start(t, guarded), trader("slow", "orders")
 	user.SendRate = 1
-	check(t, dial(t, broker.Addr(), asUser("root")).PutUser(t.Context(), user))
+	check(t, admin.New(dial(t, broker.Addr(), asUser("root"))).PutUser(t.Context(), user))
 	broker.Config.Access = cluster.Access{}
 	broker.Restart()
 	connect(t, broker.Addr()).refused(send("orders", record("orders", "x")), messages.Code_CODE_UNAUTHENTICATED)
@@ -118,7 +119,7 @@ func TestPositionsAndTicketsReachNoOtherUsersMessages(t *testing.T) {
 	t.Parallel()
 	broker := clustertest.Start(t, guarded, func(c *cluster.Config) { c.TransactionTimeout = time.Millisecond })
 	root := dial(t, broker.Addr(), asUser("root"))
-	check(t, errors.Join(root.PutUser(t.Context(), trader("payroll", "wages")), root.PutUser(t.Context(), trader("shop", "orders"))))
+	check(t, errors.Join(admin.New(root).PutUser(t.Context(), trader("payroll", "wages")), admin.New(root).PutUser(t.Context(), trader("shop", "orders"))))
 	connectAs(t, broker.Addr(), "root").create("wages", 1)
 	payroll, shop := connectAs(t, broker.Addr(), "payroll"), connectAs(t, broker.Addr(), "shop")
 	position := payroll.ask(send("wages", record("wages", "private"))).GetSent().Receipts[0].Position

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster/clustertest"
 )
 
@@ -17,11 +18,11 @@ func TestOffsetMessageIDFindsOnlyTheRecordThatStartsThere(t *testing.T) {
 	w.ask(send("orders", record("orders", "first"), record("orders", "second")))
 	second := w.readQueue("orders", 0, 0)[1]
 	host := second.StoreHost()
-	if found, err := c.MessageByID(t.Context(), fmt.Sprintf("%X%016X", host[:], second.Position())); err != nil || string(found.Body) != "second" {
+	if found, err := admin.New(c).MessageByID(t.Context(), fmt.Sprintf("%X%016X", host[:], second.Position())); err != nil || string(found.Body) != "second" {
 		t.Errorf("found %+v, %v", found, err)
 	}
 	for _, id := range []string{fmt.Sprintf("%X%016X", host[:], second.Position()+1), fmt.Sprintf("%016X%016X", 1, second.Position())} {
-		if found, err := c.MessageByID(t.Context(), id); !errors.Is(err, client.ErrNotFound) {
+		if found, err := admin.New(c).MessageByID(t.Context(), id); !errors.Is(err, client.ErrNotFound) {
 			t.Errorf("%s finds %+v, %v", id, found, err)
 		}
 	}
@@ -36,9 +37,9 @@ func TestGroupsAreListedAcrossPages(t *testing.T) {
 	_, err = c.Send(t.Context(), "wide", client.Message{})
 	check(t, err)
 	for n := range groups {
-		check(t, c.Reset(t.Context(), client.ResetPlan{Group: fmt.Sprint("g", n), Topic: "wide", Queues: []client.QueueReset{{}}}))
+		check(t, admin.New(c).Reset(t.Context(), admin.ResetPlan{Group: fmt.Sprint("g", n), Topic: "wide", Queues: []admin.QueueReset{{}}}))
 	}
-	listed, err := c.Groups(t.Context())
+	listed, err := admin.New(c).Groups(t.Context())
 	if check(t, err); len(listed) != groups {
 		t.Fatalf("%d groups are listed", len(listed))
 	}

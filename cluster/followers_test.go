@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"testing"
 
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/messages"
@@ -23,7 +24,7 @@ func TestFollowersServePullsUnlessToldNotTo(t *testing.T) {
 			}
 			serving, delivered := map[string]bool{}, uint64(0)
 			eventually(t, "the pulls are reported", func() bool {
-				status, err := c.Cluster(t.Context())
+				status, err := admin.New(c).Cluster(t.Context())
 				check(t, err)
 				for _, node := range status.Nodes {
 					if node.Delivered > counted[node.Name] {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/messages"
@@ -19,8 +20,8 @@ import (
 func backUp(t *testing.T, c *client.Client) []byte {
 	t.Helper()
 	var backup bytes.Buffer
-	var last client.BackupProgress
-	check(t, c.Backup(t.Context(), &backup, func(progress client.BackupProgress) { last = progress }))
+	var last admin.BackupProgress
+	check(t, admin.New(c).Backup(t.Context(), &backup, func(progress admin.BackupProgress) { last = progress }))
 	if last.Done == 0 || last.Done != last.Total {
 		t.Fatalf("the progress ended at %+v", last)
 	}
@@ -137,7 +138,7 @@ func TestBackupNamesDamageInsteadOfCopyingIt(t *testing.T) {
 	b := poured(t)
 	scribble(t, filesIn(t, b, segmentFiles)[1], 20_000, 1)
 	b.Restart()
-	if err := dial(t, b.Addr()).Backup(t.Context(), io.Discard, nil); !errors.Is(err, client.ErrDamaged) {
+	if err := admin.New(dial(t, b.Addr())).Backup(t.Context(), io.Discard, nil); !errors.Is(err, client.ErrDamaged) {
 		t.Fatalf("the backup gave %v", err)
 	}
 }

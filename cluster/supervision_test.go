@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/troupemq/troupe/actors"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/messages"
@@ -167,7 +168,7 @@ func isRequest(message proto.Message) bool {
 }
 
 func termOf(t *testing.T, b *clustertest.Broker) uint64 {
-	seen, err := dial(t, b.Addr()).Cluster(t.Context())
+	seen, err := admin.New(dial(t, b.Addr())).Cluster(t.Context())
 	check(t, err)
 	return seen.Groups[0].Term
 }
@@ -224,17 +225,17 @@ func TestRefillOutlastsCrashesAtEveryStepOfItsSnapshot(t *testing.T) {
 			}
 		}
 	}))
-	admin := patient(t, c.Addr())
-	pour(t, admin, "old", 1000)
+	operator := patient(t, c.Addr())
+	pour(t, operator, "old", 1000)
 	clock.skip(73 * time.Hour)
-	pour(t, admin, "old", 1)
+	pour(t, operator, "old", 1)
 	awaitShrunk(t, 300<<10, c.Brokers...)
 	refilled := c.Brokers[2]
 	wipe(t, refilled)
 	armed.Store(true)
 	refilled.Restart()
 	eventually(t, "a snapshot has filled the new replica", func() bool {
-		seen, err := admin.Cluster(t.Context())
+		seen, err := admin.New(operator).Cluster(t.Context())
 		return err == nil && len(seen.Pending()) == 0 && censusOf(refilled.Node(), actors.KindSnapshotReceiver).Crashes > 0
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"iter"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -39,6 +40,19 @@ const (
 	PropertyOriginalOffset = "ORIGIN_OFFSET"
 	PropertyLastError      = "LAST_ERROR"
 )
+
+// IsReservedProperty reports whether the broker or its clients give a property a meaning, so that a sender may not set it.
+func IsReservedProperty(name string) bool {
+	switch name {
+	case PropertyID, PropertyTag, PropertyKeys, PropertyOrderingKey,
+		PropertyDelayLevel, PropertyDelaySeconds, PropertyDelayMs, PropertyDeliverMs,
+		PropertyOriginalTopic, PropertyIdempotencyKey, PropertyOriginalQueue,
+		PropertyOriginalOffset, PropertyLastError,
+		PropertyHalf, PropertyProducerGroup, PropertyReplyTo:
+		return true
+	}
+	return false
+}
 
 // CheckProperty returns a failure unless the encoding can carry this name and value.
 func CheckProperty(name, value string) error {
@@ -87,6 +101,26 @@ func (p Properties) Get(name string) []byte {
 		}
 	}
 	return nil
+}
+
+// User returns the properties that the sender set, in a new map, or nil if it set none.
+func (p Properties) User() (own map[string]string) {
+	for name, value := range p.All() {
+		if !IsReservedProperty(string(name)) {
+			if own == nil {
+				own = map[string]string{}
+			}
+			own[string(name)] = string(value)
+		}
+	}
+	return own
+}
+
+// Origin says where a retry or a dead letter was first stored. A number that another kind of client left out is zero.
+func (p Properties) Origin() (topic string, queue int, offset uint64) {
+	queue, _ = strconv.Atoi(string(p.Get(PropertyOriginalQueue)))
+	offset, _ = strconv.ParseUint(string(p.Get(PropertyOriginalOffset)), 10, 64)
+	return string(p.Get(PropertyOriginalTopic)), queue, offset
 }
 
 // Without returns a copy that lacks the named properties.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/messages"
 )
 
@@ -51,7 +52,7 @@ func (g group) backlogs() (findings []Finding) {
 	return findings
 }
 
-func (g group) backlog(progress client.TopicProgress) Finding {
+func (g group) backlog(progress admin.TopicProgress) Finding {
 	topic := g.topics[progress.Topic]
 	finding := Finding{
 		Rule: "broker-backlog", Summary: fmt.Sprintf("the backlog of group %s in %s is in the broker: its members are not fetching it", g.Name, progress.Topic),
@@ -72,7 +73,7 @@ func (g group) backlog(progress client.TopicProgress) Finding {
 		finding.Command = command("topic update", []string{topic.Name}, "--deny-consume=false")
 	case busy:
 		return g.clientBacklog(topic, progress, buffered)
-	case !slices.ContainsFunc(g.Members, func(member client.MemberInfo) bool { return member.Reports }):
+	case !slices.ContainsFunc(g.Members, func(member admin.Member) bool { return member.Reports }):
 		finding.Rule, finding.Summary = "backlog", fmt.Sprintf("group %s has a backlog in %s", g.Name, progress.Topic)
 		finding.Evidence = []string{"its members do not report what they hold, so it may be in the broker or in them"}
 		finding.Advice = "Find the owners of the queues that lag, and read their logs."
@@ -86,7 +87,7 @@ func (g group) backlog(progress client.TopicProgress) Finding {
 	return finding
 }
 
-func (g group) clientBacklog(topic client.Topic, progress client.TopicProgress, buffered int) Finding {
+func (g group) clientBacklog(topic client.Topic, progress admin.TopicProgress, buffered int) Finding {
 	finding := Finding{
 		Rule: "client-backlog", Summary: fmt.Sprintf("the backlog of group %s in %s is in its members: their handlers are not keeping up", g.Name, progress.Topic),
 		Evidence: []string{fmt.Sprintf("its members have fetched %s that their handlers have yet to finish", count(buffered, "message"))},

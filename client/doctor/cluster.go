@@ -9,13 +9,14 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/messages"
 )
 
 const slowSync = 100 * time.Millisecond
 
 // silentBrokers finds the broker groups that have no leader, or whose leader does not answer.
-func silentBrokers(overview client.Overview) (findings []Finding) {
+func silentBrokers(overview admin.Overview) (findings []Finding) {
 	for _, group := range overview.Cluster.Groups {
 		finding := Finding{
 			Rule: "broker-group-down", Subject: group.Name, Command: command("cluster status", nil),
@@ -40,7 +41,7 @@ func silentBrokers(overview client.Overview) (findings []Finding) {
 }
 
 // laggingReplicas has one finding for each node, since its replicas tend to fall behind together.
-func laggingReplicas(overview client.Overview) (findings []Finding) {
+func laggingReplicas(overview admin.Overview) (findings []Finding) {
 	for _, node := range overview.Cluster.Nodes {
 		var evidence []string
 		for _, group := range overview.Cluster.Groups {
@@ -68,9 +69,9 @@ func laggingReplicas(overview client.Overview) (findings []Finding) {
 	return findings
 }
 
-func replicaTrouble(group client.BrokerGroup, replica client.Replica) string {
+func replicaTrouble(group admin.BrokerGroup, replica admin.Replica) string {
 	switch {
-	case replica.WantedRole == client.NoRole:
+	case replica.WantedRole == admin.NoRole:
 		return ""
 	case replica.Failure != "":
 		return "has failed: " + replica.Failure
@@ -84,7 +85,7 @@ func replicaTrouble(group client.BrokerGroup, replica client.Replica) string {
 	return ""
 }
 
-func slowSyncs(overview client.Overview) (findings []Finding) {
+func slowSyncs(overview admin.Overview) (findings []Finding) {
 	for _, node := range overview.Cluster.Nodes {
 		if !node.Alive || node.SyncTime < slowSync {
 			continue
@@ -103,7 +104,7 @@ func slowSyncs(overview client.Overview) (findings []Finding) {
 	return findings
 }
 
-func fillingDisks(overview client.Overview) (findings []Finding) {
+func fillingDisks(overview admin.Overview) (findings []Finding) {
 	for _, node := range overview.Cluster.Nodes {
 		full := node.TotalBytes > 0 && node.FreeBytes <= node.FloorBytes
 		if !node.Alive || !node.DiskAlert && !full {
@@ -125,7 +126,7 @@ func fillingDisks(overview client.Overview) (findings []Finding) {
 }
 
 // suggestRetention looks for room in the topic with the most messages.
-func suggestRetention(finding *Finding, overview client.Overview) {
+func suggestRetention(finding *Finding, overview admin.Overview) {
 	topics := slices.DeleteFunc(slices.Clone(overview.Topics), func(topic client.Topic) bool { return messages.IsGroupTopic(topic.Name) || topic.Messages == 0 })
 	if len(topics) == 0 {
 		return

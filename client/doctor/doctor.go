@@ -10,6 +10,7 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 )
 
 // Finding is one thing that is wrong.
@@ -25,11 +26,11 @@ type Finding struct {
 	// Command is quoted for a POSIX shell.
 	Command string `json:"command"`
 	// Message is where the message that holds a queue is, if the finding is about one.
-	Message *client.MessagePlace `json:"message,omitempty"`
+	Message *admin.MessagePlace `json:"message,omitempty"`
 }
 
 // Diagnose applies every rule. What is wrong with the cluster comes first, since it explains much else.
-func Diagnose(overview client.Overview) []Finding {
+func Diagnose(overview admin.Overview) []Finding {
 	findings := slices.Concat([]Finding{}, silentBrokers(overview), laggingReplicas(overview), slowSyncs(overview), fillingDisks(overview))
 	topics := make(map[string]client.Topic, len(overview.Topics))
 	for _, topic := range overview.Topics {
@@ -47,7 +48,7 @@ func Diagnose(overview client.Overview) []Finding {
 }
 
 // Examine diagnoses a cluster as it is now. It returns an empty list, not nil, for a healthy one.
-func Examine(ctx context.Context, c *client.Client) ([]Finding, error) {
+func Examine(ctx context.Context, c *admin.Client) ([]Finding, error) {
 	overview, err := c.Overview(ctx)
 	if err != nil {
 		return nil, err

@@ -8,37 +8,38 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 )
 
-func ago(d time.Duration) client.Elapsed { return client.Elapsed{Duration: d} }
+func ago(d time.Duration) admin.Elapsed { return admin.Elapsed{Duration: d} }
 
 // scene is a healthy system at work, for a case to change.
 type scene struct {
-	*client.Overview
-	group  *client.GroupInfo
-	hand   *client.InHand
-	node   *client.Node
-	broker *client.BrokerGroup
+	*admin.Overview
+	group  *admin.Group
+	hand   *admin.InHand
+	node   *admin.Node
+	broker *admin.BrokerGroup
 }
 
 func newScene() scene {
-	replica := func(node string) client.Replica {
-		return client.Replica{Node: node, Role: client.Voter, WantedRole: client.Voter, Alive: true, InStep: true, Lag: client.Lag{Entries: 40, Bytes: 1 << 20}}
+	replica := func(node string) admin.Replica {
+		return admin.Replica{Node: node, Role: admin.Voter, WantedRole: admin.Voter, Alive: true, InStep: true, Lag: admin.Lag{Entries: 40, Bytes: 1 << 20}}
 	}
-	node := func(name string) client.Node {
-		return client.Node{Name: name, Alive: true, Disk: "/my data", FreeBytes: 50 << 30, TotalBytes: 100 << 30, FloorBytes: 1 << 29, SyncTime: 8 * time.Millisecond}
+	node := func(name string) admin.Node {
+		return admin.Node{Name: name, Alive: true, Disk: "/my data", FreeBytes: 50 << 30, TotalBytes: 100 << 30, FloorBytes: 1 << 29, SyncTime: 8 * time.Millisecond}
 	}
-	o := &client.Overview{
-		Cluster: client.Cluster{
-			Nodes:  []client.Node{node("n1"), node("n2")},
-			Groups: []client.BrokerGroup{{Name: "broker-a", Leader: "n1", Serving: true, Replicas: []client.Replica{replica("n1"), replica("n2")}}},
+	o := &admin.Overview{
+		Cluster: admin.Cluster{
+			Nodes:  []admin.Node{node("n1"), node("n2")},
+			Groups: []admin.BrokerGroup{{Name: "broker-a", Leader: "n1", Serving: true, Replicas: []admin.Replica{replica("n1"), replica("n2")}}},
 		},
 		Topics: []client.Topic{{Name: "orders", Queues: 2, Messages: 1_000_000}},
-		Groups: []client.GroupInfo{{
-			Name: "billing", RecentlySucceeded: 10_000, Topics: []client.TopicProgress{{Topic: "orders"}},
-			Members: []client.MemberInfo{{
+		Groups: []admin.Group{{
+			Name: "billing", RecentlySucceeded: 10_000, Topics: []admin.TopicProgress{{Topic: "orders"}},
+			Members: []admin.Member{{
 				ID: "m1", Reports: true, Subscriptions: map[string]string{"orders": ""},
-				InHand: []client.InHand{{Topic: "orders", Queue: 1, Offset: 7, Buffered: 900, Attempts: 1, Handling: ago(time.Second)}},
+				InHand: []admin.InHand{{Topic: "orders", Queue: 1, Offset: 7, Buffered: 900, Attempts: 1, Handling: ago(time.Second)}},
 			}},
 		}},
 	}
@@ -50,17 +51,17 @@ func newScene() scene {
 func (s scene) lag(messages uint64, age time.Duration) {
 	s.group.Lag, s.group.LagTime, s.group.Topics[0].Lag, s.group.Topics[0].Oldest = messages, ago(age), messages, nil
 	if messages > 0 {
-		s.group.Topics[0].Oldest = &client.MessageBrief{ID: "ID7", Queue: 1, Offset: 7, Age: ago(age)}
+		s.group.Topics[0].Oldest = &admin.MessageBrief{ID: "ID7", Queue: 1, Offset: 7, Age: ago(age)}
 	}
 }
 
 func (s scene) retries(waiting uint64, succeeded, failed float64) {
 	s.group.Retries, s.group.RecentlySucceeded, s.group.RecentlyFailed = waiting, succeeded, failed
-	s.group.LatestRetry = &client.MessageBrief{ID: "ID9", LastError: "connection refused"}
+	s.group.LatestRetry = &admin.MessageBrief{ID: "ID9", LastError: "connection refused"}
 }
 
 func (s scene) dead(age time.Duration) {
-	s.group.DeadLetters, s.group.LatestDeadLetter = 4, &client.MessageBrief{ID: "ID9", Age: ago(age), LastError: "no such customer"}
+	s.group.DeadLetters, s.group.LatestDeadLetter = 4, &admin.MessageBrief{ID: "ID9", Age: ago(age), LastError: "no such customer"}
 }
 
 func (s scene) members(count int) { s.group.Members = slices.Repeat(s.group.Members[:1], count) }
@@ -81,12 +82,12 @@ func TestHealthySystemsHaveNoFindings(t *testing.T) {
 		"busy, with 1% failing":   func(s scene) { s.retries(500, 10_000, 100) },
 		"a few retries":           func(s scene) { s.retries(3, 0, 3) },
 		"an old dead letter":      func(s scene) { s.dead(24 * time.Hour) },
-		"an old loss":             func(s scene) { s.group.Losses = []client.Loss{{Topic: "orders", Messages: 1, Age: ago(time.Hour)}} },
+		"an old loss":             func(s scene) { s.group.Losses = []admin.Loss{{Topic: "orders", Messages: 1, Age: ago(time.Hour)}} },
 		"a member for each queue": func(s scene) { s.members(2) },
 		"paused with nothing due": func(s scene) { s.lag(0, 0); s.group.Paused = true },
 		"a disk that others fill": func(s scene) { s.node.FreeBytes = 20 << 30 },
-		"a replica that has left": func(s scene) { s.broker.Replicas[1] = client.Replica{Node: "n2", WantedRole: client.NoRole} },
-		"a node without replicas": func(s scene) { s.Cluster.Nodes = append(s.Cluster.Nodes, client.Node{Name: "n3", Alive: true}) },
+		"a replica that has left": func(s scene) { s.broker.Replicas[1] = admin.Replica{Node: "n2", WantedRole: admin.NoRole} },
+		"a node without replicas": func(s scene) { s.Cluster.Nodes = append(s.Cluster.Nodes, admin.Node{Name: "n3", Alive: true}) },
 	} {
 		s := newScene()
 		if change(s); len(Diagnose(*s.Overview)) > 0 {
@@ -130,7 +131,7 @@ func TestEachTroubleHasOneFinding(t *testing.T) {
 			func(s scene) { s.fetchingNothing(); s.group.Name, s.group.Members[0].Subscriptions = "-x", nil },
 			"broker-backlog", "subscribes", "troupe group delete --topic orders -- -x",
 		},
-		{func(s scene) { s.group.Losses = []client.Loss{{Topic: "orders", Messages: 12}} }, "lost-messages", "by force", describe},
+		{func(s scene) { s.group.Losses = []admin.Loss{{Topic: "orders", Messages: 12}} }, "lost-messages", "by force", describe},
 		{func(s scene) { s.node.SyncTime = 300 * time.Millisecond }, "slow-syncs", "300ms", "troupe cluster drain n2"},
 		{
 			func(s scene) { s.node.SyncTime = time.Second; s.Cluster.Nodes = s.Cluster.Nodes[1:] },

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/messages"
 )
 
@@ -25,7 +26,7 @@ const (
 
 // group is a consumer group with the cluster's topics, by name.
 type group struct {
-	client.GroupInfo
+	admin.Group
 	topics map[string]client.Topic
 }
 
@@ -35,8 +36,8 @@ func (g group) command(verbs string, flags ...any) string {
 
 // held is a queue's oldest unfinished message, in a member's hands.
 type held struct {
-	client.InHand
-	member client.MemberInfo
+	admin.InHand
+	member admin.Member
 }
 
 func (h held) poison() bool { return h.Attempts >= poisonAttempts && h.LastError != "" }
@@ -78,7 +79,7 @@ func (g group) heldQueues() (findings []Finding) {
 func (g group) heldQueue(rule, trouble string, all []held) Finding {
 	worst := all[0]
 	finding := Finding{
-		Rule: rule, Message: &client.MessagePlace{Topic: worst.Topic, Queue: worst.Queue, Offset: worst.Offset},
+		Rule: rule, Message: &admin.MessagePlace{Topic: worst.Topic, Queue: worst.Queue, Offset: worst.Offset},
 		Summary:  fmt.Sprintf("group %s is held in queue %d of %s by the message at offset %d, which %s", g.Name, worst.Queue, worst.Topic, worst.Offset, trouble),
 		Evidence: []string{fmt.Sprintf("member %s (%s) has made %s in %v", worst.member.ID, worst.member.Address, count(worst.Attempts, "attempt"), about(worst.Handling.Duration))},
 	}
@@ -156,7 +157,7 @@ func (g group) idleMembers() []Finding {
 }
 
 func (g group) subscribed(topic string) bool {
-	return slices.ContainsFunc(g.Members, func(member client.MemberInfo) bool {
+	return slices.ContainsFunc(g.Members, func(member admin.Member) bool {
 		_, subscribes := member.Subscriptions[topic]
 		return subscribes || topic == messages.RetryTopic(g.Name)
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/client/doctor"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
@@ -24,12 +25,12 @@ func check(t *testing.T, err error) {
 
 // patient is a client of the cluster that the doctor examines.
 type patient struct {
-	*client.Client
+	*admin.Client
 	t *testing.T
 }
 
 func dial(t *testing.T, address string) patient {
-	c, err := client.Dial(t.Context(), address, client.WithTimeout(30*time.Second))
+	c, err := admin.Dial(t.Context(), address, client.WithTimeout(30*time.Second))
 	check(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	return patient{c, t}
@@ -78,7 +79,7 @@ func TestAbandonedGroupIsFoundUntilItIsDeleted(t *testing.T) {
 		config.Lab.Now = func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
 	}).Addr())
 	p.send()
-	plan, err := p.PlanReset(t.Context(), client.ResetRequest{Group: "billing", Topic: "orders", Create: true})
+	plan, err := p.PlanReset(t.Context(), admin.ResetRequest{Group: "billing", Topic: "orders", Create: true})
 	check(t, err)
 	check(t, p.Reset(t.Context(), plan))
 	ahead.Store(int64(20 * time.Second))
@@ -129,7 +130,7 @@ func TestPoisonInASharedGroupIsFoundUntilTheLimitIsLowered(t *testing.T) {
 	}
 	p.await("poison-message", true, wait)
 	p.await("idle-members", false, func() { t.Fatal("members that share a queue count as idle") })
-	check(t, p.UpdateGroup(t.Context(), "billing", client.GroupUpdate{MaxAttempts: new(3)}))
+	check(t, p.UpdateGroup(t.Context(), "billing", admin.GroupUpdate{MaxAttempts: new(3)}))
 	p.await("dead-letters", true, wait)
 	p.await("poison-message", false, wait)
 }

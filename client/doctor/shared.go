@@ -4,16 +4,16 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 )
 
 func (g group) shares() bool {
-	return slices.ContainsFunc(g.Members, func(member client.MemberInfo) bool { return member.Shared })
+	return slices.ContainsFunc(g.Members, func(member admin.Member) bool { return member.Shared })
 }
 
 // sharedBacklog explains the old messages of a topic whose queues have no owners to blame. A failed
 // message keeps its place there, so it can be old while nothing is wrong.
-func (g group) sharedBacklog(progress client.TopicProgress) (finding Finding, found bool) {
+func (g group) sharedBacklog(progress admin.TopicProgress) (finding Finding, found bool) {
 	finding.Command = g.command("group describe", "--topic", progress.Topic)
 	outstanding := fmt.Sprintf("the group has taken in %s and not finished them", count(progress.Outstanding, "message"))
 	switch {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 )
 
 const (
@@ -17,17 +17,17 @@ const (
 )
 
 // openTransactions finds nothing while a broker group is down, which has a finding of its own.
-func openTransactions(ctx context.Context, c *client.Client, others []Finding) ([]Finding, error) {
+func openTransactions(ctx context.Context, c *admin.Client, others []Finding) ([]Finding, error) {
 	if slices.ContainsFunc(others, func(finding Finding) bool { return finding.Rule == "broker-group-down" }) {
 		return nil, nil
 	}
-	open, err := c.Transactions(ctx, client.TransactionQuery{Limit: examinedTransactions})
+	open, err := c.Transactions(ctx, admin.TransactionQuery{Limit: examinedTransactions})
 	var findings []Finding
 	for _, t := range open {
 		finding := Finding{
 			Subject: t.ProducerGroup, Command: command("transaction list", nil, "--producer-group="+t.ProducerGroup),
 			Evidence: []string{fmt.Sprintf("the oldest is %s in %s, sent %v ago, which has had %s",
-				nameOf(t.ID, t.Key), t.Topic, about(time.Since(t.StoredAt)), count(t.Checks, "check"))},
+				nameOf(t.ID, t.Key), t.Topic, about(time.Since(t.Stored)), count(t.Checks, "check"))},
 		}
 		switch {
 		case t.Undecided:

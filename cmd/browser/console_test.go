@@ -14,6 +14,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/console/consoletest"
 )
 
@@ -58,7 +59,7 @@ func redriveByKeyboard(b *tab, site *consoletest.Site) {
 		handled.Add(1)
 		return nil
 	})
-	site.AwaitGroup("billing", "has given up", func(g client.GroupInfo) bool { return g.DeadLetters == 3 })
+	site.AwaitGroup("billing", "has given up", func(g admin.Group) bool { return g.DeadLetters == 3 })
 	fixed.Store(true)
 	staysText := func(selector string) {
 		b.sees(selector, markup)
@@ -97,7 +98,7 @@ func redriveByKeyboard(b *tab, site *consoletest.Site) {
 	b.sees("#toast", "Changed the attempt limit")
 	b.choose("Pause…")
 	b.choose("Pause")
-	site.AwaitGroup("billing", "is changed", func(g client.GroupInfo) bool { return g.Paused && g.MaxAttempts == 7 })
+	site.AwaitGroup("billing", "is changed", func(g admin.Group) bool { return g.Paused && g.MaxAttempts == 7 })
 	b.sees(".badge", "paused")
 }
 
@@ -167,7 +168,7 @@ func anotherSite(b *tab, site *consoletest.Site) {
 	_, err := chromedp.RunResponse(b.ctx, chromedp.Click(chromedp.CSS("button")))
 	consoletest.Check(b.t, err)
 	b.sees("body", "requests from other sites are refused")
-	site.AwaitGroup("billing", "is still paused", func(g client.GroupInfo) bool { return g.Paused })
+	site.AwaitGroup("billing", "is still paused", func(g admin.Group) bool { return g.Paused })
 	b.do(chromedp.Navigate(site.URL))
 	b.await(loaded)
 }

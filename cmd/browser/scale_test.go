@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/console/consoletest"
 )
 
@@ -54,7 +55,7 @@ func BenchmarkPages(b *testing.B) {
 		site.Consume("quiet", fmt.Sprint("group-", i), func(context.Context, *client.Delivery) error { return nil }, client.WithHandlers(1))
 		return site.Register(topic(i), fmt.Sprint("group-", i))
 	})
-	site.AwaitGroup("group-999", "has its member", func(g client.GroupInfo) bool { return len(g.Members) == 1 })
+	site.AwaitGroup("group-999", "has its member", func(g admin.Group) bool { return len(g.Members) == 1 })
 
 	b.Run("scrape", func(b *testing.B) {
 		for b.Loop() {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
-	"github.com/troupemq/troupe/client/faults"
 	"github.com/troupemq/troupe/cmd/chaos/history"
+	"github.com/troupemq/troupe/messages/mailbox"
 )
 
 const retryDelay = 200 * time.Millisecond
@@ -17,7 +17,7 @@ var errPlanned = errors.New("this message fails its first attempt")
 
 // dial waits for the cluster, which may be down when a consumer starts.
 func (a *agent) dial(ctx context.Context, options ...client.DialOption) (c *client.Client, err error) {
-	ctx = faults.WithIntercept(ctx, a.traps.intercept)
+	ctx = mailbox.WithIntercept(ctx, a.traps.intercept)
 	for {
 		c, err = client.Dial(ctx, a.Servers, append(options, client.WithClientID(a.Name), client.WithLogger(a.log))...)
 		if err == nil || !sleep(ctx, pollInterval) {

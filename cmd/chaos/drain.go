@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/chaos/history"
 	"github.com/troupemq/troupe/messages"
 )
@@ -146,7 +147,7 @@ func (r *run) scanNode(m *member) error {
 		if int(queue.broker) >= len(seen.Groups) {
 			return fmt.Errorf("it knows of no broker group %d", queue.broker)
 		}
-		if !slices.ContainsFunc(seen.Groups[queue.broker].Replicas, func(replica client.Replica) bool { return replica.Node == m.Name }) {
+		if !slices.ContainsFunc(seen.Groups[queue.broker].Replicas, func(replica admin.Replica) bool { return replica.Node == m.Name }) {
 			continue
 		}
 		scan := &history.Scan{Replica: m.Name, Queue: queue.Queue}

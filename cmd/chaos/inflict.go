@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/chaos/history"
 )
 
@@ -105,7 +105,7 @@ func (b *blow) aim() []*member {
 	case Leader, Follower:
 		group, _ := b.anyGroup()
 		candidates = slices.DeleteFunc(slices.Clone(b.nodes), func(m *member) bool {
-			return (m.Name == group.Leader) != (b.Target == Leader) || !slices.ContainsFunc(group.Replicas, func(replica client.Replica) bool { return replica.Node == m.Name })
+			return (m.Name == group.Leader) != (b.Target == Leader) || !slices.ContainsFunc(group.Replicas, func(replica admin.Replica) bool { return replica.Node == m.Name })
 		})
 	default:
 		candidates = slices.DeleteFunc(b.processes(), func(m *member) bool { return m.Name != string(b.Target) })
@@ -116,10 +116,10 @@ func (b *blow) aim() []*member {
 	return []*member{pick(b.random, candidates)}
 }
 
-func (b *blow) anyGroup() (client.BrokerGroup, bool) {
+func (b *blow) anyGroup() (admin.BrokerGroup, bool) {
 	seen, err := b.admin.Cluster(b.ctx)
 	if err != nil || len(seen.Groups) == 0 {
-		return client.BrokerGroup{}, false
+		return admin.BrokerGroup{}, false
 	}
 	return pick(b.random, seen.Groups), true
 }
@@ -240,7 +240,7 @@ func (b *blow) stop(m *member) error {
 
 func (b *blow) moveLeader() {
 	group, _ := b.anyGroup()
-	heirs := slices.DeleteFunc(group.Replicas, func(replica client.Replica) bool { return replica.Node == group.Leader || !replica.InStep })
+	heirs := slices.DeleteFunc(group.Replicas, func(replica admin.Replica) bool { return replica.Node == group.Leader || !replica.InStep })
 	if len(heirs) == 0 || !b.moving.TryLock() {
 		return
 	}

@@ -12,9 +12,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/troupemq/troupe/client"
-	"github.com/troupemq/troupe/client/faults"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
+	"github.com/troupemq/troupe/messages/mailbox"
 )
 
 // BenchmarkServesAgain times an actor's panic until a message sent after it has been stored and handled.
@@ -47,7 +47,7 @@ func timeRestart(b *testing.B, victim string) time.Duration {
 	defer broker.Stop()
 	ctx, stop := context.WithCancel(b.Context())
 	defer stop()
-	c, err := client.Dial(faults.WithIntercept(ctx, intercept), broker.Addr(), client.WithLogger(slog.New(slog.DiscardHandler)))
+	c, err := client.Dial(mailbox.WithIntercept(ctx, intercept), broker.Addr(), client.WithLogger(slog.New(slog.DiscardHandler)))
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/chaos/history"
 	"github.com/troupemq/troupe/cmd/internal/localcluster"
 )
@@ -47,9 +48,10 @@ type run struct {
 	cluster                       *localcluster.Cluster
 	nodes, nameServers, consumers []*member
 	// victim is the node that gets all the damage.
-	victim, sender  *member
-	producer, admin *client.Client
-	transactions    *client.TransactionProducer
+	victim, sender *member
+	producer       *client.Client
+	admin          *admin.Client
+	transactions   *client.TransactionProducer
 	// decisions is the producer's own database: each transaction's client.Outcome, by message.
 	decisions sync.Map
 	queues    []placedQueue
@@ -214,7 +216,7 @@ func (r *run) connect(ctx context.Context) (err error) {
 	if r.transactions, err = r.producer.NewTransactionProducer(producerGroup, r.answerCheck); err != nil {
 		return err
 	}
-	r.admin, err = client.Dial(ctx, r.cluster.Addr(), client.WithLogger(own.log), client.WithCompression(client.NoCompression, 0))
+	r.admin, err = admin.Dial(ctx, r.cluster.Addr(), client.WithLogger(own.log), client.WithCompression(client.NoCompression, 0))
 	return err
 }
 
@@ -233,10 +235,12 @@ func (name appendingFile) Write(text []byte) (int, error) {
 func (r *run) tearDown() (err error) {
 	r.abort(context.Canceled)
 	var closing sync.WaitGroup
-	for _, c := range []*client.Client{r.producer, r.admin} {
-		if c != nil {
-			closing.Go(func() { _ = c.Close() }) // Its error is that of consumers, and these have none.
-		}
+	// A client's error on closing is that of its consumers, and these have none.
+	if r.producer != nil {
+		closing.Go(func() { _ = r.producer.Close() })
+	}
+	if r.admin != nil {
+		closing.Go(func() { _ = r.admin.Close() })
 	}
 	for _, m := range r.processes() {
 		m.held.Lock()

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/producer"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 )
@@ -29,13 +30,13 @@ func guardedBroker(t *testing.T) string {
 	broker := clustertest.Start(t, func(c *cluster.Config) {
 		c.Access, c.TLS = cluster.Access{AdminName: "root", AdminSecret: "root's secret"}, cluster.TLS{Certificate: file, Key: file, Permissive: true}
 	})
-	root, err := client.Dial(t.Context(), broker.Addr(), client.WithCredentials("root", "root's secret"), client.WithTLS(secure))
+	root, err := admin.Dial(t.Context(), broker.Addr(), client.WithCredentials("root", "root's secret"), client.WithTLS(secure))
 	check(t, err)
 	defer root.Close()
-	check(t, root.PutUser(t.Context(), client.User{
+	check(t, root.PutUser(t.Context(), admin.User{
 		Name: shop.AccessKey, Secret: shop.SecretKey,
-		Topics: map[string]client.Rights{"topic-*": client.MaySend | client.MayConsume, "DefaultCluster_REPLY_TOPIC": client.MaySend},
-		Groups: map[string]client.Rights{"group-*": client.MayConsume},
+		Topics: map[string]admin.Rights{"topic-*": admin.MaySend | admin.MayConsume, "DefaultCluster_REPLY_TOPIC": admin.MaySend},
+		Groups: map[string]admin.Rights{"group-*": admin.MayConsume},
 	}))
 	return broker.Addr()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster/clustertest"
 )
 
@@ -99,7 +100,7 @@ func TestLiveReset(t *testing.T) {
 	native, box := s.native(), s.consume(reader{})
 	sent := s.sendAll(s.topic, "", numbered("m", 12))
 	box.expect(sent...)
-	plan, err := native.PlanReset(t.Context(), client.ResetRequest{Group: s.group, Topic: s.topic, To: client.ToEarliest()})
+	plan, err := native.PlanReset(t.Context(), admin.ResetRequest{Group: s.group, Topic: s.topic, To: admin.ToEarliest()})
 	check(t, err)
 	check(t, native.Reset(t.Context(), plan))
 	box.await(2 * len(sent))

@@ -14,7 +14,7 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/apache/rocketmq-client-go/v2/producer"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 )
 
 const (
@@ -115,8 +115,8 @@ func (s *scene) sendAll(topic, tag string, bodies []string) []string {
 	return bodies
 }
 
-func (s *scene) native() *client.Client {
-	native, err := client.Dial(s.Context(), s.servers[0])
+func (s *scene) native() *admin.Client {
+	native, err := admin.Dial(s.Context(), s.servers[0])
 	check(s.T, err)
 	s.Cleanup(func() { _ = native.Close() })
 	return native

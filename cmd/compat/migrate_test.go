@@ -11,13 +11,14 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/cmd/internal/migrate"
 )
 
 func TestMigration(t *testing.T) {
 	s := newScene(t)
-	target, err := client.Dial(t.Context(), clustertest.Start(t).Addr(), client.WithTimeout(patience))
+	target, err := admin.Dial(t.Context(), clustertest.Start(t).Addr(), client.WithTimeout(patience))
 	check(t, err)
 	defer target.Close()
 	run := func() migrate.Report {

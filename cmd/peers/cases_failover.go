@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/load"
 	"github.com/troupemq/troupe/cmd/internal/process"
 )
@@ -25,7 +26,7 @@ const (
 )
 
 // fault disturbs a settled cluster, and returns once it has done so.
-type fault func(ctx context.Context, c troupeCluster, before client.Cluster) error
+type fault func(ctx context.Context, c troupeCluster, before admin.Cluster) error
 
 func (l *lab) failoverCase(ctx context.Context) error {
 	steady := load.Pace{InFlight: 8192, Rate: l.rate, Duration: sendRound}
@@ -99,27 +100,27 @@ func (c troupeCluster) sendThrough(ctx context.Context, pace load.Pace, disturb 
 	}, err
 }
 
-func terms(cluster client.Cluster) (sum uint64) {
+func terms(cluster admin.Cluster) (sum uint64) {
 	for _, group := range cluster.Groups {
 		sum += group.Term
 	}
 	return sum
 }
 
-func killLeader(_ context.Context, c troupeCluster, before client.Cluster) error {
+func killLeader(_ context.Context, c troupeCluster, before admin.Cluster) error {
 	c.Node(before.Groups[0].Leader).Kill()
 	return nil
 }
 
-func moveLeader(ctx context.Context, c troupeCluster, before client.Cluster) error {
-	change, err := c.driver.Client.MoveLeader(ctx, before.Groups[0].Name, before.Groups[1].Leader)
+func moveLeader(ctx context.Context, c troupeCluster, before admin.Cluster) error {
+	change, err := admin.New(c.driver.Client).MoveLeader(ctx, before.Groups[0].Name, before.Groups[1].Leader)
 	if err == nil {
-		_, err = c.driver.Client.AwaitChange(ctx, change, nil)
+		_, err = admin.New(c.driver.Client).AwaitChange(ctx, change, nil)
 	}
 	return err
 }
 
-func restartEach(ctx context.Context, c troupeCluster, _ client.Cluster) error {
+func restartEach(ctx context.Context, c troupeCluster, _ admin.Cluster) error {
 	for _, node := range c.Nodes {
 		if err := errors.Join(node.Stop(), node.Start()); err != nil {
 			return err
@@ -132,7 +133,7 @@ func restartEach(ctx context.Context, c troupeCluster, _ client.Cluster) error {
 }
 
 // saturate runs four busy processes a core, for several election timeouts at the default duration.
-func (l *lab) saturate(ctx context.Context, _ troupeCluster, _ client.Cluster) error {
+func (l *lab) saturate(ctx context.Context, _ troupeCluster, _ admin.Cluster) error {
 	for range 4 * runtime.NumCPU() {
 		// The loop ends with this process, however that ends.
 		spinner, err := process.Start(exec.CommandContext(ctx, "sh", "-c", "while kill -0 $PPID; do :; done"))

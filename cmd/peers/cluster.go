@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/load"
 	"github.com/troupemq/troupe/cmd/internal/localcluster"
 )
@@ -56,12 +57,12 @@ func (l *lab) withCluster(ctx context.Context, nodes, groups int, work func(trou
 }
 
 // settle waits until nothing is pending and each group is led by the node that should lead it.
-func (c troupeCluster) settle(ctx context.Context) (client.Cluster, error) {
+func (c troupeCluster) settle(ctx context.Context) (admin.Cluster, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	for {
 		seen, err := c.AwaitReady(ctx, nil)
-		if err != nil || !slices.ContainsFunc(seen.Groups, func(g client.BrokerGroup) bool { return g.Leader != g.PreferredLeader }) {
+		if err != nil || !slices.ContainsFunc(seen.Groups, func(g admin.BrokerGroup) bool { return g.Leader != g.PreferredLeader }) {
 			return seen, err
 		}
 		time.Sleep(100 * time.Millisecond)

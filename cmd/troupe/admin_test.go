@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 )
 
 // withGroup has three messages in "orders", which "billing" has read.
@@ -61,7 +62,7 @@ func TestNothingIsDestroyedWithoutAnAnswerOrByAMistake(t *testing.T) {
 	} {
 		b.spawn(strings.Fields(test.line)...).exits(test.code, test.cause)
 	}
-	groups := decodeLines[[]client.GroupInfo](t, b.run("group", "list", "--json"))[0]
+	groups := decodeLines[[]admin.Group](t, b.run("group", "list", "--json"))[0]
 	if len(groups) != 1 || groups[0].Lag != 1 || groups[0].DeadLetters != 1 {
 		t.Errorf("the groups are now %+v", groups)
 	}
@@ -104,7 +105,7 @@ func TestRedriveSurvivesKillsOfBothEnds(t *testing.T) {
 	t.Parallel()
 	const letters = 400
 	b := serve(t)
-	c, err := client.Dial(t.Context(), b.address(), client.WithTimeout(patience))
+	c, err := admin.Dial(t.Context(), b.address(), client.WithTimeout(patience))
 	check(t, err)
 	defer c.Close()
 	in := &incident{shell: &shell{broker: b}, client: c}
@@ -112,17 +113,17 @@ func TestRedriveSurvivesKillsOfBothEnds(t *testing.T) {
 	b.run("group", "update", "billing", "--create", "--max-attempts", "1")
 	failing := in.deploy("billing", parseAmount)
 	left := uint64(letters)
-	in.await("billing", "all are dead", func(info client.GroupInfo) bool { return info.DeadLetters == left })
+	in.await("billing", "all are dead", func(info admin.Group) bool { return info.DeadLetters == left })
 	check(t, failing.Close())
 	for _, killBroker := range []bool{false, true} {
 		redrive := b.spawn("dlq", "redrive", "billing", "--rate", "100")
-		in.await("billing", "some are redriven", func(info client.GroupInfo) bool { return info.DeadLetters+10 < left || info.DeadLetters == 0 })
+		in.await("billing", "some are redriven", func(info admin.Group) bool { return info.DeadLetters+10 < left || info.DeadLetters == 0 })
 		if killBroker {
 			b.halt(syscall.SIGKILL)
 			b.start()
 		}
 		redrive.halt(syscall.SIGKILL)
-		in.await("billing", "the rest are counted", func(info client.GroupInfo) bool { left = info.DeadLetters; return true })
+		in.await("billing", "the rest are counted", func(info admin.Group) bool { left = info.DeadLetters; return true })
 	}
 	b.run("dlq", "redrive", "billing")
 	sameLines(t, b.drain("orders", "--group", "billing"), numbered("order", letters))

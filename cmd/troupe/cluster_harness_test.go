@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/localcluster"
 )
 
@@ -57,7 +57,7 @@ func startNodes(t *testing.T, count int, flags ...string) *nodes {
 }
 
 // start starts these nodes, and waits until all that run are a cluster with nothing pending.
-func (c *nodes) start(nodes ...*localcluster.Node) client.Cluster {
+func (c *nodes) start(nodes ...*localcluster.Node) admin.Cluster {
 	c.t.Helper()
 	for _, node := range nodes {
 		check(c.t, node.Start())

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 )
 
 const incidentOrders = 50
@@ -25,7 +26,7 @@ const incidentOrders = 50
 // incident is a broker with orders in it, and an operator who follows one section of the runbook.
 type incident struct {
 	*shell
-	client *client.Client
+	client *admin.Client
 	steps  [][]string
 
 	mu      sync.Mutex
@@ -39,7 +40,7 @@ func newIncident(t *testing.T, section string, queues int) *incident {
 	_, text, _ := strings.Cut(string(page), "\n## "+section)
 	text, _, _ = strings.Cut(text, "\n## ")
 	in := &incident{shell: &shell{broker: serve(t), folder: t.TempDir()}, steps: codeBlock.FindAllStringSubmatch(text, -1), handled: map[string]int{}}
-	in.client, err = client.Dial(t.Context(), in.address(), client.WithTimeout(patience), client.WithLogger(slog.New(slog.DiscardHandler)))
+	in.client, err = admin.Dial(t.Context(), in.address(), client.WithTimeout(patience), client.WithLogger(slog.New(slog.DiscardHandler)))
 	check(t, err)
 	t.Cleanup(func() { _ = in.client.Close() })
 	in.run("topic", "create", "orders", "--queues", strconv.Itoa(queues))
@@ -88,7 +89,7 @@ func (in *incident) step() {
 	in.steps = in.steps[1:]
 }
 
-func (in *incident) await(group, what string, holds func(client.GroupInfo) bool) {
+func (in *incident) await(group, what string, holds func(admin.Group) bool) {
 	in.t.Helper()
 	for ctx := bounded(in.t); ; time.Sleep(10 * time.Millisecond) {
 		info, err := in.client.DescribeGroup(ctx, group, "")
@@ -103,7 +104,7 @@ func (in *incident) await(group, what string, holds func(client.GroupInfo) bool)
 
 // over checks that the runbook has been followed to its end, and that each order was handled once.
 func (in *incident) over(group string) {
-	in.await(group, "nothing is left", func(info client.GroupInfo) bool { return info.Lag+info.Retries+info.DeadLetters == 0 })
+	in.await(group, "nothing is left", func(info admin.Group) bool { return info.Lag+info.Retries+info.DeadLetters == 0 })
 	in.run("doctor")
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -133,7 +134,7 @@ func TestRunbookForAPoisonMessage(t *testing.T) {
 	in.step()
 	check(t, strict.Close())
 	in.deploy("billing", func(amount string) error { return parseAmount(strings.Replace(amount, ",", ".", 1)) }, client.Orderly())
-	in.await("billing", "the new consumer has joined", func(info client.GroupInfo) bool { return len(info.Members) == 1 })
+	in.await("billing", "the new consumer has joined", func(info admin.Group) bool { return len(info.Members) == 1 })
 	in.step()
 	in.over("billing")
 }

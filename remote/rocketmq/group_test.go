@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
@@ -35,7 +35,7 @@ func TestCommitOfTheLastPullOutlivesItsConnection(t *testing.T) {
 }
 
 func (s *shop) rewind() {
-	plan, err := s.native.PlanReset(s.t.Context(), client.ResetRequest{Group: "billing", Topic: "orders", To: client.ToEarliest()})
+	plan, err := s.native.PlanReset(s.t.Context(), admin.ResetRequest{Group: "billing", Topic: "orders", To: admin.ToEarliest()})
 	must(s.t, err)
 	must(s.t, s.native.Reset(s.t.Context(), plan))
 }

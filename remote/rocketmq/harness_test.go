@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/messages"
@@ -37,7 +38,7 @@ func waitUntil(t testing.TB, what string, holds func() bool) {
 type shop struct {
 	*clustertest.Broker
 	t      testing.TB
-	native *client.Client
+	native *admin.Client
 }
 
 func openShop(t testing.TB, options ...func(*cluster.Config)) *shop {
@@ -46,7 +47,7 @@ func openShop(t testing.TB, options ...func(*cluster.Config)) *shop {
 	}
 	s := &shop{Broker: clustertest.Start(t, options...), t: t}
 	var err error
-	s.native, err = client.Dial(t.Context(), s.Addr())
+	s.native, err = admin.Dial(t.Context(), s.Addr())
 	must(t, err)
 	t.Cleanup(func() { _ = s.native.Close() })
 	_, err = s.native.CreateTopic(t.Context(), "orders", client.WithQueues(2))

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
@@ -16,10 +17,10 @@ func TestEveryRequestNeedsItsSignature(t *testing.T) {
 	t.Parallel()
 	const secret = "the same for all"
 	broker := clustertest.Start(t, func(c *cluster.Config) { c.Access = cluster.Access{AdminName: "root", AdminSecret: secret} })
-	root, err := client.Dial(t.Context(), broker.Addr(), client.WithCredentials("root", secret))
+	root, err := admin.Dial(t.Context(), broker.Addr(), client.WithCredentials("root", secret))
 	must(t, err)
 	defer root.Close()
-	must(t, root.PutUser(t.Context(), client.User{Name: "app", Secret: secret}))
+	must(t, root.PutUser(t.Context(), admin.User{Name: "app", Secret: secret}))
 	signed := func(user, body string) []string {
 		mac := hmac.New(sha1.New, []byte(secret))
 		mac.Write([]byte(user + "billing" + "0" + "orders" + body)) // The visitor's usual fields, by key.

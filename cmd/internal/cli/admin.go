@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/show"
 	"github.com/troupemq/troupe/cmd/internal/when"
 	"github.com/troupemq/troupe/messages"
@@ -73,7 +74,7 @@ func clock(at time.Time) string {
 	return at.Local().Format("2006-01-02T15:04:05.000Z07:00")
 }
 
-func age(elapsed client.Elapsed) string {
+func age(elapsed admin.Elapsed) string {
 	if elapsed.Duration < time.Minute {
 		return show.Duration(elapsed.Duration)
 	}

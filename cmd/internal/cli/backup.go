@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/show"
 	"github.com/troupemq/troupe/store/disk"
 )
@@ -29,7 +29,7 @@ func backupCommand() *cobra.Command {
 The copy has every message that was acknowledged before the command began, with the topics, the pending
 delays and the groups' progress. The file appears only once it is whole.`,
 		Args: arguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			if args[0] != standardStream {
 				return backUpToFile(command, c, args[0], force)
 			}
@@ -43,7 +43,7 @@ delays and the groups' progress. The file appears only once it is whole.`,
 	return clientCommand(command, time.Minute)
 }
 
-func backUp(command *cobra.Command, c *client.Client, out *os.File) error {
+func backUp(command *cobra.Command, c *admin.Client, out *os.File) error {
 	var bar *show.Bar
 	defer func() {
 		if bar != nil {
@@ -51,7 +51,7 @@ func backUp(command *cobra.Command, c *client.Client, out *os.File) error {
 		}
 	}()
 	var broker string
-	return c.Backup(command.Context(), out, func(progress client.BackupProgress) {
+	return c.Backup(command.Context(), out, func(progress admin.BackupProgress) {
 		if progress.Broker != broker { // A bar that is full has cleared itself.
 			broker, bar = progress.Broker, new(show.NewByteBar(os.Stderr, progress.Broker, progress.Total))
 		}
@@ -59,7 +59,7 @@ func backUp(command *cobra.Command, c *client.Client, out *os.File) error {
 	})
 }
 
-func backUpToFile(command *cobra.Command, c *client.Client, path string, force bool) error {
+func backUpToFile(command *cobra.Command, c *admin.Client, path string, force bool) error {
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/load"
 	"github.com/troupemq/troupe/cmd/internal/show"
 	"github.com/troupemq/troupe/messages"
@@ -70,11 +70,11 @@ func (f *benchFlags) check() error {
 	)
 }
 
-func (f *benchFlags) run(command *cobra.Command, c *client.Client, _ []string) error {
+func (f *benchFlags) run(command *cobra.Command, c *admin.Client, _ []string) error {
 	r := benchResult{
 		Topic: fmt.Sprintf("bench-%d", time.Now().UnixMicro()), Size: f.size, Queues: f.queues, InFlight: f.inFlight, Rate: f.rate,
 	}
-	ctx, driver := command.Context(), &load.Troupe{Client: c}
+	ctx, driver := command.Context(), &load.Troupe{Client: c.Client}
 	if err := driver.CreateTopic(ctx, r.Topic, r.Queues); err != nil {
 		return err
 	}

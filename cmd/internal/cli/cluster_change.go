@@ -10,16 +10,17 @@ import (
 
 	"github.com/troupemq/troupe/actors/layout"
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
 
 // clusterChanger makes one command's changes to a cluster.
 type clusterChanger struct {
-	*client.Client
+	*admin.Client
 	command  *cobra.Command
 	progress *progress
 	// cluster is the latest seen.
-	cluster client.Cluster
+	cluster admin.Cluster
 }
 
 // changeCommand completes a command that changes the cluster. Change returns what to tell a person once
@@ -30,7 +31,7 @@ func changeCommand(command *cobra.Command, change func(ctx context.Context, c *c
 	if command.Args == nil {
 		command.Args = arguments
 	}
-	command.RunE = withClient(func(command *cobra.Command, connected *client.Client, args []string) (err error) {
+	command.RunE = withClient(func(command *cobra.Command, connected *admin.Client, args []string) (err error) {
 		ctx := command.Context()
 		if wait > 0 {
 			var cancel context.CancelFunc
@@ -51,8 +52,8 @@ func changeCommand(command *cobra.Command, change func(ctx context.Context, c *c
 }
 
 // await returns a function that waits for what one of the client's cluster calls has started.
-func (c *clusterChanger) await(ctx context.Context) func(client.ClusterChange, error) error {
-	return func(change client.ClusterChange, err error) error {
+func (c *clusterChanger) await(ctx context.Context) func(admin.ClusterChange, error) error {
+	return func(change admin.ClusterChange, err error) error {
 		if err != nil {
 			return err
 		}
@@ -157,7 +158,7 @@ Start NEW with an empty data directory, the cluster key and some peers.`,
 		if _, err := c.cluster.Node(old); err != nil {
 			return "", err
 		}
-		if err := c.await(ctx)(client.NodeJoining(successor), nil); err != nil {
+		if err := c.await(ctx)(admin.NodeJoining(successor), nil); err != nil {
 			return "", err
 		}
 		if node, _ := c.cluster.Node(successor); node.Drained {

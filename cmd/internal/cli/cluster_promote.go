@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
 
@@ -48,7 +48,7 @@ func (f *promoteFlags) run(ctx context.Context, c *clusterChanger, args []string
 			return "", err
 		}
 	}
-	changes := make([]client.ClusterChange, len(plans))
+	changes := make([]admin.ClusterChange, len(plans))
 	for i, plan := range plans {
 		if changes[i], err = c.Promote(ctx, plan); err != nil {
 			return "", fmt.Errorf("promote %s, after %d others: %w", plan.Group, i, err)
@@ -65,14 +65,14 @@ func (f *promoteFlags) run(ctx context.Context, c *clusterChanger, args []string
 }
 
 // plan passes over the groups that cannot be promoted, saying why, unless that leaves none.
-func (f *promoteFlags) plan(c *clusterChanger, args []string) (plans []client.Promotion, err error) {
+func (f *promoteFlags) plan(c *clusterChanger, args []string) (plans []admin.Promotion, err error) {
 	groups := c.cluster.Groups
 	if len(args) == 1 {
 		named, err := c.cluster.Group(args[0])
 		if err != nil {
 			return nil, err
 		}
-		groups = []client.BrokerGroup{named}
+		groups = []admin.BrokerGroup{named}
 	}
 	var refusals []error
 	for _, group := range groups {
@@ -93,7 +93,7 @@ func (f *promoteFlags) plan(c *clusterChanger, args []string) (plans []client.Pr
 	return plans, nil
 }
 
-func describePromotion(plan client.Promotion) string {
+func describePromotion(plan admin.Promotion) string {
 	missing := strings.Join(plan.Unreachable, " and ")
 	takeover := fmt.Sprintf("%s: %s takes over without %s.", plan.Group, plan.Node, missing)
 	switch {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
 
@@ -16,7 +16,7 @@ func clusterStatusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show the nodes, broker groups, leaders and replication lag",
 		Args:  arguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, _ []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, _ []string) error {
 			cluster, err := c.Cluster(command.Context())
 			if err != nil {
 				return err
@@ -61,17 +61,17 @@ type brokerGroupJSON struct {
 }
 
 type replicaJSON struct {
-	Node       string      `json:"node"`
-	Role       client.Role `json:"role"`
-	WantedRole client.Role `json:"wanted_role"`
-	State      string      `json:"state"`
-	LagEntries uint64      `json:"lag_entries"`
-	LagBytes   uint64      `json:"lag_bytes"`
-	LagMs      int64       `json:"lag_ms"`
-	Failure    string      `json:"failure,omitempty"`
+	Node       string            `json:"node"`
+	Role       admin.ReplicaRole `json:"role"`
+	WantedRole admin.ReplicaRole `json:"wanted_role"`
+	State      string            `json:"state"`
+	LagEntries uint64            `json:"lag_entries"`
+	LagBytes   uint64            `json:"lag_bytes"`
+	LagMs      int64             `json:"lag_ms"`
+	Failure    string            `json:"failure,omitempty"`
 }
 
-func clusterView(cluster client.Cluster) clusterJSON {
+func clusterView(cluster admin.Cluster) clusterJSON {
 	view := clusterJSON{
 		Name: cluster.Name, SeenBy: cluster.SeenBy, Voters: cluster.Voters, Learners: cluster.Learners,
 		Groups: []brokerGroupJSON{}, Pending: append([]string{}, cluster.Pending()...),
@@ -98,7 +98,7 @@ func clusterView(cluster client.Cluster) clusterJSON {
 	return view
 }
 
-func nodeState(node client.Node) string {
+func nodeState(node admin.Node) string {
 	switch {
 	case !node.Alive:
 		return "down"
@@ -114,7 +114,7 @@ func nodeState(node client.Node) string {
 	return "up"
 }
 
-func replicaState(group client.BrokerGroup, replica client.Replica) string {
+func replicaState(group admin.BrokerGroup, replica admin.Replica) string {
 	switch {
 	case !replica.NodeAlive:
 		return "down"
@@ -124,9 +124,9 @@ func replicaState(group client.BrokerGroup, replica client.Replica) string {
 		return "failed"
 	case replica.Node == group.Leader:
 		return "leading"
-	case replica.WantedRole == client.NoRole:
+	case replica.WantedRole == admin.NoRole:
 		return "leaving"
-	case replica.Role == client.NoRole || !replica.Alive:
+	case replica.Role == admin.NoRole || !replica.Alive:
 		return "joining"
 	case group.Leader == "":
 		return "no leader"

@@ -8,16 +8,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 )
 
 // completionPatience is as long as anyone waits after pressing Tab.
 const completionPatience = time.Second
 
-type nameLister func(context.Context, *client.Client) []string
+type nameLister func(context.Context, *admin.Client) []string
 
 // A listing that fails completes nothing, or what the other broker groups know.
-func topicNames(ctx context.Context, c *client.Client) (names []string) {
+func topicNames(ctx context.Context, c *admin.Client) (names []string) {
 	topics, _ := c.Topics(ctx)
 	for _, topic := range topics {
 		names = append(names, topic.Name)
@@ -25,7 +25,7 @@ func topicNames(ctx context.Context, c *client.Client) (names []string) {
 	return names
 }
 
-func groupNames(ctx context.Context, c *client.Client) (names []string) {
+func groupNames(ctx context.Context, c *admin.Client) (names []string) {
 	groups, _ := c.Groups(ctx)
 	for _, group := range groups {
 		names = append(names, group.Name)

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/messages"
 )
 
@@ -38,7 +39,7 @@ func timeoutOf(command *cobra.Command) time.Duration {
 }
 
 // connect dials the server that a clientCommand's flags name.
-func connect(command *cobra.Command) (*client.Client, error) {
+func connect(command *cobra.Command) (*admin.Client, error) {
 	server, _ := command.Flags().GetString("server")
 	timeout := timeoutOf(command)
 	logger := slog.New(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
@@ -46,7 +47,7 @@ func connect(command *cobra.Command) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := client.Dial(command.Context(), server, append(options, client.WithLogger(logger), client.WithTimeout(timeout),
+	c, err := admin.Dial(command.Context(), server, append(options, client.WithLogger(logger), client.WithTimeout(timeout),
 		client.WithSendRetries(int(timeout/time.Second)+2))...) // Only the timeout should end a send.
 	if errors.Is(err, client.ErrInvalid) {
 		return nil, misuseError{err}
@@ -58,7 +59,7 @@ func connect(command *cobra.Command) (*client.Client, error) {
 }
 
 // withClient is the RunE of a command that needs a connection for as long as it runs.
-func withClient(run func(*cobra.Command, *client.Client, []string) error) func(*cobra.Command, []string) error {
+func withClient(run func(*cobra.Command, *admin.Client, []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		c, err := connect(command)
 		if err != nil {

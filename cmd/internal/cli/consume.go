@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/messages/filter"
 )
@@ -84,7 +85,7 @@ type poller interface {
 	Close() error
 }
 
-func (f *consumeFlags) consumer(c *client.Client) (poller, error) {
+func (f *consumeFlags) consumer(c *admin.Client) (poller, error) {
 	if f.shared {
 		return c.NewSharedConsumer(f.group)
 	}
@@ -95,7 +96,7 @@ func (f *consumeFlags) consumer(c *client.Client) (poller, error) {
 	return c.NewConsumer(membership, client.WithPullBatch(min(f.count, consumeBatch)))
 }
 
-func (f *consumeFlags) run(command *cobra.Command, c *client.Client, args []string) error {
+func (f *consumeFlags) run(command *cobra.Command, c *admin.Client, args []string) error {
 	ctx, selection := command.Context(), client.WithTags(f.tags)
 	if f.where != "" {
 		selection = client.WithSQL(f.where)
@@ -142,7 +143,7 @@ func copyMessages(ctx context.Context, from *source, to *printer, count int) err
 // source is a consumer that knows when to stop waiting.
 type source struct {
 	command  *cobra.Command
-	client   *client.Client
+	client   *admin.Client
 	consumer poller
 	topic    string
 	idle     time.Duration // Zero waits for ever.
@@ -176,7 +177,7 @@ func (s *source) next(ctx context.Context, most int) ([]*client.Delivery, error)
 		case status.Idle:
 			if quiet, troubled = quiet+interval, 0; s.idle > 0 && quiet >= s.idle {
 				// A broker that hangs looks idle, so ask it something.
-				if err := reachable(ctx, s.client, s.topic); err != nil && ctx.Err() == nil {
+				if err := reachable(ctx, s.client.Client, s.topic); err != nil && ctx.Err() == nil {
 					return nil, fmt.Errorf("cannot read %s: %w", s.topic, err)
 				}
 				if s.consumer.Status().Idle {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
 
@@ -36,17 +37,17 @@ func dlqListCommand() *cobra.Command {
 		Use:   "list [GROUP]",
 		Short: "List a group's dead letters, or the groups that have some",
 		Args:  groupArguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
-			if len(args) == 0 && flags.query != (client.MessageQuery{Limit: flags.query.Limit}) {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
+			if len(args) == 0 && flags.query != (admin.MessageQuery{Limit: flags.query.Limit}) {
 				return misuse("filters and pages need a GROUP")
 			} else if len(args) == 0 {
 				return listLetterCounts(command, c)
 			}
-			find := func(ctx context.Context, query client.MessageQuery) (client.MessagePage, error) {
+			find := func(ctx context.Context, query admin.MessageQuery) (admin.MessagePage, error) {
 				return c.DeadLetters(ctx, args[0], query)
 			}
-			return flags.list(command, find, []any{"ID", "TOPIC", "KEY", "DIED", "ATTEMPTS", "LAST ERROR"}, func(m client.StoredMessage) []any {
-				return []any{cell(m.ID), cell(cmp.Or(m.Origin, &client.MessagePlace{}).Topic), cell(m.Key), clock(m.Stored), m.Attempts, cell(m.LastError)}
+			return flags.list(command, find, []any{"ID", "TOPIC", "KEY", "DIED", "ATTEMPTS", "LAST ERROR"}, func(m admin.StoredMessage) []any {
+				return []any{cell(m.ID), cell(cmp.Or(m.Origin, &admin.MessagePlace{}).Topic), cell(m.Key), clock(m.Stored), m.Attempts, cell(m.LastError)}
 			})
 		}),
 	}
@@ -55,9 +56,9 @@ func dlqListCommand() *cobra.Command {
 	return clientCommand(command, briefPatience)
 }
 
-func listLetterCounts(command *cobra.Command, c *client.Client) error {
+func listLetterCounts(command *cobra.Command, c *admin.Client) error {
 	groups, err := c.Groups(command.Context())
-	groups = slices.DeleteFunc(groups, func(group client.GroupInfo) bool { return group.LatestDeadLetter == nil })
+	groups = slices.DeleteFunc(groups, func(group admin.Group) bool { return group.LatestDeadLetter == nil })
 	return reportPartial(command, groups, err, func(table show.Table) {
 		table.Row("GROUP", "DEAD", "LATEST", "LAST ERROR")
 		for _, group := range groups {
@@ -71,16 +72,16 @@ func dlqShowCommand() *cobra.Command {
 		Use:   "show GROUP ID",
 		Short: "Show a dead letter with its whole error and body",
 		Args:  groupArguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			if args[1] == "" {
 				return misuse("the ID is empty")
 			}
-			return showMessage(command, c, func(ctx context.Context) (client.StoredMessage, error) {
-				page, err := c.DeadLetters(ctx, args[0], client.MessageQuery{ID: args[1], Limit: 1})
+			return showMessage(command, c, func(ctx context.Context) (admin.StoredMessage, error) {
+				page, err := c.DeadLetters(ctx, args[0], admin.MessageQuery{ID: args[1], Limit: 1})
 				if len(page.Messages) > 0 {
 					return page.Messages[0], nil
 				}
-				return client.StoredMessage{}, cmp.Or(err, fmt.Errorf("group %q has no dead letter with the ID %q", args[0], args[1]))
+				return admin.StoredMessage{}, cmp.Or(err, fmt.Errorf("group %q has no dead letter with the ID %q", args[0], args[1]))
 			})
 		}),
 	}, briefPatience)
@@ -89,10 +90,10 @@ func dlqShowCommand() *cobra.Command {
 // settling is a redrive or a purge.
 type settling struct {
 	queryFlags
-	client.SettleOptions
+	admin.SettleOptions
 	verb, doing, done string
 	dryRun, asks      bool
-	settle            func(*client.Client, context.Context, client.Selection, client.SettleOptions) (int, error)
+	settle            func(*admin.Client, context.Context, admin.Selection, admin.SettleOptions) (int, error)
 }
 
 type settledJSON struct {
@@ -103,7 +104,7 @@ type settledJSON struct {
 }
 
 func dlqRedriveCommand() *cobra.Command {
-	redrive := &settling{verb: "redrive", doing: "redriving", done: "redrove", settle: (*client.Client).Redrive}
+	redrive := &settling{verb: "redrive", doing: "redriving", done: "redrove", settle: (*admin.Client).Redrive}
 	command := redrive.command("Deliver dead letters again, to their group alone")
 	command.Long = "Deliver dead letters again, to their group alone and with their attempts counted afresh. " +
 		"An interrupted redrive neither loses nor doubles a message: run it again for the rest."
@@ -112,7 +113,7 @@ func dlqRedriveCommand() *cobra.Command {
 }
 
 func dlqPurgeCommand() *cobra.Command {
-	purge := &settling{verb: "purge", doing: "purging", done: "purged", asks: true, settle: (*client.Client).Purge}
+	purge := &settling{verb: "purge", doing: "purging", done: "purged", asks: true, settle: (*admin.Client).Purge}
 	command := purge.command("Delete dead letters for good")
 	addForceFlag(command)
 	return command
@@ -125,7 +126,7 @@ func (s *settling) command(short string) *cobra.Command {
 	return clientCommand(command, longPatience)
 }
 
-func (s *settling) run(command *cobra.Command, c *client.Client, args []string) error {
+func (s *settling) run(command *cobra.Command, c *admin.Client, args []string) error {
 	if command.Flags().Changed("rate") && !(s.Rate > 0) {
 		return misuse("--rate is %v; it must be above zero", s.Rate)
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/client/doctor"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
@@ -17,7 +17,7 @@ func doctorCommand() *cobra.Command {
 		Short: "Say what is wrong, and how to fix it",
 		Long:  "Say what is wrong with the cluster and its consumers, with the evidence and a command for each finding. It exits 0 if nothing is, and otherwise 1.",
 		Args:  arguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, _ []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, _ []string) error {
 			findings, err := doctor.Examine(command.Context(), c)
 			if err != nil {
 				return err

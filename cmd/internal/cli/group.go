@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
 
@@ -32,14 +32,14 @@ func groupListCommand() *cobra.Command {
 		Use:   "list",
 		Short: "List the consumer groups and their lag",
 		Args:  arguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, _ []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, _ []string) error {
 			groups, err := c.Groups(command.Context())
 			return reportPartial(command, groups, err, func(table show.Table) { groupRows(table, groups...) })
 		}),
 	}, briefPatience)
 }
 
-func groupRows(table show.Table, groups ...client.GroupInfo) {
+func groupRows(table show.Table, groups ...admin.Group) {
 	table.Row("GROUP", "STATE", "MEMBERS", "LAG", "LAG TIME", "RETRIES", "DEAD", "MAX ATTEMPTS")
 	for _, group := range groups {
 		state := "active"
@@ -53,7 +53,7 @@ func groupRows(table show.Table, groups ...client.GroupInfo) {
 }
 
 // attemptLimit is the operator's or else the first member's.
-func attemptLimit(group client.GroupInfo) string {
+func attemptLimit(group admin.Group) string {
 	switch {
 	case group.MaxAttempts > 0:
 		return strconv.Itoa(group.MaxAttempts)
@@ -71,7 +71,7 @@ func groupDescribeCommand() *cobra.Command {
 		Use:   "describe GROUP",
 		Short: "Show a group's members, and its owner, lag and oldest unfinished message in each queue",
 		Args:  groupArguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			group, err := c.DescribeGroup(command.Context(), args[0], topic)
 			if err == nil && topic != "" && len(group.Topics) == 0 {
 				return fmt.Errorf("group %q does not read topic %q", args[0], topic)
@@ -88,7 +88,7 @@ func groupDescribeCommand() *cobra.Command {
 	return clientCommand(command, briefPatience)
 }
 
-func memberRows(table show.Table, members []client.MemberInfo) {
+func memberRows(table show.Table, members []admin.Member) {
 	if len(members) > 0 {
 		table.Row()
 		table.Row("MEMBER", "ADDRESS", "ORDERLY", "SUCCEEDED", "FAILED", "BUFFERED", "SUBSCRIPTIONS")
@@ -110,12 +110,12 @@ func memberRows(table show.Table, members []client.MemberInfo) {
 	}
 }
 
-func progressRows(table show.Table, topics []client.TopicProgress) {
+func progressRows(table show.Table, topics []admin.TopicProgress) {
 	table.Row()
 	table.Row("TOPIC", "QUEUE", "BROKER", "OFFSET", "MAX OFFSET", "LAG", "LAG TIME", "OLDEST UNFINISHED", "OWNER")
 	for _, topic := range topics {
 		for _, queue := range topic.Queues {
-			oldest := cmp.Or(queue.Oldest, &client.MessageBrief{})
+			oldest := cmp.Or(queue.Oldest, &admin.MessageBrief{})
 			if queue.Shared {
 				queue.Owner = fmt.Sprintf("shared, %d outstanding", queue.Outstanding)
 			}
@@ -124,7 +124,7 @@ func progressRows(table show.Table, topics []client.TopicProgress) {
 	}
 }
 
-func groupTroubleRows(table show.Table, group client.GroupInfo) {
+func groupTroubleRows(table show.Table, group admin.Group) {
 	var lines []string
 	for _, member := range group.Members {
 		for _, queue := range member.InHand {

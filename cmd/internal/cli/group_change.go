@@ -6,13 +6,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/show"
 	"github.com/troupemq/troupe/messages"
 )
 
 // updateGroup changes a group's settings, and shows the group.
-func updateGroup(command *cobra.Command, c *client.Client, name string, update client.GroupUpdate) error {
+func updateGroup(command *cobra.Command, c *admin.Client, name string, update admin.GroupUpdate) error {
 	if err := c.UpdateGroup(command.Context(), name, update); err != nil {
 		return err
 	}
@@ -28,14 +28,14 @@ func groupPauseCommand(verb, short string, paused bool) *cobra.Command {
 		Use:   verb + " GROUP",
 		Short: short,
 		Args:  groupArguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
-			return updateGroup(command, c, args[0], client.GroupUpdate{Paused: &paused})
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
+			return updateGroup(command, c, args[0], admin.GroupUpdate{Paused: &paused})
 		}),
 	}, briefPatience)
 }
 
 func groupUpdateCommand() *cobra.Command {
-	update := client.GroupUpdate{MaxAttempts: new(int)}
+	update := admin.GroupUpdate{MaxAttempts: new(int)}
 	command := &cobra.Command{
 		Use:   "update GROUP",
 		Short: "Change a group's retry limit, also while it runs",
@@ -43,7 +43,7 @@ func groupUpdateCommand() *cobra.Command {
 		PreRunE: func(*cobra.Command, []string) error {
 			return checkRange("max-attempts", *update.MaxAttempts, 0, math.MaxInt32)
 		},
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			return updateGroup(command, c, args[0], update)
 		}),
 	}
@@ -62,13 +62,13 @@ func requireFlags(command *cobra.Command, names ...string) {
 }
 
 func groupSkipCommand() *cobra.Command {
-	var at client.MessagePlace
+	var at admin.MessagePlace
 	command := &cobra.Command{
 		Use:   "skip GROUP",
 		Short: "Dead-letter a message that holds a group up",
 		Long:  "Dead-letter a message that a group has not finished. The queue's owner cancels its handlers and starts again without it.",
 		Args:  groupArguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			if err := c.Skip(command.Context(), args[0], at.Topic, at.Queue, at.Offset); err != nil {
 				return err
 			}
@@ -80,7 +80,7 @@ func groupSkipCommand() *cobra.Command {
 	return clientCommand(command, briefPatience)
 }
 
-func addPlaceFlags(command *cobra.Command, at *client.MessagePlace) {
+func addPlaceFlags(command *cobra.Command, at *admin.MessagePlace) {
 	command.Flags().StringVar(&at.Topic, "topic", "", "the message's `TOPIC`")
 	command.Flags().IntVar(&at.Queue, "queue", 0, "the message's `QUEUE`")
 	command.Flags().Uint64Var(&at.Offset, "offset", 0, "the message's `OFFSET`")
@@ -104,7 +104,7 @@ func groupDeleteCommand() *cobra.Command {
 			}
 			return nil
 		},
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			ctx, name := command.Context(), args[0]
 			group, err := c.DescribeGroup(ctx, name, topic)
 			if err != nil {

@@ -8,13 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/show"
 	"github.com/troupemq/troupe/cmd/internal/when"
 )
 
 type resetFlags struct {
-	client.ResetRequest
+	admin.ResetRequest
 	to     string
 	offset uint64
 	dryRun bool
@@ -23,7 +23,7 @@ type resetFlags struct {
 }
 
 type resetJSON struct {
-	client.ResetPlan
+	admin.ResetPlan
 	DryRun bool `json:"dry_run"`
 }
 
@@ -56,11 +56,11 @@ func (f *resetFlags) check(command *cobra.Command, args []string) error {
 	case byOffset == command.Flags().Changed("to"):
 		return errors.New("pass either --to or --offset")
 	case byOffset:
-		f.To, f.target = client.ToOffset(f.offset), fmt.Sprintf("offset %d", f.offset)
+		f.To, f.target = admin.ToOffset(f.offset), fmt.Sprintf("offset %d", f.offset)
 	case word == "earliest":
-		f.To, f.target = client.ToEarliest(), "the earliest offset"
+		f.To, f.target = admin.ToEarliest(), "the earliest offset"
 	case word == "latest":
-		f.To, f.target = client.ToLatest(), "the latest offset"
+		f.To, f.target = admin.ToLatest(), "the latest offset"
 	default:
 		now := time.Now()
 		at, err := when.Parse(f.to, now)
@@ -70,12 +70,12 @@ func (f *resetFlags) check(command *cobra.Command, args []string) error {
 		if at.After(now) { // More likely a wrong zone than a wish to pass over everything.
 			return fmt.Errorf("--to %q is %s, which is in the future; to pass over every message, use --to latest", f.to, clock(at))
 		}
-		f.To, f.target = client.ToTime(at), clock(at)
+		f.To, f.target = admin.ToTime(at), clock(at)
 	}
 	return nil
 }
 
-func (f *resetFlags) run(command *cobra.Command, c *client.Client, _ []string) error {
+func (f *resetFlags) run(command *cobra.Command, c *admin.Client, _ []string) error {
 	plan, err := c.PlanReset(command.Context(), f.ResetRequest)
 	if err != nil {
 		return err

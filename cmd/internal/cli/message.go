@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
 
@@ -38,8 +38,8 @@ func messageFindCommand() *cobra.Command {
 			}
 			return flags.check(command, args)
 		},
-		RunE: withClient(func(command *cobra.Command, c *client.Client, _ []string) error {
-			return flags.list(command, c.FindMessages, []any{"ID", "STATE", "TOPIC", "QUEUE", "OFFSET", "STORED", "TAG", "KEY", "BODY"}, func(m client.StoredMessage) []any {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, _ []string) error {
+			return flags.list(command, c.FindMessages, []any{"ID", "STATE", "TOPIC", "QUEUE", "OFFSET", "STORED", "TAG", "KEY", "BODY"}, func(m admin.StoredMessage) []any {
 				return []any{cell(m.ID), m.State, m.Topic, m.Queue, offsetOf(m), clock(m.Stored), cell(m.Tag), cell(m.Key), cell(string(m.Body))}
 			})
 		}),
@@ -52,25 +52,25 @@ func messageFindCommand() *cobra.Command {
 }
 
 // offsetOf leaves out a held message's ticket, which is no offset in its queue.
-func offsetOf(m client.StoredMessage) string {
-	if m.State == client.StateDelayed || m.State == client.StateUncommitted {
+func offsetOf(m admin.StoredMessage) string {
+	if m.State == admin.StateDelayed || m.State == admin.StateUncommitted {
 		return "-"
 	}
 	return fmt.Sprint(m.Offset)
 }
 
 func messageDelayedCommand() *cobra.Command {
-	flags := queryFlags{query: client.MessageQuery{Delayed: true}}
+	flags := queryFlags{query: admin.MessageQuery{Delayed: true}}
 	command := &cobra.Command{
 		Use:     "delayed [TOPIC]",
 		Short:   "List the delayed messages and retries that are not yet due",
 		Args:    arguments,
 		PreRunE: flags.check,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			if len(args) > 0 {
 				flags.query.Topic = args[0]
 			}
-			return flags.list(command, c.FindMessages, []any{"ID", "TOPIC", "QUEUE", "STORED", "DUE", "ATTEMPTS", "KEY", "BODY"}, func(m client.StoredMessage) []any {
+			return flags.list(command, c.FindMessages, []any{"ID", "TOPIC", "QUEUE", "STORED", "DUE", "ATTEMPTS", "KEY", "BODY"}, func(m admin.StoredMessage) []any {
 				return []any{cell(m.ID), m.Topic, m.Queue, clock(m.Stored), clock(m.Due), m.Attempts, cell(m.Key), cell(string(m.Body))}
 			})
 		}),
@@ -81,7 +81,7 @@ func messageDelayedCommand() *cobra.Command {
 }
 
 func messageShowCommand() *cobra.Command {
-	var at client.MessagePlace
+	var at admin.MessagePlace
 	command := &cobra.Command{
 		Use:   "show [ID]",
 		Short: "Show a message, and where each group stands on it",
@@ -92,8 +92,8 @@ func messageShowCommand() *cobra.Command {
 			}
 			return nil
 		},
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
-			return showMessage(command, c, func(ctx context.Context) (client.StoredMessage, error) {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
+			return showMessage(command, c, func(ctx context.Context) (admin.StoredMessage, error) {
 				if len(args) > 0 {
 					return c.MessageByID(ctx, args[0])
 				}
@@ -106,7 +106,7 @@ func messageShowCommand() *cobra.Command {
 	return clientCommand(command, briefPatience)
 }
 
-func showMessage(command *cobra.Command, c *client.Client, find func(context.Context) (client.StoredMessage, error)) error {
+func showMessage(command *cobra.Command, c *admin.Client, find func(context.Context) (admin.StoredMessage, error)) error {
 	message, err := find(command.Context())
 	if err != nil {
 		return err
@@ -134,7 +134,7 @@ func positive(n int) string {
 	return fmt.Sprint(n)
 }
 
-func messageFields(table show.Table, m client.StoredMessage) {
+func messageFields(table show.Table, m admin.StoredMessage) {
 	fields := [][2]string{
 		{"id", m.ID}, {"state", string(m.State)}, {"place", fmt.Sprintf("%s, queue %d, offset %s, in %s", m.Topic, m.Queue, offsetOf(m), m.Broker)},
 	}

@@ -8,12 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
 
 // queryFlags are the filters and paging of the commands that list or select messages.
 type queryFlags struct {
-	query client.MessageQuery
+	query admin.MessageQuery
 	all   bool
 }
 
@@ -40,18 +41,18 @@ func (f *queryFlags) check(command *cobra.Command, _ []string) error {
 		}
 	}
 	if command.Flags().Changed("limit") {
-		return checkRange("limit", f.query.Limit, 1, client.MaxPageSize)
+		return checkRange("limit", f.query.Limit, 1, admin.MaxPageSize)
 	}
 	if f.all {
-		f.query.Limit = client.MaxPageSize
+		f.query.Limit = admin.MaxPageSize
 	}
 	return nil
 }
 
-type finder func(context.Context, client.MessageQuery) (client.MessagePage, error)
+type finder func(context.Context, admin.MessageQuery) (admin.MessagePage, error)
 
 // list prints one page and says how to get the next, or with --all prints them all.
-func (f *queryFlags) list(command *cobra.Command, find finder, headings []any, row func(client.StoredMessage) []any) error {
+func (f *queryFlags) list(command *cobra.Command, find finder, headings []any, row func(admin.StoredMessage) []any) error {
 	var missing error
 	for query := f.query; ; {
 		page, err := find(command.Context(), query)

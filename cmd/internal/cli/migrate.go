@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/migrate"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
@@ -36,7 +36,7 @@ comparing counts and listing what it could not carry, and exits 1 if anything is
 			}
 			return nil
 		},
-		RunE: withClient(func(command *cobra.Command, c *client.Client, _ []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, _ []string) error {
 			return runMigration(command, c, options)
 		}),
 	}
@@ -44,7 +44,7 @@ comparing counts and listing what it could not carry, and exits 1 if anything is
 	return clientCommand(command, time.Minute)
 }
 
-func runMigration(command *cobra.Command, c *client.Client, options migrate.Options) error {
+func runMigration(command *cobra.Command, c *admin.Client, options migrate.Options) error {
 	var bar *show.Bar
 	lines := newProgress(command, progressInterval)
 	options.Progress = func(done, total uint64) {

@@ -84,7 +84,7 @@ func (f *sendFlags) run(command *cobra.Command, args []string) error {
 	} else if err != nil {
 		return err
 	}
-	p := newPipeline(c, args[0], f.message, f.options())
+	p := newPipeline(c.Client, args[0], f.message, f.options())
 	if wantsJSON(command) {
 		p.receipts = show.JSON(p.out, false)
 	}

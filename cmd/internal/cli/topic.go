@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/show"
 	"github.com/troupemq/troupe/messages"
 )
@@ -76,7 +77,7 @@ func topicCreateCommand() *cobra.Command {
 			options, err = topicOptions(command)
 			return err
 		},
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			topic, err := c.CreateTopic(command.Context(), args[0], options...)
 			if err != nil {
 				return err
@@ -101,7 +102,7 @@ func topicUpdateCommand() *cobra.Command {
 			}
 			return err
 		},
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			if err := confirmRetention(command, c, args[0]); err != nil {
 				return err
 			}
@@ -128,7 +129,7 @@ func topicListCommand() *cobra.Command {
 		Use:   "list",
 		Short: "List the topics",
 		Args:  arguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, _ []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, _ []string) error {
 			topics, err := c.Topics(command.Context())
 			views := make([]topicJSON, len(topics))
 			for i, topic := range topics {
@@ -144,7 +145,7 @@ func topicDescribeCommand() *cobra.Command {
 		Use:   "describe NAME",
 		Short: "Show a topic and the offsets in each of its queues",
 		Args:  topicArguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			topic, err := c.DescribeTopic(command.Context(), args[0])
 			if err != nil {
 				return err

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster/config"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
@@ -56,7 +57,7 @@ func retentionFlags(command *cobra.Command) (limits retention, err error) {
 }
 
 // confirmRetention asks before new limits that may delete messages which the topic has now.
-func confirmRetention(command *cobra.Command, c *client.Client, name string) error {
+func confirmRetention(command *cobra.Command, c *admin.Client, name string) error {
 	limits, err := retentionFlags(command)
 	if forced, _ := command.Flags().GetBool("force"); err != nil || forced || limits == (retention{}) {
 		return err
@@ -73,7 +74,7 @@ func confirmRetention(command *cobra.Command, c *client.Client, name string) err
 	case limits.age != nil && *limits.age == 0 && topic.Retention > 0:
 		return confirm(command, question, held, name, "past the broker's default age")
 	case lowers(limits.age, topic.Retention):
-		oldest, err := c.FindMessages(command.Context(), client.MessageQuery{Topic: name, Limit: 1})
+		oldest, err := c.FindMessages(command.Context(), admin.MessageQuery{Topic: name, Limit: 1})
 		if err != nil || len(oldest.Messages) == 0 || time.Since(oldest.Messages[0].Stored) > *limits.age {
 			return confirm(command, question, held, name, "older than "+limits.age.String())
 		}
@@ -110,14 +111,14 @@ func topicPolicy(command *cobra.Command) (options []client.TopicOption, err erro
 
 // policyJSON leaves out what is at its default.
 type policyJSON struct {
-	Retention      client.Elapsed `json:"retention_seconds,omitzero"`
-	RetentionBytes int64          `json:"retention_bytes,omitempty"`
-	DenySend       bool           `json:"deny_send,omitempty"`
-	DenyConsume    bool           `json:"deny_consume,omitempty"`
+	Retention      admin.Elapsed `json:"retention_seconds,omitzero"`
+	RetentionBytes int64         `json:"retention_bytes,omitempty"`
+	DenySend       bool          `json:"deny_send,omitempty"`
+	DenyConsume    bool          `json:"deny_consume,omitempty"`
 }
 
 func policyView(topic client.Topic) policyJSON {
-	return policyJSON{client.Elapsed{Duration: topic.Retention}, topic.RetentionBytes, topic.DenySend, topic.DenyConsume}
+	return policyJSON{admin.Elapsed{Duration: topic.Retention}, topic.RetentionBytes, topic.DenySend, topic.DenyConsume}
 }
 
 func (p policyJSON) String() string {
@@ -142,7 +143,7 @@ func topicDeleteCommand() *cobra.Command {
 		Use:   "delete NAME",
 		Short: "Delete a topic with its messages",
 		Args:  topicArguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			topic, err := c.DescribeTopic(command.Context(), args[0])
 			if err != nil {
 				return err

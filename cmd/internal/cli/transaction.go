@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
 
@@ -30,8 +31,8 @@ type transactionJSON struct {
 	State         string    `json:"state"`
 }
 
-func transactionView(t client.OpenTransaction) transactionJSON {
-	view := transactionJSON{t.ID, t.Topic, t.ProducerGroup, t.Key, t.StoredAt.UTC(), t.Checks, t.NextCheck.UTC(), "open"}
+func transactionView(t admin.OpenTransaction) transactionJSON {
+	view := transactionJSON{t.ID, t.Topic, t.ProducerGroup, t.Key, t.Stored.UTC(), t.Checks, t.NextCheck.UTC(), "open"}
 	if t.Undecided {
 		view.State = "undecided"
 	}
@@ -39,12 +40,12 @@ func transactionView(t client.OpenTransaction) transactionJSON {
 }
 
 func transactionListCommand() *cobra.Command {
-	var query client.TransactionQuery
+	var query admin.TransactionQuery
 	command := &cobra.Command{
 		Use:   "list",
 		Short: "List the open transactions, oldest first",
 		Args:  arguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, _ []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, _ []string) error {
 			open, err := c.Transactions(command.Context(), query)
 			if err != nil {
 				return err
@@ -72,12 +73,12 @@ func transactionEndCommand(outcome client.Outcome, short, done string) *cobra.Co
 		Use:   outcome.String() + " ID",
 		Short: short,
 		Args:  arguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			id := strings.TrimSpace(args[0])
 			if id == "" {
 				return misuse("the ID is empty")
 			}
-			open, err := c.Transactions(command.Context(), client.TransactionQuery{ID: id})
+			open, err := c.Transactions(command.Context(), admin.TransactionQuery{ID: id})
 			if err != nil {
 				return err
 			}

@@ -12,11 +12,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/show"
 	"github.com/troupemq/troupe/messages"
 )
 
-var roleNames = map[client.UserRole]string{client.ClientUser: "client", client.ViewerUser: "viewer", client.AdminUser: "admin"}
+var roleNames = map[admin.UserRole]string{admin.ClientUser: "client", admin.ViewerUser: "viewer", admin.AdminUser: "admin"}
 
 func userCommand() *cobra.Command {
 	return parentCommand("user", "Manage accounts and their rights",
@@ -60,7 +61,7 @@ func userAddCommand() *cobra.Command {
 		Use:   "add NAME FILE",
 		Short: "Add a user, and write its credentials to a new file",
 		Args:  arguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			_, err := findUser(command, c, args[0])
 			if err == nil {
 				return fmt.Errorf("user %q exists; troupe user update changes it", args[0])
@@ -68,7 +69,7 @@ func userAddCommand() *cobra.Command {
 			if !errors.Is(err, client.ErrNotFound) {
 				return err
 			}
-			return putUser(command, c, client.User{Name: args[0], Topics: map[string]client.Rights{}, Groups: map[string]client.Rights{}}, args[1])
+			return putUser(command, c, admin.User{Name: args[0], Topics: map[string]admin.Rights{}, Groups: map[string]admin.Rights{}}, args[1])
 		}),
 	})
 }
@@ -78,7 +79,7 @@ func userUpdateCommand() *cobra.Command {
 		Use:   "update NAME",
 		Short: "Change what the flags name, on open connections too",
 		Args:  arguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			user, err := findUser(command, c, args[0])
 			if err != nil {
 				return err
@@ -91,19 +92,19 @@ func userUpdateCommand() *cobra.Command {
 	return command
 }
 
-func findUser(command *cobra.Command, c *client.Client, name string) (client.User, error) {
+func findUser(command *cobra.Command, c *admin.Client, name string) (admin.User, error) {
 	users, err := c.Users(command.Context())
-	if at := slices.IndexFunc(users, func(user client.User) bool { return user.Name == name }); at >= 0 {
+	if at := slices.IndexFunc(users, func(user admin.User) bool { return user.Name == name }); at >= 0 {
 		return users[at], nil
 	}
 	if err == nil {
 		err = messages.Fail(messages.Code_CODE_NOT_FOUND, "user %q does not exist", name)
 	}
-	return client.User{}, err
+	return admin.User{}, err
 }
 
 // putUser writes a new secret's file first, so that no account exists whose secret is lost.
-func putUser(command *cobra.Command, c *client.Client, user client.User, secretFile string) (err error) {
+func putUser(command *cobra.Command, c *admin.Client, user admin.User, secretFile string) (err error) {
 	if err := applyUserFlags(command, &user); err != nil {
 		return misuseError{err}
 	}
@@ -123,7 +124,7 @@ func putUser(command *cobra.Command, c *client.Client, user client.User, secretF
 	return reportUsers(command, user)
 }
 
-func applyUserFlags(command *cobra.Command, user *client.User) error {
+func applyUserFlags(command *cobra.Command, user *admin.User) error {
 	flags := command.Flags()
 	if flags.Changed("rate") {
 		user.SendRate, _ = flags.GetUint32("rate")
@@ -144,7 +145,7 @@ func applyUserFlags(command *cobra.Command, user *client.User) error {
 	return errors.Join(applyGrants(user.Topics, topics), applyGrants(user.Groups, groups))
 }
 
-func applyGrants(held map[string]client.Rights, grants []string) (err error) {
+func applyGrants(held map[string]admin.Rights, grants []string) (err error) {
 	for _, grant := range grants {
 		switch pattern, rights, found := strings.Cut(grant, "="); {
 		case !found:
@@ -165,7 +166,7 @@ func userListCommand() *cobra.Command {
 		Use:   "list",
 		Short: "List the users and their rights",
 		Args:  arguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, _ []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, _ []string) error {
 			users, err := c.Users(command.Context())
 			if err != nil {
 				return err
@@ -180,7 +181,7 @@ func userDeleteCommand() *cobra.Command {
 		Use:   "delete NAME",
 		Short: "Delete a user and close its connections",
 		Args:  arguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			if err := c.DeleteUser(command.Context(), args[0]); err != nil {
 				return err
 			}
@@ -197,8 +198,8 @@ type userJSON struct {
 	Rate   uint32   `json:"rate,omitempty"`
 }
 
-func reportUsers(command *cobra.Command, users ...client.User) error {
-	grants := func(held map[string]client.Rights) []string {
+func reportUsers(command *cobra.Command, users ...admin.User) error {
+	grants := func(held map[string]admin.Rights) []string {
 		list := []string{}
 		for _, pattern := range slices.Sorted(maps.Keys(held)) {
 			list = append(list, pattern+"="+held[pattern].String())

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/messages"
 )
 
@@ -35,9 +35,9 @@ type plainAccount struct {
 	Groups       []string `yaml:"groupPerms"`
 }
 
-var plainRights = map[string]client.Rights{
-	"": 0, "DENY": 0, "PUB": client.MaySend, "SUB": client.MayConsume,
-	"PUB|SUB": client.MaySend | client.MayConsume, "SUB|PUB": client.MaySend | client.MayConsume, "ANY": client.MaySend | client.MayConsume,
+var plainRights = map[string]admin.Rights{
+	"": 0, "DENY": 0, "PUB": admin.MaySend, "SUB": admin.MayConsume,
+	"PUB|SUB": admin.MaySend | admin.MayConsume, "SUB|PUB": admin.MaySend | admin.MayConsume, "ANY": admin.MaySend | admin.MayConsume,
 }
 
 func userImportCommand() *cobra.Command {
@@ -45,7 +45,7 @@ func userImportCommand() *cobra.Command {
 		Use:   "import FILE",
 		Short: "Add or replace the accounts of RocketMQ's plain_acl.yml",
 		Args:  arguments,
-		RunE: withClient(func(command *cobra.Command, c *client.Client, args []string) error {
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			text, err := os.ReadFile(args[0])
 			if err != nil {
 				return err
@@ -67,7 +67,7 @@ func userImportCommand() *cobra.Command {
 	}, longPatience)
 }
 
-func parsePlainACL(text []byte) (users []client.User, exempts bool, err error) {
+func parsePlainACL(text []byte) (users []admin.User, exempts bool, err error) {
 	var acl plainACL
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
@@ -84,7 +84,7 @@ func parsePlainACL(text []byte) (users []client.User, exempts bool, err error) {
 	exempts = len(acl.Addresses) > 0
 	for i, account := range acl.Accounts {
 		user, err := account.user()
-		if err == nil && slices.ContainsFunc(users, func(other client.User) bool { return other.Name == user.Name }) {
+		if err == nil && slices.ContainsFunc(users, func(other admin.User) bool { return other.Name == user.Name }) {
 			err = fmt.Errorf("%q is there twice", user.Name)
 		}
 		if err != nil {
@@ -107,10 +107,10 @@ func withoutValues(err error) error {
 	return err
 }
 
-func (a plainAccount) user() (user client.User, err error) {
-	user = client.User{Name: a.AccessKey, Secret: a.SecretKey}
+func (a plainAccount) user() (user admin.User, err error) {
+	user = admin.User{Name: a.AccessKey, Secret: a.SecretKey}
 	if a.Admin {
-		user.Role = client.AdminUser
+		user.Role = admin.AdminUser
 	}
 	var groupErr error
 	user.Topics, err = plainGrants(a.TopicDefault, a.Topics)
@@ -128,8 +128,8 @@ func (a plainAccount) user() (user client.User, err error) {
 	return user, cmp.Or(err, groupErr, user.Check())
 }
 
-func plainGrants(fallback string, named []string) (map[string]client.Rights, error) {
-	grants := map[string]client.Rights{}
+func plainGrants(fallback string, named []string) (map[string]admin.Rights, error) {
+	grants := map[string]admin.Rights{}
 	for i, grant := range append([]string{"*=" + fallback}, named...) {
 		name, word, found := strings.Cut(strings.ReplaceAll(grant, " ", ""), "=")
 		rights, known := plainRights[strings.ToUpper(word)]

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/client/doctor"
 	"github.com/troupemq/troupe/messages"
 )
@@ -13,11 +14,11 @@ import (
 // overviewRows is how many groups and findings the first page has room for.
 const overviewRows = 5
 
-func describeCluster(c *client.Client, r *http.Request) (client.Cluster, error) {
+func describeCluster(c *admin.Client, r *http.Request) (admin.Cluster, error) {
 	return c.Cluster(r.Context())
 }
 
-func listFindings(c *client.Client, r *http.Request) ([]doctor.Finding, error) {
+func listFindings(c *admin.Client, r *http.Request) ([]doctor.Finding, error) {
 	return doctor.Examine(r.Context(), c)
 }
 
@@ -39,7 +40,7 @@ type summary struct {
 	Groups []groupRow `json:"groups"`
 }
 
-func summarize(overview client.Overview) summary {
+func summarize(overview admin.Overview) summary {
 	findings := doctor.Diagnose(overview)
 	sum := totals{Groups: len(overview.Groups), Findings: len(findings)}
 	for _, topic := range overview.Topics {
@@ -55,7 +56,7 @@ func summarize(overview client.Overview) summary {
 	return summary{Totals: sum, Findings: findings, Groups: rows}
 }
 
-func (s *Server) describeOverview(c *client.Client, r *http.Request) (summary, error) {
+func (s *Server) describeOverview(c *admin.Client, r *http.Request) (summary, error) {
 	overview, err := c.Overview(r.Context())
 	if err != nil {
 		return summary{}, err
@@ -69,7 +70,7 @@ func (s *Server) describeOverview(c *client.Client, r *http.Request) (summary, e
 	return all, nil
 }
 
-func listTopics(c *client.Client, r *http.Request) ([]client.Topic, error) {
+func listTopics(c *admin.Client, r *http.Request) ([]client.Topic, error) {
 	topics, err := c.Topics(r.Context())
 	return slices.DeleteFunc(topics, func(topic client.Topic) bool { return messages.IsGroupTopic(topic.Name) }), err
 }
@@ -80,7 +81,7 @@ type topicPage struct {
 	Readers []groupRow `json:"readers"`
 }
 
-func describeTopic(c *client.Client, r *http.Request) (topicPage, error) {
+func describeTopic(c *admin.Client, r *http.Request) (topicPage, error) {
 	topic, err := c.DescribeTopic(r.Context(), r.Form.Get("name"))
 	if err != nil {
 		return topicPage{}, errorOnly(err)
@@ -91,7 +92,7 @@ func describeTopic(c *client.Client, r *http.Request) (topicPage, error) {
 		for _, progress := range group.Topics {
 			if progress.Topic == topic.Name {
 				row := rowOf(group)
-				if row.Lag, row.LagTime = progress.Lag, (client.Elapsed{}); progress.Oldest != nil {
+				if row.Lag, row.LagTime = progress.Lag, (admin.Elapsed{}); progress.Oldest != nil {
 					row.LagTime = progress.Oldest.Age
 				}
 				page.Readers = append(page.Readers, row)

@@ -4,23 +4,23 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 )
 
 // groupRow is a group without the details that make a list of a thousand slow.
 type groupRow struct {
-	Name        string         `json:"name"`
-	Paused      bool           `json:"paused"`
-	Members     int            `json:"members"`
-	Lag         uint64         `json:"lag"`
-	LagTime     client.Elapsed `json:"lag_seconds"`
-	Retries     uint64         `json:"retries"`
-	DeadLetters uint64         `json:"dead_letters"`
+	Name        string        `json:"name"`
+	Paused      bool          `json:"paused"`
+	Members     int           `json:"members"`
+	Lag         uint64        `json:"lag"`
+	LagTime     admin.Elapsed `json:"lag_seconds"`
+	Retries     uint64        `json:"retries"`
+	DeadLetters uint64        `json:"dead_letters"`
 	// Success is nil without recent deliveries.
 	Success *float64 `json:"success"`
 }
 
-func rowOf(group client.GroupInfo) groupRow {
+func rowOf(group admin.Group) groupRow {
 	row := groupRow{
 		Name: group.Name, Paused: group.Paused, Members: len(group.Members),
 		Lag: group.Lag, LagTime: group.LagTime, Retries: group.Retries, DeadLetters: group.DeadLetters,
@@ -31,7 +31,7 @@ func rowOf(group client.GroupInfo) groupRow {
 	return row
 }
 
-func groupRows(groups []client.GroupInfo) []groupRow {
+func groupRows(groups []admin.Group) []groupRow {
 	rows := make([]groupRow, len(groups))
 	for i, group := range groups {
 		rows[i] = rowOf(group)
@@ -39,23 +39,23 @@ func groupRows(groups []client.GroupInfo) []groupRow {
 	return rows
 }
 
-func listGroups(c *client.Client, r *http.Request) ([]groupRow, error) {
+func listGroups(c *admin.Client, r *http.Request) ([]groupRow, error) {
 	groups, err := c.Groups(r.Context())
 	return groupRows(groups), err
 }
 
 type groupPage struct {
-	client.GroupInfo
+	admin.Group
 	Success *float64 `json:"success"`
 }
 
-func describeGroup(c *client.Client, r *http.Request) (groupPage, error) {
+func describeGroup(c *admin.Client, r *http.Request) (groupPage, error) {
 	group, err := c.DescribeGroup(r.Context(), r.Form.Get("name"), "")
 	return groupPage{group, rowOf(group).Success}, err
 }
 
-func updateGroup(c *client.Client, r *http.Request) (done struct{}, err error) {
-	var update client.GroupUpdate
+func updateGroup(c *admin.Client, r *http.Request) (done struct{}, err error) {
+	var update admin.GroupUpdate
 	if text := r.Form.Get("paused"); text != "" {
 		paused, err := strconv.ParseBool(text)
 		if err != nil {

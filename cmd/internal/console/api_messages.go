@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 )
 
 const (
@@ -17,12 +18,12 @@ const (
 
 // shownMessage has the start of a message's body, and the whole body's size.
 type shownMessage struct {
-	Message client.StoredMessage `json:"message"`
-	Size    int                  `json:"size"`
-	Cut     bool                 `json:"cut"`
+	Message admin.StoredMessage `json:"message"`
+	Size    int                 `json:"size"`
+	Cut     bool                `json:"cut"`
 }
 
-func shown(message client.StoredMessage, limit int) shownMessage {
+func shown(message admin.StoredMessage, limit int) shownMessage {
 	size := len(message.Body)
 	if size > limit {
 		for least := limit - utf8.UTFMax; limit > least && !utf8.RuneStart(message.Body[limit]); { // Text stays valid.
@@ -38,7 +39,7 @@ type messageList struct {
 	Next     string         `json:"next,omitempty"`
 }
 
-func listOf(page client.MessagePage, err error) (messageList, error) {
+func listOf(page admin.MessagePage, err error) (messageList, error) {
 	list := messageList{Messages: make([]shownMessage, len(page.Messages)), Next: page.Next}
 	for i, message := range page.Messages {
 		message.Properties = nil
@@ -47,9 +48,9 @@ func listOf(page client.MessagePage, err error) (messageList, error) {
 	return list, err
 }
 
-func queryIn(r *http.Request) (client.MessageQuery, error) {
+func queryIn(r *http.Request) (admin.MessageQuery, error) {
 	get := r.Form.Get
-	query := client.MessageQuery{
+	query := admin.MessageQuery{
 		Topic: get("topic"), ID: get("id"), Key: get("key"), Tag: get("tag"), ErrorText: get("error"),
 		Delayed: get("delayed") != "", Limit: pageSize, Page: get("page"),
 	}
@@ -67,7 +68,7 @@ func queryIn(r *http.Request) (client.MessageQuery, error) {
 	return query, cmp.Or(queueErr, offsetErr, sinceErr, untilErr)
 }
 
-func findMessages(c *client.Client, r *http.Request) (messageList, error) {
+func findMessages(c *admin.Client, r *http.Request) (messageList, error) {
 	query, err := queryIn(r)
 	if err != nil {
 		return messageList{}, err
@@ -77,14 +78,14 @@ func findMessages(c *client.Client, r *http.Request) (messageList, error) {
 
 type messagePage struct {
 	shownMessage
-	Copies []client.MessageCopy   `json:"copies"`
-	Groups []client.GroupStanding `json:"groups"`
+	Copies []admin.MessageCopy   `json:"copies"`
+	Groups []admin.GroupStanding `json:"groups"`
 }
 
 // describeMessage takes a place, which names one copy, or else an ID.
-func describeMessage(c *client.Client, r *http.Request) (messagePage, error) {
+func describeMessage(c *admin.Client, r *http.Request) (messagePage, error) {
 	query, err := queryIn(r)
-	var message client.StoredMessage
+	var message admin.StoredMessage
 	switch {
 	case err != nil:
 	case query.Queue != nil:
@@ -99,7 +100,7 @@ func describeMessage(c *client.Client, r *http.Request) (messagePage, error) {
 	return messagePage{shown(message, bodyBytes), story.Copies, story.Groups}, err
 }
 
-func listLetters(c *client.Client, r *http.Request) (messageList, error) {
+func listLetters(c *admin.Client, r *http.Request) (messageList, error) {
 	query, err := queryIn(r)
 	if err != nil {
 		return messageList{}, err
@@ -107,21 +108,21 @@ func listLetters(c *client.Client, r *http.Request) (messageList, error) {
 	return listOf(c.DeadLetters(r.Context(), r.Form.Get("group"), query))
 }
 
-func selectLetters(c *client.Client, r *http.Request) (client.Selection, error) {
+func selectLetters(c *admin.Client, r *http.Request) (admin.Selection, error) {
 	query, err := queryIn(r)
 	if err != nil {
-		return client.Selection{}, err
+		return admin.Selection{}, err
 	}
 	return c.SelectDeadLetters(r.Context(), r.Form.Get("group"), query)
 }
 
-func countLetters(c *client.Client, r *http.Request) (int, error) {
+func countLetters(c *admin.Client, r *http.Request) (int, error) {
 	letters, err := selectLetters(c, r)
 	return letters.Count(), err
 }
 
 // redriveLetters returns how many it moved. Closing the page interrupts it, which loses and doubles nothing.
-func redriveLetters(c *client.Client, r *http.Request) (int, error) {
+func redriveLetters(c *admin.Client, r *http.Request) (int, error) {
 	rate, err := numberIn(r, "rate", 31)
 	if err != nil {
 		return 0, err
@@ -130,6 +131,6 @@ func redriveLetters(c *client.Client, r *http.Request) (int, error) {
 	if missing != nil && !client.IsPartial(missing) {
 		return 0, missing
 	}
-	moved, err := c.Redrive(r.Context(), letters, client.SettleOptions{Rate: float64(*cmp.Or(rate, new(uint64)))})
+	moved, err := c.Redrive(r.Context(), letters, admin.SettleOptions{Rate: float64(*cmp.Or(rate, new(uint64)))})
 	return moved, cmp.Or(err, missing)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/when"
 	"github.com/troupemq/troupe/messages"
 )
@@ -25,7 +26,7 @@ type answer[T any] struct {
 }
 
 // endpoint serves a function of the request's client. Its parameters are in r.Form.
-func endpoint[T any](s *Server, serve func(*client.Client, *http.Request) (T, error)) http.HandlerFunc {
+func endpoint[T any](s *Server, serve func(*admin.Client, *http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var data T
 		r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)

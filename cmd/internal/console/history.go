@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 )
 
 const (
@@ -56,7 +56,7 @@ type history struct {
 	// next gathers what the next point will hold.
 	next     point
 	findings int
-	nodes    []client.Node
+	nodes    []admin.Node
 }
 
 // noteSummary charts lag only if it is complete: a sum without one broker group would look like progress.
@@ -74,7 +74,7 @@ func (h *history) noteSummary(all summary, complete bool) {
 	}
 }
 
-func (h *history) add(now time.Time, nodes []client.Node) {
+func (h *history) add(now time.Time, nodes []admin.Node) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	next := h.next
@@ -85,9 +85,9 @@ func (h *history) add(now time.Time, nodes []client.Node) {
 }
 
 // rates times each node by its own uptime, since its counts are as old as its last heartbeat.
-func rates(before, after []client.Node) (sent, delivered *float64) {
+func rates(before, after []admin.Node) (sent, delivered *float64) {
 	for _, now := range after {
-		at := slices.IndexFunc(before, func(node client.Node) bool { return node.Name == now.Name })
+		at := slices.IndexFunc(before, func(node admin.Node) bool { return node.Name == now.Name })
 		if at < 0 || !now.Alive {
 			continue
 		}
@@ -136,7 +136,7 @@ type historyPage struct {
 }
 
 // describeHistory gives one group's lag in place of the total, if the request names one.
-func (s *Server) describeHistory(_ *client.Client, r *http.Request) (historyPage, error) {
+func (s *Server) describeHistory(_ *admin.Client, r *http.Request) (historyPage, error) {
 	s.history.mu.Lock()
 	defer s.history.mu.Unlock()
 	page := historyPage{time.Now().UnixMilli(), append([]point{}, s.history.points...), s.history.findings}

@@ -4,15 +4,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 )
 
 func TestRatesLeaveOutNodesThatRestartedOrFellSilent(t *testing.T) {
-	node := func(name string, seconds int, count uint64) client.Node {
-		return client.Node{Name: name, Alive: true, Uptime: time.Duration(seconds) * time.Second, Sent: count, Delivered: 2 * count}
+	node := func(name string, seconds int, count uint64) admin.Node {
+		return admin.Node{Name: name, Alive: true, Uptime: time.Duration(seconds) * time.Second, Sent: count, Delivered: 2 * count}
 	}
-	before := []client.Node{node("a", 10, 100), node("b", 10, 0), node("restarted", 50, 900), node("silent", 7, 5)}
-	after := []client.Node{node("a", 15, 600), node("b", 14, 40), node("restarted", 2, 3), node("silent", 7, 5), node("new", 9, 999)}
+	before := []admin.Node{node("a", 10, 100), node("b", 10, 0), node("restarted", 50, 900), node("silent", 7, 5)}
+	after := []admin.Node{node("a", 15, 600), node("b", 14, 40), node("restarted", 2, 3), node("silent", 7, 5), node("new", 9, 999)}
 	if sent, delivered := rates(before, after); *sent != 110 || *delivered != 220 {
 		t.Errorf("sent %v and delivered %v a second, want 110 and 220", *sent, *delivered)
 	}

@@ -10,11 +10,12 @@ import (
 	"net/http"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 )
 
 // session is the client that a user's requests act through, so that the broker's one check judges them.
 type session struct {
-	*client.Client
+	*admin.Client
 	secret [sha256.Size]byte
 }
 
@@ -47,18 +48,18 @@ func (s *Server) requireLogin(next http.Handler) http.Handler {
 }
 
 // clientFor picks the client that a request acts through. The caller must not close it.
-func (s *Server) clientFor(r *http.Request) (*client.Client, error) {
+func (s *Server) clientFor(r *http.Request) (*admin.Client, error) {
 	name, secret, _ := r.BasicAuth()
 	return s.clientOf(r.Context(), name, secret)
 }
 
 // ownClient is the node's own view of the cluster, for the charts' history and the readiness check.
-func (s *Server) ownClient(ctx context.Context) (*client.Client, error) {
+func (s *Server) ownClient(ctx context.Context) (*admin.Client, error) {
 	name, secret := s.options.Node.Observer()
 	return s.clientOf(ctx, name, secret)
 }
 
-func (s *Server) clientOf(ctx context.Context, name, secret string) (*client.Client, error) {
+func (s *Server) clientOf(ctx context.Context, name, secret string) (*admin.Client, error) {
 	s.dialling.Lock()
 	defer s.dialling.Unlock()
 	if err := ctx.Err(); err != nil { // Close ends every context first, so nothing is dialled after it.
@@ -68,7 +69,7 @@ func (s *Server) clientOf(ctx context.Context, name, secret string) (*client.Cli
 	if known.Client != nil && known.secret == digest {
 		return known.Client, nil
 	}
-	c, err := client.Dial(ctx, s.options.Node.Addr(), client.WithCredentials(name, secret),
+	c, err := admin.Dial(ctx, s.options.Node.Addr(), client.WithCredentials(name, secret),
 		client.WithDialer(func(context.Context, string) (net.Conn, error) { return s.options.Node.Connect(), nil }),
 		client.WithTimeout(patience), client.WithLogger(slog.New(slog.DiscardHandler)))
 	if err != nil {

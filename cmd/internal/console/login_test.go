@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/cmd/internal/console"
@@ -24,14 +25,14 @@ func TestLoginAndRolesOverMutualTLS(t *testing.T) {
 	node := clustertest.Start(t, func(c *cluster.Config) {
 		c.Access, c.TLS = cluster.Access{AdminName: "root", AdminSecret: secret}, cluster.TLS{Certificate: file, Key: file, ClientCA: file}
 	}).Node()
-	root, err := client.Dial(t.Context(), node.Addr(), client.WithCredentials("root", secret), client.WithTLS(secure))
+	root, err := admin.Dial(t.Context(), node.Addr(), client.WithCredentials("root", secret), client.WithTLS(secure))
 	consoletest.Check(t, err)
 	defer root.Close()
-	consoletest.Check(t, root.PutUser(t.Context(), client.User{Name: "eye", Secret: secret, Role: client.ViewerUser}))
-	consoletest.Check(t, root.PutUser(t.Context(), client.User{Name: "app", Secret: secret}))
+	consoletest.Check(t, root.PutUser(t.Context(), admin.User{Name: "eye", Secret: secret, Role: admin.ViewerUser}))
+	consoletest.Check(t, root.PutUser(t.Context(), admin.User{Name: "app", Secret: secret}))
 	_, err = root.Send(t.Context(), "orders", client.Message{})
 	consoletest.Check(t, err)
-	plan, err := root.PlanReset(t.Context(), client.ResetRequest{Group: "billing", Topic: "orders", Create: true})
+	plan, err := root.PlanReset(t.Context(), admin.ResetRequest{Group: "billing", Topic: "orders", Create: true})
 	consoletest.Check(t, err)
 	consoletest.Check(t, root.Reset(t.Context(), plan))
 	registry := metrics.NewRegistry(log)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/remote/peer"
 	"github.com/troupemq/troupe/store"
 )
@@ -154,7 +155,7 @@ func (c *Cluster) join(address func(*Node) string) string {
 // AwaitReady waits until each started node sees all the started ones alive, every broker group serving, and
 // every wanted replica on them in its role. It fails if one of them exits. Progress, unless nil, is told
 // what remains after each look.
-func (c *Cluster) AwaitReady(ctx context.Context, progress func(pending []string)) (seen client.Cluster, err error) {
+func (c *Cluster) AwaitReady(ctx context.Context, progress func(pending []string)) (seen admin.Cluster, err error) {
 	started := slices.DeleteFunc(slices.Clone(c.Nodes), func(node *Node) bool { return node.current() == nil })
 	for {
 		var pending []string
@@ -180,7 +181,7 @@ func (c *Cluster) AwaitReady(ctx context.Context, progress func(pending []string
 	}
 }
 
-func (n *Node) pending(ctx context.Context, started []*Node) (client.Cluster, []string) {
+func (n *Node) pending(ctx context.Context, started []*Node) (admin.Cluster, []string) {
 	seen, err := n.Status(ctx)
 	if err != nil {
 		return seen, []string{fmt.Sprintf("%s does not answer: %v", n.Name, err)}
@@ -196,10 +197,10 @@ func (n *Node) pending(ctx context.Context, started []*Node) (client.Cluster, []
 }
 
 // Status asks this node how it sees the cluster.
-func (n *Node) Status(ctx context.Context) (client.Cluster, error) {
-	c, err := client.Dial(ctx, n.Addr(), client.WithTimeout(time.Second), client.WithLogger(slog.New(slog.DiscardHandler)))
+func (n *Node) Status(ctx context.Context) (admin.Cluster, error) {
+	c, err := admin.Dial(ctx, n.Addr(), client.WithTimeout(time.Second), client.WithLogger(slog.New(slog.DiscardHandler)))
 	if err != nil {
-		return client.Cluster{}, err
+		return admin.Cluster{}, err
 	}
 	seen, err := c.Cluster(ctx)
 	return seen, errors.Join(err, c.Close())

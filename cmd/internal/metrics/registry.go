@@ -12,7 +12,7 @@ import (
 	"github.com/uber-go/tally/v4"
 	reporting "github.com/uber-go/tally/v4/prometheus"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/messages/mailbox"
 )
 
@@ -61,7 +61,7 @@ type Survey struct {
 	// Actors are the node's own.
 	Actors []mailbox.Kind
 	// Overview is nil if the cluster could not be described.
-	Overview *client.Overview
+	Overview *admin.Overview
 }
 
 // Serve answers a scrape.

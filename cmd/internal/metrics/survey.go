@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/client/doctor"
 	"github.com/troupemq/troupe/messages"
 )
@@ -99,7 +100,7 @@ func largest[T any](s series, what string, items []T, limit int, weight func(T) 
 	return slices.SortedStableFunc(slices.Values(items), func(a, b T) int { return cmp.Compare(weight(b), weight(a)) })[:limit]
 }
 
-func (s series) nodes(nodes []client.Node) {
+func (s series) nodes(nodes []admin.Node) {
 	for _, node := range nodes {
 		s.flag(nodeUp, node.Alive, node.Name)
 		if node.Alive && node.TotalBytes > 0 {
@@ -111,7 +112,7 @@ func (s series) nodes(nodes []client.Node) {
 	}
 }
 
-func (s series) brokerGroups(groups []client.BrokerGroup) {
+func (s series) brokerGroups(groups []admin.BrokerGroup) {
 	for _, group := range groups {
 		s.flag(serving, group.Serving, group.Name)
 		for _, replica := range group.Replicas {
@@ -129,8 +130,8 @@ func (s series) topics(topics []client.Topic) {
 	}
 }
 
-func (s series) groups(groups []client.GroupInfo) {
-	trouble := func(group client.GroupInfo) uint64 { return group.Lag + group.Retries + group.DeadLetters }
+func (s series) groups(groups []admin.Group) {
+	trouble := func(group admin.Group) uint64 { return group.Lag + group.Retries + group.DeadLetters }
 	for _, group := range largest(s, "groups", groups, maxGroups, trouble) {
 		s.set(retries, float64(group.Retries), group.Name)
 		s.set(deadLetters, float64(group.DeadLetters), group.Name)
@@ -142,10 +143,10 @@ func (s series) groups(groups []client.GroupInfo) {
 	}
 }
 
-func (s series) lags(groups []client.GroupInfo) {
+func (s series) lags(groups []admin.Group) {
 	type reading struct {
 		group string
-		*client.TopicProgress
+		*admin.TopicProgress
 	}
 	var readings []reading
 	for _, group := range groups {

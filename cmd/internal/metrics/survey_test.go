@@ -9,15 +9,16 @@ import (
 	"testing"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 )
 
 func TestAScrapeKeepsTheLargestOfTooMany(t *testing.T) {
 	const count = maxLags + 7
-	var overview client.Overview
+	var overview admin.Overview
 	for i := range uint64(count) {
 		name := fmt.Sprint("n", i)
 		overview.Topics = append(overview.Topics, client.Topic{Name: name, Messages: i})
-		overview.Groups = append(overview.Groups, client.GroupInfo{Name: name, Lag: i, Topics: []client.TopicProgress{{Topic: name, Lag: i}}})
+		overview.Groups = append(overview.Groups, admin.Group{Name: name, Lag: i, Topics: []admin.TopicProgress{{Topic: name, Lag: i}}})
 	}
 	registry := NewRegistry(slog.New(slog.DiscardHandler))
 	defer registry.Close()

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
@@ -65,7 +66,7 @@ func (m *migration) readGroups(ctx context.Context) (groups []*group, err error)
 func (m *migration) carrySettings(ctx context.Context, g *group) error {
 	existing, err := m.target.DescribeGroup(ctx, g.Name, "")
 	if errors.Is(err, client.ErrNotFound) {
-		return m.target.UpdateGroup(ctx, g.Name, client.GroupUpdate{Create: true, Paused: new(!g.Enabled), MaxAttempts: new(int(g.MaxAttempts()))})
+		return m.target.UpdateGroup(ctx, g.Name, admin.GroupUpdate{Create: true, Paused: new(!g.Enabled), MaxAttempts: new(int(g.MaxAttempts()))})
 	}
 	if err == nil && (existing.Paused == g.Enabled || existing.MaxAttempts != int(g.MaxAttempts())) {
 		m.leave("group %s: its pause and its limit of retries, which differ from those that it already has in TroupeMQ", g.Name)
@@ -91,7 +92,7 @@ func (m *migration) carryGroup(ctx context.Context, g *group, topics map[string]
 
 // carryProgress only moves a group forwards, and only over copies that it has finished at the source.
 func (m *migration) carryProgress(ctx context.Context, g *group, t *topic) error {
-	plan, err := m.target.PlanReset(ctx, client.ResetRequest{Group: g.Name, Topic: t.name, To: client.ToEarliest(), Create: true})
+	plan, err := m.target.PlanReset(ctx, admin.ResetRequest{Group: g.Name, Topic: t.name, To: admin.ToEarliest(), Create: true})
 	if err != nil {
 		return err
 	}
@@ -100,7 +101,7 @@ func (m *migration) carryProgress(ctx context.Context, g *group, t *topic) error
 		tracks[k.queue] = k
 	}
 	lags := GroupReport{Name: g.Name, Topic: t.name}
-	var moves []client.QueueReset
+	var moves []admin.QueueReset
 	var repeats uint64
 	for _, queue := range plan.Queues {
 		earliest, end := queue.To, queue.To+queue.LagAfter

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
 
@@ -41,7 +42,7 @@ func (m *migration) readLedger(ctx context.Context, topics []*topic) error {
 		return err
 	}
 	latest := map[string]ledgerEntry{}
-	for query := (client.MessageQuery{Topic: ledgerTopic, Queue: new(0), Limit: pageSize}); ; {
+	for query := (admin.MessageQuery{Topic: ledgerTopic, Queue: new(0), Limit: pageSize}); ; {
 		page, err := m.target.FindMessages(ctx, query)
 		if err != nil {
 			return err

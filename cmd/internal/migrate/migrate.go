@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 )
 
 // atOnce is how many topics are surveyed, or queues copied, at a time.
@@ -58,7 +58,7 @@ type GroupReport struct {
 type migration struct {
 	options Options
 	source  *source
-	target  *client.Client
+	target  *admin.Client
 
 	mu          sync.Mutex
 	report      Report
@@ -66,7 +66,7 @@ type migration struct {
 }
 
 // Run copies what the source holds now, and has not been copied before. The error is for what stops the whole run.
-func Run(ctx context.Context, target *client.Client, options Options) (Report, error) {
+func Run(ctx context.Context, target *admin.Client, options Options) (Report, error) {
 	m := &migration{options: options, source: &source{}, target: target}
 	defer m.source.close()
 	m.report = Report{Topics: []TopicReport{}, Groups: []GroupReport{}, NotCarried: slices.Clone(neverCarried), Failures: []string{}}

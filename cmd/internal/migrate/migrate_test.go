@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/cmd/internal/migrate"
@@ -26,7 +27,7 @@ func check(t *testing.T, err error) {
 
 // side is a cluster. As a source it is reached through its RocketMQ gateway.
 type side struct {
-	*client.Client
+	*admin.Client
 	t       *testing.T
 	address string
 	serial  int
@@ -36,7 +37,7 @@ func start(t *testing.T, brokerGroups int) *side {
 	broker := clustertest.Start(t, func(config *cluster.Config) {
 		config.BrokerGroups, config.Retention.Interval = brokerGroups, time.Hour // So that finished retries stay.
 	})
-	c, err := client.Dial(t.Context(), broker.Addr(), client.WithTimeout(30*time.Second))
+	c, err := admin.Dial(t.Context(), broker.Addr(), client.WithTimeout(30*time.Second))
 	check(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	return &side{Client: c, t: t, address: broker.Addr()}
@@ -72,7 +73,7 @@ func (s *side) fill(topic string, queue, count int) {
 func (s *side) queues(topic string) (queues []string) {
 	s.t.Helper()
 	byQueue := map[int][]string{}
-	for query := (client.MessageQuery{Topic: topic, Limit: client.MaxPageSize - 1}); ; {
+	for query := (admin.MessageQuery{Topic: topic, Limit: admin.MaxPageSize - 1}); ; {
 		page, err := s.FindMessages(s.t.Context(), query)
 		check(s.t, err)
 		for _, m := range page.Messages {
@@ -92,7 +93,7 @@ func (s *side) queues(topic string) (queues []string) {
 
 func (s *side) finish(topic string, queue int, offset uint64) {
 	s.t.Helper()
-	check(s.t, s.Reset(s.t.Context(), client.ResetPlan{Group: "billing", Topic: topic, Queues: []client.QueueReset{{Queue: queue, To: offset}}}))
+	check(s.t, s.Reset(s.t.Context(), admin.ResetPlan{Group: "billing", Topic: topic, Queues: []admin.QueueReset{{Queue: queue, To: offset}}}))
 }
 
 func (s *side) expectLag(topic string, want uint64) {
@@ -137,7 +138,7 @@ func TestCopiesEverythingAndCatchesUp(t *testing.T) {
 	from.fill("%DLQ%billing", 0, 2)
 	from.finish("orders", 0, 650)
 	from.finish("%RETRY%billing", 1, 1)
-	check(t, from.UpdateGroup(t.Context(), "billing", client.GroupUpdate{Paused: new(true), MaxAttempts: new(3)}))
+	check(t, from.UpdateGroup(t.Context(), "billing", admin.GroupUpdate{Paused: new(true), MaxAttempts: new(3)}))
 	if copied := to.migrate(from); copied != 711 {
 		t.Fatalf("copied %d messages, want 711", copied)
 	}
@@ -247,9 +248,9 @@ func TestRefusesWhatWouldGoWrong(t *testing.T) {
 func TestDeletedCopiesDoNotComeBack(t *testing.T) {
 	from, to := pair(t, 1, 1, 1)
 	purge := func() {
-		letters, err := to.SelectDeadLetters(t.Context(), "billing", client.MessageQuery{})
+		letters, err := to.SelectDeadLetters(t.Context(), "billing", admin.MessageQuery{})
 		check(t, err)
-		_, err = to.Purge(t.Context(), letters, client.SettleOptions{})
+		_, err = to.Purge(t.Context(), letters, admin.SettleOptions{})
 		check(t, err)
 	}
 	from.fill("%DLQ%billing", 0, 3)

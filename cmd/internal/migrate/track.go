@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
 
@@ -33,7 +33,7 @@ func (m *mark) String() string {
 }
 
 // markOf returns nil for a message that is no copy.
-func markOf(message *client.StoredMessage) *mark {
+func markOf(message *admin.StoredMessage) *mark {
 	parts := strings.SplitN(message.Properties[markProperty], " ", 6)
 	if len(parts) != 6 || parts[0] != message.Topic {
 		return nil
@@ -57,7 +57,7 @@ func markOf(message *client.StoredMessage) *mark {
 
 // track is a queue of the target, which held the offsets in [first, end) when last seen.
 type track struct {
-	target     *client.Client
+	target     *admin.Client
 	topic      string
 	queue      int
 	first, end uint64
@@ -78,7 +78,7 @@ func (k *track) laneOf(found *mark) *lane {
 // read visits the messages in [from, to), with a nil mark for those that are no copies, until visit returns false.
 func (k *track) read(ctx context.Context, from, to uint64, visit func(offset uint64, found *mark) bool) error {
 	for limit := uint64(4); from < to; limit = min(4*limit, pageSize) {
-		page, err := k.target.FindMessages(ctx, client.MessageQuery{Topic: k.topic, Queue: &k.queue, FromOffset: from, Limit: int(min(limit, to-from))})
+		page, err := k.target.FindMessages(ctx, admin.MessageQuery{Topic: k.topic, Queue: &k.queue, FromOffset: from, Limit: int(min(limit, to-from))})
 		if err != nil || len(page.Messages) == 0 {
 			return err
 		}
@@ -93,7 +93,7 @@ func (k *track) read(ctx context.Context, from, to uint64, visit func(offset uin
 
 // readBack visits the marks from the end down to an offset, until visit returns false.
 func (k *track) readBack(ctx context.Context, downTo uint64, visit func(*mark) bool) error {
-	for to, step := k.end, uint64(1); to > downTo; step = min(16*step, client.MaxPageSize) {
+	for to, step := k.end, uint64(1); to > downTo; step = min(16*step, admin.MaxPageSize) {
 		var marks []*mark
 		from := to - min(step, to-downTo)
 		err := k.read(ctx, from, to, func(_ uint64, found *mark) bool {

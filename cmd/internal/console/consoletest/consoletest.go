@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/cmd/internal/console"
@@ -23,7 +24,7 @@ type Site struct {
 	*clustertest.Cluster
 	// URL ends in a slash.
 	URL    string
-	Client *client.Client
+	Client *admin.Client
 
 	t testing.TB
 	// panics has what to panic with, for each target.
@@ -56,7 +57,7 @@ func Start(t testing.TB, nodes int, sampleEvery time.Duration) *Site {
 	Check(t, err)
 	s.closeAtEnd(server.Close)
 	s.URL = server.URL()
-	s.Client, err = client.Dial(t.Context(), s.Addr(), client.WithTimeout(time.Minute), client.WithLogger(slog.New(slog.DiscardHandler)))
+	s.Client, err = admin.Dial(t.Context(), s.Addr(), client.WithTimeout(time.Minute), client.WithLogger(slog.New(slog.DiscardHandler)))
 	Check(t, err)
 	s.closeAtEnd(s.Client.Close)
 	return s
@@ -103,7 +104,7 @@ func (s *Site) Consume(topic, group string, handler client.Handler, options ...c
 
 // Register makes a group without members that has yet to read all of a topic.
 func (s *Site) Register(topic, group string) error {
-	plan, err := s.Client.PlanReset(s.t.Context(), client.ResetRequest{Group: group, Topic: topic, Create: true})
+	plan, err := s.Client.PlanReset(s.t.Context(), admin.ResetRequest{Group: group, Topic: topic, Create: true})
 	if err != nil {
 		return err
 	}
@@ -111,7 +112,7 @@ func (s *Site) Register(topic, group string) error {
 }
 
 // AwaitGroup waits until a group is as described.
-func (s *Site) AwaitGroup(name, what string, holds func(client.GroupInfo) bool) {
+func (s *Site) AwaitGroup(name, what string, holds func(admin.Group) bool) {
 	s.t.Helper()
 	Await(s.t, name+" "+what, func() bool {
 		group, err := s.Client.DescribeGroup(s.t.Context(), name, "")

@@ -1,4 +1,4 @@
-package client
+package admin
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupemq/troupe/client"
 	"github.com/troupemq/troupe/client/internal/link"
 	"github.com/troupemq/troupe/messages"
 )
@@ -22,7 +23,7 @@ type TransactionQuery struct {
 // OpenTransaction is a half message that has no outcome yet.
 type OpenTransaction struct {
 	ID, Topic, ProducerGroup, Key string
-	StoredAt                      time.Time
+	Stored                        time.Time
 	// Checks counts the checks that producers have taken.
 	Checks int
 	// NextCheck is zero if there will be none. It lies in the past while no producer of the group is running.
@@ -35,14 +36,14 @@ type OpenTransaction struct {
 
 // Transactions lists open transactions, oldest first.
 func (c *Client) Transactions(ctx context.Context, query TransactionQuery) (open []OpenTransaction, err error) {
-	for broker := range uint32(len(c.link.Brokers())) {
+	for broker := range uint32(len(c.caller.Link.Brokers())) {
 		found, err := c.transactionsIn(ctx, broker, query)
 		if err != nil {
 			return nil, fmt.Errorf("list the transactions of broker group %d: %w", broker, err)
 		}
 		open = append(open, found...)
 	}
-	slices.SortStableFunc(open, func(a, b OpenTransaction) int { return a.StoredAt.Compare(b.StoredAt) })
+	slices.SortStableFunc(open, func(a, b OpenTransaction) int { return a.Stored.Compare(b.Stored) })
 	return open, nil
 }
 
@@ -52,13 +53,13 @@ func (c *Client) transactionsIn(ctx context.Context, broker uint32, query Transa
 		if query.Limit > 0 {
 			list.Limit = uint32(min(query.Limit-len(open), messages.MaxPullCount))
 		}
-		asked, err := c.ask(ctx, link.Leader, &messages.Request{Broker: broker, Body: &messages.Request_ListTransactions{ListTransactions: list}})
+		asked, err := c.caller.Ask(ctx, link.Leader, &messages.Request{Broker: broker, Body: &messages.Request_ListTransactions{ListTransactions: list}})
 		if err != nil {
 			return nil, err
 		}
 		for _, t := range asked.GetTransactions().GetTransactions() {
 			one := OpenTransaction{
-				ID: t.Id, Topic: t.Topic, ProducerGroup: t.ProducerGroup, Key: t.Keys, StoredAt: time.UnixMilli(t.StoredMs),
+				ID: t.Id, Topic: t.Topic, ProducerGroup: t.ProducerGroup, Key: t.Keys, Stored: time.UnixMilli(t.StoredMs),
 				Checks: int(t.Checks), Undecided: t.Undecided, broker: broker, ticket: t.Ticket,
 			}
 			if t.NextCheckMs != 0 {
@@ -73,9 +74,9 @@ func (c *Client) transactionsIn(ctx context.Context, broker uint32, query Transa
 }
 
 // EndTransaction gives a listed transaction its outcome. ErrConflict says that it has had the other one.
-func (c *Client) EndTransaction(ctx context.Context, transaction OpenTransaction, outcome Outcome) error {
-	if outcome != Commit && outcome != Rollback {
+func (c *Client) EndTransaction(ctx context.Context, transaction OpenTransaction, outcome client.Outcome) error {
+	if outcome != client.Commit && outcome != client.Rollback {
 		return invalid("a transaction ends in a commit or a rollback, not %v", outcome)
 	}
-	return c.endTransaction(ctx, transaction.broker, transaction.ticket, transaction.ID, outcome)
+	return c.caller.EndTransaction(ctx, transaction.broker, &messages.EndTransaction{Ticket: &transaction.ticket, Id: transaction.ID, Outcome: messages.Outcome(outcome)})
 }

@@ -1,4 +1,4 @@
-package client
+package admin
 
 import (
 	"context"
@@ -88,7 +88,7 @@ func (c *Client) DeleteUser(ctx context.Context, name string) error {
 }
 
 func (c *Client) askUsers(ctx context.Context, request *messages.UserRequest) (link.Asked, error) {
-	return c.ask(ctx, link.Leader, &messages.Request{Body: &messages.Request_User{User: request}})
+	return c.caller.Ask(ctx, link.Leader, &messages.Request{Body: &messages.Request_User{User: request}})
 }
 
 func (c *Client) changeUser(ctx context.Context, request *messages.UserRequest) error {
@@ -100,13 +100,13 @@ func (c *Client) changeUser(ctx context.Context, request *messages.UserRequest) 
 		return node.Alive && node.Report.GetCatalogVersion() < asked.GetUsers().GetCatalogVersion()
 	}
 	status := &messages.ClusterRequest{Kind: &messages.ClusterRequest_Status{Status: &messages.GetStatus{}}}
-	for deadline := time.Now().Add(c.settings.timeout); ; time.Sleep(5 * time.Millisecond) {
-		seen, err := c.ask(ctx, link.AnyNode, &messages.Request{Body: &messages.Request_Cluster{Cluster: status}})
+	for deadline := time.Now().Add(c.caller.Timeout); ; time.Sleep(5 * time.Millisecond) {
+		seen, err := c.caller.Ask(ctx, link.AnyNode, &messages.Request{Body: &messages.Request_Cluster{Cluster: status}})
 		if err == nil && !slices.ContainsFunc(seen.GetCluster().GetNodes(), behind) {
 			return nil
 		}
 		if err == nil && time.Now().After(deadline) {
-			err = messages.Fail(messages.Code_CODE_TIMEOUT, "a node has not copied it within %v", c.settings.timeout)
+			err = messages.Fail(messages.Code_CODE_TIMEOUT, "a node has not copied it within %v", c.caller.Timeout)
 		}
 		if err != nil {
 			return fmt.Errorf("the change is made, but may not have reached every node: %w", err)

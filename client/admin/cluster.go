@@ -1,4 +1,4 @@
-package client
+package admin
 
 import (
 	"cmp"
@@ -66,21 +66,21 @@ type BrokerGroup struct {
 	Replicas    []Replica
 }
 
-// Role is a replica's part in its broker group.
-type Role string
+// ReplicaRole is a replica's part in its broker group.
+type ReplicaRole string
 
 // The roles. A send is acknowledged once a majority of the voters have it; learners only follow.
 const (
-	NoRole  Role = "none"
-	Voter   Role = "voter"
-	Learner Role = "learner"
+	NoRole  ReplicaRole = "none"
+	Voter   ReplicaRole = "voter"
+	Learner ReplicaRole = "learner"
 )
 
 // Replica is a node's copy of a broker group, or the place for one.
 type Replica struct {
 	Node string
 	// Role differs from WantedRole while a change is under way.
-	Role, WantedRole Role
+	Role, WantedRole ReplicaRole
 	// NodeAlive says that the node is up, Alive that it also holds this replica, and InStep that the
 	// replica keeps up with the leader.
 	NodeAlive, Alive, InStep bool
@@ -108,7 +108,7 @@ func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
 }
 
 func (c *Client) askCluster(ctx context.Context, target link.Target, request *messages.ClusterRequest) (link.Asked, error) {
-	return c.ask(ctx, target, &messages.Request{Body: &messages.Request_Cluster{Cluster: request}})
+	return c.caller.Ask(ctx, target, &messages.Request{Body: &messages.Request_Cluster{Cluster: request}})
 }
 
 // Node finds a node by name. An unknown one is ErrNotFound.

@@ -1,4 +1,4 @@
-package client
+package admin
 
 import (
 	"context"
@@ -39,7 +39,7 @@ func (s Selection) Count() (count int) {
 }
 
 // SelectDeadLetters selects all that DeadLetters would list, on every page, and changes nothing. With a
-// *PartialError the selection leaves some broker groups out.
+// *client.PartialError the selection leaves some broker groups out.
 func (c *Client) SelectDeadLetters(ctx context.Context, group string, query MessageQuery) (Selection, error) {
 	if err := c.checkGroupExists(ctx, group); err != nil {
 		return Selection{}, err
@@ -50,8 +50,8 @@ func (c *Client) SelectDeadLetters(ctx context.Context, group string, query Mess
 		return Selection{}, err
 	}
 	find.WithoutRecords = true
-	selection := Selection{group: group, shares: make([]letterShare, c.brokerCount())}
-	return selection, c.onBrokers(len(selection.shares), func(broker int) error {
+	selection := Selection{group: group, shares: make([]letterShare, c.caller.BrokerCount())}
+	return selection, c.caller.OnBrokers(len(selection.shares), func(broker int) error {
 		letters, share := &source{broker: broker}, &selection.shares[broker]
 		for ; letters.fill(ctx, c, find) == nil && len(letters.found) > 0; letters.found = nil {
 			for _, found := range letters.found {
@@ -115,7 +115,7 @@ func (c *Client) settle(ctx context.Context, letters Selection, redrive bool, op
 			}
 		}
 	}
-	return changed, c.partial(errs)
+	return changed, c.caller.Partial(errs)
 }
 
 // settleBatch outlives the context, within the client's timeout, so that an interrupted call's count is right.

@@ -1,4 +1,4 @@
-package client
+package admin
 
 import (
 	"cmp"
@@ -76,9 +76,10 @@ func (c *Client) MessageByID(ctx context.Context, id string) (StoredMessage, err
 	} else if err != nil {
 		return StoredMessage{}, err
 	}
+	const offsetIDBytes = 16
 	// An offset message ID is the host that stored the record, and the record's position.
-	if raw, _ := hex.DecodeString(id); len(id) == idLength && len(raw) == idLength/2 {
-		for broker := range c.brokerCount() {
+	if raw, _ := hex.DecodeString(id); len(id) == 2*offsetIDBytes && len(raw) == offsetIDBytes {
+		for broker := range c.caller.BrokerCount() {
 			at := &source{broker: broker}
 			if err := at.fill(ctx, c, &messages.FindMessages{Position: new(binary.BigEndian.Uint64(raw[8:]))}); err != nil {
 				return StoredMessage{}, err

@@ -1,4 +1,4 @@
-package client
+package admin
 
 import (
 	"context"
@@ -9,8 +9,8 @@ import (
 	"github.com/troupemq/troupe/messages"
 )
 
-// GroupInfo is where a consumer group stands, across all broker groups.
-type GroupInfo struct {
+// Group is where a consumer group stands, across all broker groups.
+type Group struct {
 	Name   string `json:"name"`
 	Paused bool   `json:"paused"`
 	// MaxAttempts overrides the members' own limits unless it is zero.
@@ -29,14 +29,14 @@ type GroupInfo struct {
 	RecentlyFailed    float64 `json:"recently_failed"`
 	// Topics includes the group's retry topic once that has been used.
 	Topics  []TopicProgress `json:"topics"`
-	Members []MemberInfo    `json:"members"`
+	Members []Member        `json:"members"`
 	// Conflicts has a sentence for each disagreement between members.
 	Conflicts []string `json:"conflicts,omitempty"`
 	Losses    []Loss   `json:"losses,omitempty"`
 }
 
 // SuccessRatio returns the share of recent deliveries that succeeded, if there have been any.
-func (g GroupInfo) SuccessRatio() (ratio float64, known bool) {
+func (g Group) SuccessRatio() (ratio float64, known bool) {
 	const faded = 0.1 // One delivery counts for this much after about a minute.
 	if all := g.RecentlySucceeded + g.RecentlyFailed; all >= faded {
 		return g.RecentlySucceeded / all, true
@@ -98,8 +98,8 @@ type MessageBrief struct {
 	LastError string  `json:"last_error,omitempty"`
 }
 
-// MemberInfo is one running consumer.
-type MemberInfo struct {
+// Member is one running consumer.
+type Member struct {
 	ID       string `json:"id"`
 	ClientID string `json:"client_id"`
 	Address  string `json:"address"`
@@ -131,16 +131,16 @@ type InHand struct {
 	LastError string  `json:"last_error,omitempty"`
 }
 
-// Groups lists the consumer groups by name. With a *PartialError the counts leave some broker groups out.
-func (c *Client) Groups(ctx context.Context) ([]GroupInfo, error) {
+// Groups lists the consumer groups by name. With a *client.PartialError the counts leave some broker groups out.
+func (c *Client) Groups(ctx context.Context) ([]Group, error) {
 	return c.surveyGroups(ctx, &messages.SurveyGroups{})
 }
 
 // DescribeGroup returns a group with its progress in each queue of the topic, or with no topic of all that
-// it reads. An unknown group is ErrNotFound. With a *PartialError some broker groups' queues are left out.
-func (c *Client) DescribeGroup(ctx context.Context, name, topic string) (GroupInfo, error) {
+// it reads. An unknown group is ErrNotFound. With a *client.PartialError some broker groups' queues are left out.
+func (c *Client) DescribeGroup(ctx context.Context, name, topic string) (Group, error) {
 	if err := messages.CheckGroup(name); err != nil {
-		return GroupInfo{}, err
+		return Group{}, err
 	}
 	groups, err := c.surveyGroups(ctx, &messages.SurveyGroups{Group: name, Topic: topic})
 	switch {
@@ -149,7 +149,7 @@ func (c *Client) DescribeGroup(ctx context.Context, name, topic string) (GroupIn
 	case err == nil:
 		err = noSuchGroup(name)
 	}
-	return GroupInfo{Name: name}, err
+	return Group{Name: name}, err
 }
 
 // groupShare is one broker group's account of a consumer group.
@@ -160,9 +160,9 @@ type groupShare struct {
 	broker  string
 }
 
-func (c *Client) surveyGroups(ctx context.Context, survey *messages.SurveyGroups) ([]GroupInfo, error) {
-	shares := make([][]groupShare, c.brokerCount())
-	err := c.onBrokers(len(shares), func(broker int) (err error) {
+func (c *Client) surveyGroups(ctx context.Context, survey *messages.SurveyGroups) ([]Group, error) {
+	shares := make([][]groupShare, c.caller.BrokerCount())
+	err := c.caller.OnBrokers(len(shares), func(broker int) (err error) {
 		if shares[broker], err = c.surveyBroker(ctx, broker, survey.CloneVT()); err == nil {
 			err = c.addReports(ctx, broker, shares[broker])
 		}
@@ -172,7 +172,7 @@ func (c *Client) surveyGroups(ctx context.Context, survey *messages.SurveyGroups
 }
 
 func (c *Client) surveyBroker(ctx context.Context, broker int, survey *messages.SurveyGroups) (shares []groupShare, err error) {
-	for name := c.brokerName(broker); ; {
+	for name := c.caller.BrokerName(broker); ; {
 		reply, _, err := c.askAdmin(ctx, broker, &messages.AdminRequest{Kind: &messages.AdminRequest_Survey{Survey: survey.CloneVT()}})
 		if err != nil {
 			return nil, err

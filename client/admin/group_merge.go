@@ -1,4 +1,4 @@
-package client
+package admin
 
 import (
 	"cmp"
@@ -9,23 +9,23 @@ import (
 )
 
 // mergeGroups adds up what each broker group knows of each consumer group.
-func mergeGroups(byBroker [][]groupShare) []GroupInfo {
+func mergeGroups(byBroker [][]groupShare) []Group {
 	byName := map[string][]groupShare{}
 	for _, shares := range byBroker {
 		for _, share := range shares {
 			byName[share.Name] = append(byName[share.Name], share)
 		}
 	}
-	groups := make([]GroupInfo, 0, len(byName))
+	groups := make([]Group, 0, len(byName))
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		groups = append(groups, mergeGroup(byName[name]))
 	}
 	return groups
 }
 
-func mergeGroup(shares []groupShare) GroupInfo {
+func mergeGroup(shares []groupShare) Group {
 	newest := slices.MaxFunc(shares, func(a, b groupShare) int { return cmp.Compare(a.page.CatalogVersion, b.page.CatalogVersion) })
-	group := GroupInfo{
+	group := Group{
 		Name: newest.Name, Paused: newest.Settings.GetPaused(), MaxAttempts: int(newest.Settings.GetMaxAttempts()),
 		Topics: mergeTopics(shares), Members: mergeMembers(shares), Losses: mergeLosses(shares),
 	}
@@ -110,8 +110,8 @@ func mergeLosses(shares []groupShare) []Loss {
 	return valuesByKey(byTopic)
 }
 
-func mergeMembers(shares []groupShare) []MemberInfo {
-	byID := map[string]MemberInfo{}
+func mergeMembers(shares []groupShare) []Member {
+	byID := map[string]Member{}
 	for _, share := range shares {
 		for _, member := range share.Members {
 			info, known := byID[member.Id]
@@ -130,8 +130,8 @@ func mergeMembers(shares []groupShare) []MemberInfo {
 	return valuesByKey(byID)
 }
 
-func describeMember(member *messages.Member) MemberInfo {
-	info := MemberInfo{
+func describeMember(member *messages.Member) Member {
+	info := Member{
 		ID: member.Id, ClientID: member.ClientId, Address: member.Address, Orderly: member.Orderly, Shared: member.Shared,
 		MaxAttempts: int(member.MaxAttempts), Subscriptions: map[string]string{},
 	}
@@ -141,7 +141,7 @@ func describeMember(member *messages.Member) MemberInfo {
 	return info
 }
 
-func (m *MemberInfo) add(report *messages.MemberReport) {
+func (m *Member) add(report *messages.MemberReport) {
 	m.Reports, m.Succeeded, m.Failed = true, max(m.Succeeded, report.Succeeded), max(m.Failed, report.Failed)
 	for _, queue := range report.Queues {
 		m.InHand = append(m.InHand, InHand{

@@ -1,10 +1,11 @@
-package client
+package admin
 
 import (
 	"errors"
 	"strings"
 	"testing"
 
+	"github.com/troupemq/troupe/client"
 	"github.com/troupemq/troupe/messages"
 )
 
@@ -60,7 +61,7 @@ func TestPromotionPlans(t *testing.T) {
 	} {
 		plan, err := leaderlessCluster(test.replicas...).Groups[0].PlanPromotion(test.asked)
 		if test.refusal != "" {
-			if !errors.Is(err, ErrConflict) || !strings.Contains(err.Error(), test.refusal) {
+			if !errors.Is(err, client.ErrConflict) || !strings.Contains(err.Error(), test.refusal) {
 				t.Errorf("%s: got %v, want a conflict with %q", name, err, test.refusal)
 			}
 		} else if err != nil || plan.Node != test.chosen || plan.Lossless != test.lossless || plan.Lacks.Bytes != test.lacks {

@@ -1,4 +1,4 @@
-package client
+package admin
 
 import (
 	"context"
@@ -15,12 +15,12 @@ import (
 func (c *Client) StoreCopies(ctx context.Context, topic string, queue int, offset uint64, records []byte) error {
 	const pause = 20 * time.Millisecond
 	send := &messages.Request_Send{Send: &messages.Send{Topic: topic, Queue: uint32(queue), CopiesAt: &offset}}
-	for deadline := time.Now().Add(c.settings.timeout); ; time.Sleep(pause) {
-		broker, err := c.brokerOf(ctx, topic, queue)
+	for deadline := time.Now().Add(c.caller.Timeout); ; time.Sleep(pause) {
+		broker, err := c.caller.BrokerOf(ctx, topic, queue)
 		if err != nil {
 			return err
 		}
-		_, err = c.ask(ctx, link.Leader, &messages.Request{Broker: uint32(broker), Records: records, Body: send})
+		_, err = c.caller.Ask(ctx, link.Leader, &messages.Request{Broker: uint32(broker), Records: records, Body: send})
 		// A new topic or queue takes a moment to reach its broker group.
 		if code := messages.CodeOf(err); code != messages.Code_CODE_TOPIC_NOT_FOUND && code != messages.Code_CODE_QUEUE_NOT_FOUND || time.Now().After(deadline) {
 			return err

@@ -1,4 +1,4 @@
-package client
+package admin
 
 import (
 	"cmp"
@@ -141,7 +141,7 @@ func (q MessageQuery) request() (*messages.FindMessages, error) {
 	return find, nil
 }
 
-// FindMessages returns a page of the retained messages that match. With a *PartialError the page lacks some
+// FindMessages returns a page of the retained messages that match. With a *client.PartialError the page lacks some
 // broker groups' messages.
 func (c *Client) FindMessages(ctx context.Context, query MessageQuery) (MessagePage, error) {
 	find, err := query.request()
@@ -154,7 +154,7 @@ func (c *Client) FindMessages(ctx context.Context, query MessageQuery) (MessageP
 	}
 	limit := cmp.Or(query.Limit, defaultPageSize)
 	find.Limit = uint32(limit + 1) // One more tells whether another page follows.
-	_ = c.onBrokers(len(sources), func(broker int) error { return sources[broker].fill(ctx, c, find) })
+	_ = c.caller.OnBrokers(len(sources), func(broker int) error { return sources[broker].fill(ctx, c, find) })
 	page := MessagePage{Messages: []StoredMessage{}}
 	for bytes, oldest := 0, oldestSource(sources); oldest != nil; oldest = oldestSource(sources) {
 		if len(page.Messages) == limit || bytes >= maxPageBytes {
@@ -169,7 +169,7 @@ func (c *Client) FindMessages(ctx context.Context, query MessageQuery) (MessageP
 	for broker, source := range sources {
 		errs[broker] = source.err
 	}
-	return page, c.partial(errs)
+	return page, c.caller.Partial(errs)
 }
 
 // source is one broker group's matches that have yet to be put on a page.
@@ -188,11 +188,11 @@ const doneToken = "_"
 func (c *Client) sourcesFor(ctx context.Context, query MessageQuery) (sources []*source, err error) {
 	only := -1
 	if query.Queue != nil {
-		only, err = c.brokerOf(ctx, query.Topic, *query.Queue)
+		only, err = c.caller.BrokerOf(ctx, query.Topic, *query.Queue)
 	} else if query.Topic != "" {
-		_, err = c.topicSettings(ctx, query.Topic)
+		_, err = c.caller.Topic(ctx, query.Topic)
 	}
-	for broker := range c.brokerCount() {
+	for broker := range c.caller.BrokerCount() {
 		sources = append(sources, &source{broker: broker, done: only >= 0 && only != broker})
 	}
 	if query.Page == "" || err != nil {
@@ -255,15 +255,16 @@ func oldestSource(sources []*source) (oldest *source) {
 
 func (c *Client) storedMessage(broker int, found *messages.FoundMessage) StoredMessage {
 	record := messages.Record(found.Record)
-	var d Delivery
-	d.decode(record, record.Properties())
+	properties := record.Properties()
+	property := func(name string) string { return string(properties.Get(name)) }
 	m := StoredMessage{
-		ID: d.ID, State: stateOf(found), Topic: string(record.Topic()), Queue: int(found.Queue), Offset: found.Offset, Broker: c.brokerName(broker),
-		Tag: d.Tag, Key: d.Key, OrderingKey: d.OrderingKey(), Properties: d.Properties(),
+		ID: property(messages.PropertyID), State: stateOf(found), Topic: string(record.Topic()), Queue: int(found.Queue), Offset: found.Offset, Broker: c.caller.BrokerName(broker),
+		Tag: property(messages.PropertyTag), Key: property(messages.PropertyKeys),
+		OrderingKey: property(messages.PropertyOrderingKey), Properties: properties.User(),
 		Born: timeAtMs(record.BornMs()), Stored: timeAtMs(record.StoreMs()), Due: timeAtMs(record.DueMs()),
-		Attempts: int(record.Retries()), LastError: d.LastError(), record: record, broker: broker,
+		Attempts: int(record.Retries()), LastError: property(messages.PropertyLastError), record: record, broker: broker,
 	}
-	if topic, queue, offset := d.origin(); topic != "" && messages.IsGroupTopic(m.Topic) {
+	if topic, queue, offset := properties.Origin(); topic != "" && messages.IsGroupTopic(m.Topic) {
 		m.Origin = &MessagePlace{topic, queue, offset}
 	}
 	var err error

@@ -1,4 +1,4 @@
-package client
+package admin
 
 import (
 	"archive/tar"
@@ -24,7 +24,7 @@ type BackupProgress struct {
 // groups and their progress. The copy holds everything that was acknowledged before the call. After an
 // error, what was written is of no use. progress may be nil.
 func (c *Client) Backup(ctx context.Context, out io.Writer, progress func(BackupProgress)) error {
-	route, err := c.link.FetchRoute(ctx, "", c.settings.timeout)
+	route, err := c.caller.Link.FetchRoute(ctx, "", c.caller.Timeout)
 	if err != nil {
 		return err
 	}
@@ -68,10 +68,10 @@ func (c *Client) backUpGroup(ctx context.Context, broker uint32, archive *tar.Wr
 		return &messages.Request{Broker: broker, Body: &messages.Request_ReadBackup{ReadBackup: read}}
 	}
 	defer func() { // Failing that, the broker lets go after a while.
-		_, _ = c.link.Ask(context.WithoutCancel(ctx), link.Leader, request(&messages.ReadBackup{End: true}), time.Second)
+		_, _ = c.caller.Link.Ask(context.WithoutCancel(ctx), link.Leader, request(&messages.ReadBackup{End: true}), time.Second)
 	}()
 	for done, total := int64(0), int64(1); done < total; {
-		asked, err := c.ask(ctx, link.Leader, request(&messages.ReadBackup{Offset: uint64(done)}))
+		asked, err := c.caller.Ask(ctx, link.Leader, request(&messages.ReadBackup{Offset: uint64(done)}))
 		if err != nil {
 			return err
 		}

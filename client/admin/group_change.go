@@ -1,4 +1,4 @@
-package client
+package admin
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/troupemq/troupe/client"
 	"github.com/troupemq/troupe/messages"
 )
 
@@ -18,7 +19,7 @@ type GroupUpdate struct {
 	Create bool
 }
 
-// UpdateGroup changes a group's settings, and returns once every broker group has them. With a *PartialError
+// UpdateGroup changes a group's settings, and returns once every broker group has them. With a *client.PartialError
 // the change is made, and the broker groups named will take it up when they are back.
 func (c *Client) UpdateGroup(ctx context.Context, name string, update GroupUpdate) error {
 	change := &messages.UpdateGroup{Group: name, Paused: update.Paused}
@@ -55,7 +56,7 @@ func (c *Client) checkGroupExists(ctx context.Context, name string) (unsure erro
 	if err := messages.CheckGroup(name); err != nil {
 		return err
 	}
-	for broker := range c.brokerCount() {
+	for broker := range c.caller.BrokerCount() {
 		outline, err := c.groupOutline(ctx, broker, name)
 		if len(outline.GetGroups()) > 0 {
 			return nil
@@ -76,15 +77,15 @@ func noSuchGroup(name string) error {
 // awaitCatalog waits until every broker group has copied a version of the catalog.
 func (c *Client) awaitCatalog(ctx context.Context, group string, version uint64) error {
 	const pause = 5 * time.Millisecond
-	deadline := time.Now().Add(c.settings.timeout)
-	return c.onBrokers(c.brokerCount(), func(broker int) error {
+	deadline := time.Now().Add(c.caller.Timeout)
+	return c.caller.OnBrokers(c.caller.BrokerCount(), func(broker int) error {
 		for ; ; time.Sleep(pause) {
 			outline, err := c.groupOutline(ctx, broker, group)
 			if err == nil && outline.GetCatalogVersion() >= version {
 				return nil
 			}
 			if err == nil && time.Now().After(deadline) {
-				err = messages.Fail(messages.Code_CODE_TIMEOUT, "it has not copied the settings within %v", c.settings.timeout)
+				err = messages.Fail(messages.Code_CODE_TIMEOUT, "it has not copied the settings within %v", c.caller.Timeout)
 			}
 			if err != nil {
 				return fmt.Errorf("the change is made, but has yet to reach this broker group: %w", err)
@@ -113,7 +114,7 @@ func (c *Client) ForgetTopic(ctx context.Context, group, topic string) error {
 
 func (c *Client) deleteGroup(ctx context.Context, request *messages.DeleteGroup) error {
 	group, err := c.DescribeGroup(ctx, request.Group, request.Topic)
-	if IsPartial(err) {
+	if client.IsPartial(err) {
 		return fmt.Errorf("nothing was deleted, since not every broker group answers: %w", err)
 	} else if err != nil {
 		return err
@@ -126,7 +127,7 @@ func (c *Client) deleteGroup(ctx context.Context, request *messages.DeleteGroup)
 			return messages.GroupInUse(request.Group, member.ID)
 		}
 	}
-	err = c.onBrokers(c.brokerCount(), func(broker int) error {
+	err = c.caller.OnBrokers(c.caller.BrokerCount(), func(broker int) error {
 		_, _, err := c.askAdmin(ctx, broker, &messages.AdminRequest{Kind: &messages.AdminRequest_DeleteGroup{DeleteGroup: request}})
 		return err
 	})
@@ -148,7 +149,7 @@ func notRead(group, topic string) error {
 // Skip dead-letters a message that a group has not finished, and makes the queue's owner start again without
 // it. It frees a queue from a message whose handler hangs. A message that is finished is ErrConflict.
 func (c *Client) Skip(ctx context.Context, group, topic string, queue int, offset uint64) error {
-	broker, err := c.brokerOf(ctx, topic, queue)
+	broker, err := c.caller.BrokerOf(ctx, topic, queue)
 	if err != nil {
 		return err
 	}
@@ -158,15 +159,4 @@ func (c *Client) Skip(ctx context.Context, group, topic string, queue int, offse
 		return nil // The attempt whose answer was lost finished it.
 	}
 	return err
-}
-
-func (c *Client) brokerOf(ctx context.Context, topic string, queue int) (int, error) {
-	settings, err := c.topicSettings(ctx, topic)
-	if err != nil {
-		return 0, err
-	}
-	if queue < 0 || queue >= len(settings.Placement) {
-		return 0, noSuchQueue(topic, queue, len(settings.Placement))
-	}
-	return int(settings.Placement[queue]), nil
 }

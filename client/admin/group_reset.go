@@ -1,4 +1,4 @@
-package client
+package admin
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupemq/troupe/client/internal/calls"
 	"github.com/troupemq/troupe/messages"
 )
 
@@ -57,7 +58,7 @@ type QueueReset struct {
 // PlanReset works out a reset and changes nothing. It fails unless every broker group that it concerns answers.
 func (c *Client) PlanReset(ctx context.Context, request ResetRequest) (ResetPlan, error) {
 	plan := ResetPlan{Group: request.Group, Topic: request.Topic}
-	settings, err := c.topicSettings(ctx, request.Topic)
+	settings, err := c.caller.Topic(ctx, request.Topic)
 	if err != nil {
 		return plan, err
 	}
@@ -65,9 +66,9 @@ func (c *Client) PlanReset(ctx context.Context, request ResetRequest) (ResetPlan
 	if err != nil {
 		return plan, err
 	}
-	byBroker := make([][]QueueReset, c.brokerCount())
+	byBroker := make([][]QueueReset, c.caller.BrokerCount())
 	reads := make([]bool, len(byBroker))
-	err = c.onBrokers(len(byBroker), func(broker int) (err error) {
+	err = c.caller.OnBrokers(len(byBroker), func(broker int) (err error) {
 		if len(chosen[broker]) > 0 {
 			byBroker[broker], reads[broker], err = c.planBroker(ctx, broker, request, chosen[broker])
 		}
@@ -96,7 +97,7 @@ func chooseQueues(topic *messages.Topic, queues []int) (map[int]map[uint32]bool,
 	chosen := map[int]map[uint32]bool{}
 	for _, queue := range queues {
 		if queue < 0 || queue >= len(topic.Placement) {
-			return nil, noSuchQueue(topic.Name, queue, len(topic.Placement))
+			return nil, calls.NoSuchQueue(topic.Name, queue, len(topic.Placement))
 		}
 		broker := int(topic.Placement[queue])
 		if chosen[broker] == nil {
@@ -144,21 +145,21 @@ func (c *Client) planBroker(ctx context.Context, broker int, request ResetReques
 }
 
 // Reset carries out a plan. Running consumers start again from its offsets at once, and whatever they
-// commit for earlier deliveries is ignored. With a *PartialError it is done in the other broker groups.
+// commit for earlier deliveries is ignored. With a *client.PartialError it is done in the other broker groups.
 func (c *Client) Reset(ctx context.Context, plan ResetPlan) error {
-	settings, err := c.topicSettings(ctx, plan.Topic)
+	settings, err := c.caller.Topic(ctx, plan.Topic)
 	if err != nil {
 		return err
 	}
-	targets := make([][]*messages.QueueOffset, max(c.brokerCount(), int(slices.Max(settings.Placement))+1))
+	targets := make([][]*messages.QueueOffset, max(c.caller.BrokerCount(), int(slices.Max(settings.Placement))+1))
 	for _, queue := range plan.Queues {
 		if queue.Queue < 0 || queue.Queue >= len(settings.Placement) {
-			return noSuchQueue(plan.Topic, queue.Queue, len(settings.Placement))
+			return calls.NoSuchQueue(plan.Topic, queue.Queue, len(settings.Placement))
 		}
 		broker := settings.Placement[queue.Queue]
 		targets[broker] = append(targets[broker], &messages.QueueOffset{Queue: uint32(queue.Queue), Offset: queue.To})
 	}
-	return c.onBrokers(len(targets), func(broker int) error {
+	return c.caller.OnBrokers(len(targets), func(broker int) error {
 		if len(targets[broker]) == 0 {
 			return nil
 		}
