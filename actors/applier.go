@@ -83,7 +83,15 @@ func (a *applier) apply(entries []*raftpb.Entry) {
 }
 
 func (a *applier) query(request *messages.Request) {
+	if !request.Confirmed && mustBeCurrent(request) {
+		a.confirm(request)
+		return
+	}
 	switch body := request.Body.(type) {
+	case *messages.Request_SendBack:
+		a.sendBack(request, body.SendBack)
+	case *messages.Request_FindOffset:
+		a.findOffset(request, body.FindOffset)
 	case *messages.Request_ListTopics:
 		list, err := a.applied.state.TopicList(body.ListTopics.Name)
 		a.answer(request, &messages.Reply{Body: &messages.Reply_Topics{Topics: list}}, err)

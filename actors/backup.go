@@ -91,8 +91,6 @@ func (b *backups) find(read *messages.ReadBackup, applied store.Mark) (*backup, 
 			"broker group %d has dropped the backup: its leader changed or restarted, or nothing was read for %v", b.config.Broker, backupPatience)
 	case len(b.open) >= maxBackups:
 		return nil, messages.Fail(messages.Code_CODE_LIMIT, "broker group %d has reached its limit of %d backups at once", b.config.Broker, maxBackups)
-	case !b.Report().Serving: // It may not have applied all that an earlier leader acknowledged.
-		return nil, messages.Fail(messages.Code_CODE_UNAVAILABLE, "broker group %d is changing its leader", b.config.Broker)
 	}
 	stream, err := b.store.Backup(applied)
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupemq/troupe/messages"
-	"github.com/troupemq/troupe/messages/mailbox"
 )
 
 // flight is the replies that wait for one log entry.
@@ -14,7 +13,11 @@ type flight struct {
 	index  uint64
 	since  time.Time
 	askers []asker
+	// queries are answered afterwards, by the Applier.
+	queries []*messages.Request
 }
+
+func (f *flight) empty() bool { return len(f.askers)+len(f.queries) == 0 }
 
 // address is a PID as a map's key.
 type address struct{ node, id string }
@@ -55,8 +58,12 @@ func (f *flight) answers() *messages.Answers {
 	return answers
 }
 
-func (f *flight) fail(system *mailbox.System, failure *messages.Failure) {
+// fail routes the queries again, since they have had no effect.
+func (f *flight) fail(r *replica, failure *messages.Failure) {
 	for _, asker := range f.askers {
-		system.Send(asker.to, &messages.Reply{Id: asker.id, Failure: failure})
+		r.system.Send(asker.to, &messages.Reply{Id: asker.id, Failure: failure})
+	}
+	for _, query := range f.queries {
+		r.passOn(query)
 	}
 }

@@ -89,6 +89,10 @@ func (r *replica) passOn(request *messages.Request) {
 
 func (l *leadership) decide(admitted *messages.Admitted) {
 	request := admitted.Request
+	if admitted.Query {
+		l.open.queries = append(l.open.queries, request)
+		return
+	}
 	l.deciding = request
 	l.sequencer.Limit(l.room())
 	var reply *messages.Reply
@@ -231,7 +235,7 @@ func (l *leadership) propose() {
 		l.proposed++
 		l.backlog.proposed(l.proposed, len(data))
 		l.launch()
-	case len(l.open.askers) > 0:
+	case !l.open.empty():
 		// The requests changed nothing, but their answers are only true if this replica still leads.
 		if l.confirming == nil {
 			l.confirming = map[uint64]flight{}
@@ -250,7 +254,7 @@ func (l *leadership) launch() {
 
 // await lets replies go once everything proposed so far is applied.
 func (l *leadership) await(replies flight) {
-	if len(replies.askers) > 0 {
+	if !replies.empty() {
 		replies.index = l.proposed
 		l.waiting = append(l.waiting, replies)
 		l.committed(l.handedOver)
@@ -273,8 +277,14 @@ func (l *leadership) committed(index uint64) {
 	}
 	l.handedOver = index
 	for len(l.waiting) > 0 && l.waiting[0].index <= index {
-		l.system.Send(l.applier, l.waiting[0].answers())
-		l.answering = append(l.answering, l.waiting[0])
+		for _, query := range l.waiting[0].queries {
+			query.Confirmed = true
+			l.Query(query)
+		}
+		if l.waiting[0].queries = nil; !l.waiting[0].empty() {
+			l.system.Send(l.applier, l.waiting[0].answers())
+			l.answering = append(l.answering, l.waiting[0])
+		}
 		l.waiting[0], l.waiting = flight{}, l.waiting[1:]
 	}
 }
@@ -301,7 +311,7 @@ func (l *leadership) end(ctx actor.Context) {
 		open = append(open, l.answering...)
 	}
 	for _, replies := range open {
-		replies.fail(l.system, failure)
+		replies.fail(l.replica, failure)
 	}
 	for !l.backlog.empty() {
 		l.passOn(l.backlog.pop().Request)

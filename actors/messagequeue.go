@@ -76,14 +76,9 @@ func (q *messageQueue) serve(request *messages.Request) {
 		q.early = append(q.early, request)
 		return
 	}
-	switch body := request.Body.(type) {
-	case *messages.Request_Pull:
-		q.pull(request, body.Pull)
-	case *messages.Request_SendBack:
-		q.sendBack(request, body.SendBack)
-	case *messages.Request_FindOffset:
-		q.findOffset(request, body.FindOffset)
-	default:
+	if pull := request.GetPull(); pull != nil {
+		q.pull(request, pull)
+	} else {
 		q.system.Refuse(request, messages.Unsupported(request))
 	}
 }
@@ -99,38 +94,4 @@ func (q *messageQueue) send(request *messages.Request) {
 		return
 	}
 	q.system.Send(q.replica, admitted)
-}
-
-// sendBack reads the failed message, so that the Replica can copy it without touching the disk.
-func (q *messageQueue) sendBack(request *messages.Request, back *messages.SendBack) {
-	if q.state.Refusal != nil {
-		q.system.Refuse(request, q.state.Refusal)
-		return
-	}
-	key, broker := q.key(), q.Incarnation
-	broker.lookUp(request, func() (err error) {
-		request.Records, err = broker.recordAt(key, back.Offset)
-		if isGone(err) {
-			return messages.Fail(messages.Code_CODE_NOT_FOUND, "queue %d of topic %q has no offset %d", back.Queue, back.Topic, back.Offset)
-		}
-		if err == nil {
-			broker.Propose(request)
-		}
-		return err
-	})
-}
-
-func (q *messageQueue) findOffset(request *messages.Request, find *messages.FindOffset) {
-	if q.state.Refusal != nil {
-		q.system.Refuse(request, q.state.Refusal)
-		return
-	}
-	key, broker := q.key(), q.Incarnation
-	found := &messages.FoundOffset{MinOffset: q.state.MinOffset, MaxOffset: q.tail}
-	broker.offload(request, func() (err error) {
-		if found.Offset, err = broker.offsetAtTime(key, found.MinOffset, found.MaxOffset, find.TimeMs); err == nil {
-			broker.system.Reply(request, &messages.Reply{Body: &messages.Reply_FoundOffset{FoundOffset: found}})
-		}
-		return err
-	})
 }

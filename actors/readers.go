@@ -79,19 +79,6 @@ func (i *Incarnation) offload(request *messages.Request, job func() error) {
 	}
 }
 
-// lookUp offloads a job that finds the message which a request names. A new leader may have yet to apply
-// one that was acknowledged, so until it serves, a miss is not final.
-func (i *Incarnation) lookUp(request *messages.Request, job func() error) {
-	caughtUp := i.Report().Serving
-	i.offload(request, func() error {
-		err := job()
-		if !caughtUp && messages.CodeOf(err) == messages.Code_CODE_NOT_FOUND {
-			return messages.Fail(messages.Code_CODE_UNAVAILABLE, "the new leader of broker group %d is catching up with its log", i.config.Broker)
-		}
-		return err
-	})
-}
-
 // repairing runs a read of a queue, and once more after rebuilding the index if that is damaged.
 // It waits for the disk.
 func (i *Incarnation) repairing(key store.QueueKey, read func() error) error {

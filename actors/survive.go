@@ -19,7 +19,7 @@ func (r *replica) Survive(message any) bool {
 	if !request && !admitted { // It had been held, so the shell does not know of it.
 		r.system.Refuse(l.deciding, messages.Fail(messages.Code_CODE_INTERRUPTED, "the Replica actor crashed on this request"))
 	}
-	l.open.fail(r.system, messages.Fail(messages.Code_CODE_UNAVAILABLE, "the Replica actor crashed on another request"))
+	l.open.fail(r, messages.Fail(messages.Code_CODE_UNAVAILABLE, "the Replica actor crashed on another request"))
 	l.open, l.sequencer, l.deciding, l.recopying = flight{}, nil, nil, true
 	r.system.Send(r.replica, &messages.Turn{})
 	return true

@@ -152,13 +152,23 @@ func bodies(reply *messages.Reply) (all []string) {
 	return all
 }
 
-// readQueue returns a queue's records from its first up to the end that the leader reports.
-func (w *wire) readQueue(topic string, broker, queue uint32) (records []messages.Record) {
+func (w *wire) bounds(topic string, broker, queue uint32) *messages.FoundOffset {
 	w.t.Helper()
 	find := &messages.FindOffset{Topic: topic, Queue: queue}
-	bounds := w.ask(&messages.Request{Broker: broker, Body: &messages.Request_FindOffset{FindOffset: find}}).GetFoundOffset()
-	for next := bounds.MinOffset; next < bounds.MaxOffset; {
-		request := pull(&messages.Pull{Topic: topic, Queue: queue, Offset: next, MaxMessages: uint32(bounds.MaxOffset - next), WaitMs: 1000})
+	return w.ask(&messages.Request{Broker: broker, Body: &messages.Request_FindOffset{FindOffset: find}}).GetFoundOffset()
+}
+
+// readQueue returns a queue's records from its first up to the end that the leader reports.
+func (w *wire) readQueue(topic string, broker, queue uint32) []messages.Record {
+	w.t.Helper()
+	bounds := w.bounds(topic, broker, queue)
+	return w.readRange(topic, broker, queue, bounds.MinOffset, bounds.MaxOffset)
+}
+
+func (w *wire) readRange(topic string, broker, queue uint32, next, end uint64) (records []messages.Record) {
+	w.t.Helper()
+	for next < end {
+		request := pull(&messages.Pull{Topic: topic, Queue: queue, Offset: next, MaxMessages: uint32(end - next), WaitMs: 1000})
 		request.Broker = broker
 		reply := w.ask(request)
 		for record := range messages.Records(reply.Records) {
@@ -258,7 +268,6 @@ func (l *ledger) verify(addresses ...string) {
 		w := connect(l.t, address)
 		var queues [][]messages.Record
 		for queue, broker := range w.route(l.topic).Topic.Placement {
-			w.awaitEnd(l.topic, broker, uint32(queue), l.end(queue))
 			queues = append(queues, w.readQueue(l.topic, broker, uint32(queue)))
 		}
 		l.compare(queues)
@@ -273,25 +282,6 @@ func (l *ledger) verify(addresses ...string) {
 			}
 		}
 	}
-}
-
-// end is the offset after the last that was acknowledged in a queue.
-func (l *ledger) end(queue int) (end uint64) {
-	for _, receipt := range l.receipts {
-		if receipt.Queue == queue {
-			end = max(end, receipt.Offset+1)
-		}
-	}
-	return end
-}
-
-// awaitEnd allows for a node that has yet to hear of a leader, and so answers from its own replica.
-func (w *wire) awaitEnd(topic string, broker, queue uint32, end uint64) {
-	w.t.Helper()
-	find := &messages.Request{Broker: broker, Body: &messages.Request_FindOffset{FindOffset: &messages.FindOffset{Topic: topic, Queue: queue}}}
-	eventually(w.t, fmt.Sprintf("queue %d has its %d acknowledged messages", queue, end), func() bool {
-		return w.ask(find).GetFoundOffset().MaxOffset >= end
-	})
 }
 
 func (l *ledger) compare(queues [][]messages.Record) {

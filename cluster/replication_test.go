@@ -66,8 +66,9 @@ func awaitLayout(t *testing.T, through *clustertest.Broker) (status *messages.Cl
 func change(t *testing.T, through *clustertest.Broker, request *messages.ClusterRequest) *messages.ClusterStatus {
 	t.Helper()
 	w := connect(t, through.Addr())
-	wanted := w.ask(clusterRequest(request)).GetCluster().Layout
-	eventually(t, "the node has the new layout", func() bool { return w.status().Layout.EqualVT(wanted) })
+	wanted := w.ask(clusterRequest(request)).GetCluster().CatalogVersion
+	// The layout itself may change again at once, as when a new broker group is founded.
+	eventually(t, "the node has the new layout", func() bool { return w.status().CatalogVersion >= wanted })
 	return awaitLayout(t, through)
 }
 
@@ -241,9 +242,18 @@ func TestWipedFounderRefillsInAnIdleCluster(t *testing.T) {
 	wiped.AwaitReady()
 	awaitLayout(t, wiped)
 	// With the others gone, it can only be reading its own replica.
+	w := connect(t, wiped.Addr())
+	queues := make([][]messages.Record, len(w.route("t").Topic.Placement))
+	ends := make([]uint64, len(queues))
+	for queue := range queues {
+		ends[queue] = w.bounds("t", 0, uint32(queue)).MaxOffset
+	}
 	c.Brokers[1].Stop()
 	c.Brokers[2].Stop()
-	sent.verify(wiped.Addr())
+	for queue, end := range ends {
+		queues[queue] = w.readRange("t", 0, uint32(queue), 0, end)
+	}
+	sent.compare(queues)
 }
 
 func TestOneNodeGrowsIntoThreeAndIsThenRemoved(t *testing.T) {

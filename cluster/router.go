@@ -88,6 +88,7 @@ func toGuest(guest *messages.GuestRequest) destination {
 // route sends a request on its way. It never blocks.
 func (n *Node) route(request *messages.Request) {
 	var to destination
+	request.Confirmed = false
 	switch body := request.Body.(type) {
 	case *messages.Request_Send:
 		to = toQueue(needLeader, body.Send.Topic, body.Send.Queue)
@@ -98,10 +99,6 @@ func (n *Node) route(request *messages.Request) {
 		}
 	case *messages.Request_Guest:
 		to = toGuest(body.Guest)
-	case *messages.Request_SendBack:
-		to = toQueue(needLeader, body.SendBack.Topic, body.SendBack.Queue)
-	case *messages.Request_FindOffset:
-		to = toQueue(needFresh, body.FindOffset.Topic, body.FindOffset.Queue)
 	case *messages.Request_Heartbeat:
 		to = toGroup(body.Heartbeat.Group)
 	case *messages.Request_WatchGroup:
@@ -119,10 +116,8 @@ func (n *Node) route(request *messages.Request) {
 		request.Broker, to = 0, toInbox(body.PollReplies.ClientId)
 	case *messages.Request_EndTransaction, *messages.Request_PollChecks, *messages.Request_ListTransactions, *messages.Request_CancelDelay:
 		to.query = true
-	case *messages.Request_ReadBackup:
+	case *messages.Request_SendBack, *messages.Request_FindOffset, *messages.Request_ListTopics, *messages.Request_ReadBackup:
 		to.query = true
-	case *messages.Request_ListTopics:
-		to = destination{need: needFresh, query: true}
 	case *messages.Request_CreateTopic, *messages.Request_UpdateTopic, *messages.Request_DeleteTopic, *messages.Request_User:
 		request.Broker = 0
 	case *messages.Request_Admin:

@@ -138,7 +138,9 @@ type Admitted struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Request *Request               `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
 	// No record has a due time or an idempotency key.
-	Plain         bool `protobuf:"varint,2,opt,name=plain,proto3" json:"plain,omitempty"`
+	Plain bool `protobuf:"varint,2,opt,name=plain,proto3" json:"plain,omitempty"`
+	// The request is instead a query, for the Applier to answer once the leadership is confirmed.
+	Query         bool `protobuf:"varint,3,opt,name=query,proto3" json:"query,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -183,6 +185,13 @@ func (x *Admitted) GetRequest() *Request {
 func (x *Admitted) GetPlain() bool {
 	if x != nil {
 		return x.Plain
+	}
+	return false
+}
+
+func (x *Admitted) GetQuery() bool {
+	if x != nil {
+		return x.Query
 	}
 	return false
 }
@@ -1405,10 +1414,11 @@ const file_troupemq_troupe_broker_proto_rawDesc = "" +
 	"\x1ctroupemq/troupe/broker.proto\x12\x06troupe\x1a\vactor.proto\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/guest.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1dtroupemq/troupe/request.proto\x1a\x1btroupemq/troupe/state.proto\"\x06\n" +
 	"\x04Tick\"\x06\n" +
 	"\x04Turn\"\a\n" +
-	"\x05Alarm\"K\n" +
+	"\x05Alarm\"a\n" +
 	"\bAdmitted\x12)\n" +
 	"\arequest\x18\x01 \x01(\v2\x0f.troupe.RequestR\arequest\x12\x14\n" +
-	"\x05plain\x18\x02 \x01(\bR\x05plain\"J\n" +
+	"\x05plain\x18\x02 \x01(\bR\x05plain\x12\x14\n" +
+	"\x05query\x18\x03 \x01(\bR\x05query\"J\n" +
 	"\vFlushPolicy\x12\x1a\n" +
 	"\bdeferred\x18\x01 \x01(\bR\bdeferred\x12\x1f\n" +
 	"\vinterval_ns\x18\x02 \x01(\x03R\n" +

@@ -76,6 +76,7 @@ func (m *Admitted) CloneVT() *Admitted {
 	r := new(Admitted)
 	r.Request = m.Request.CloneVT()
 	r.Plain = m.Plain
+	r.Query = m.Query
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -590,6 +591,9 @@ func (this *Admitted) EqualVT(that *Admitted) bool {
 		return false
 	}
 	if this.Plain != that.Plain {
+		return false
+	}
+	if this.Query != that.Query {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1319,6 +1323,16 @@ func (m *Admitted) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Query {
+		i--
+		if m.Query {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x18
 	}
 	if m.Plain {
 		i--
@@ -2558,6 +2572,9 @@ func (m *Admitted) SizeVT() (n int) {
 	if m.Plain {
 		n += 2
 	}
+	if m.Query {
+		n += 2
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -3238,6 +3255,26 @@ func (m *Admitted) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Plain = bool(v != 0)
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Query", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Query = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -30,6 +30,7 @@ func (m *Request) CloneVT() *Request {
 	r.Origin = m.Origin.CloneVT()
 	r.Forwarded = m.Forwarded
 	r.Parts = m.Parts
+	r.Confirmed = m.Confirmed
 	if rhs := m.Records; rhs != nil {
 		tmpBytes := make([]byte, len(rhs))
 		copy(tmpBytes, rhs)
@@ -676,6 +677,9 @@ func (this *Request) EqualVT(that *Request) bool {
 		return false
 	}
 	if this.Parts != that.Parts {
+		return false
+	}
+	if this.Confirmed != that.Confirmed {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -2190,6 +2194,18 @@ func (m *Request) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 			return 0, err
 		}
 		i -= size
+	}
+	if m.Confirmed {
+		i--
+		if m.Confirmed {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x3
+		i--
+		dAtA[i] = 0x90
 	}
 	if m.Parts != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Parts))
@@ -3875,6 +3891,9 @@ func (m *Request) SizeVT() (n int) {
 	}
 	if m.Parts != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.Parts))
+	}
+	if m.Confirmed {
+		n += 3
 	}
 	n += len(m.unknownFields)
 	return n
@@ -6161,6 +6180,26 @@ func (m *Request) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 50:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Confirmed", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Confirmed = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

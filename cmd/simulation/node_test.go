@@ -231,13 +231,12 @@ type grain struct {
 // Route stands in for the node's router. It forwards nothing: clients try another node.
 func (p *process) Route(request *messages.Request) {
 	replica, to := p.group.Current(), grain{}
+	request.Confirmed = false
 	switch body := request.Body.(type) {
 	case *messages.Request_Send:
 		to = grain{kind: actors.KindMessageQueue, name: body.Send.Topic, queue: body.Send.Queue}
 	case *messages.Request_Pull:
 		to = grain{kind: actors.KindMessageQueue, name: body.Pull.Topic, queue: body.Pull.Queue}
-	case *messages.Request_SendBack:
-		to = grain{kind: actors.KindMessageQueue, name: body.SendBack.Topic, queue: body.SendBack.Queue}
 	case *messages.Request_Heartbeat, *messages.Request_Acquire, *messages.Request_WatchGroup, *messages.Request_Leave:
 		name := cmp.Or(request.GetHeartbeat().GetGroup(), request.GetAcquire().GetGroup(), request.GetWatchGroup().GetGroup(), request.GetLeave().GetGroup())
 		to = grain{kind: actors.KindConsumerGroup, name: name}
@@ -249,7 +248,7 @@ func (p *process) Route(request *messages.Request) {
 		system.Refuse(request, messages.Fail(messages.Code_CODE_NO_LEADER, "%s does not lead", p.name()))
 	case to.kind != "":
 		system.Send(p.activate(replica, to), request)
-	case request.GetEndTransaction() != nil:
+	case request.GetEndTransaction() != nil || request.GetSendBack() != nil:
 		replica.Query(request)
 	default:
 		replica.Propose(request)
