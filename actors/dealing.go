@@ -149,7 +149,7 @@ func (g *sharedGroup) startDeal() {
 
 // read finds a queue's next messages that the group wants. It waits for the disk.
 func (g *sharedGroup) read(topic *sharedTopic, queue *messages.SharedQueue, count int) (*messages.Intake, error) {
-	if g.ordered {
+	if g.ordered || g.keyed {
 		count = max(count, orderedIntake)
 	}
 	key := store.QueueKey{TopicID: queue.TopicId, Queue: queue.Queue}
@@ -161,7 +161,7 @@ func (g *sharedGroup) read(topic *sharedTopic, queue *messages.SharedQueue, coun
 	isRetry := queue.Topic == messages.RetryTopic(g.name)
 	pass.found = func(record messages.Record) {
 		var key, attempts uint32
-		if g.ordered {
+		if g.ordered || g.keyed && len(record.Properties().Get(messages.PropertyOrderingKey)) > 0 {
 			key = orderingKey(record.Properties())
 		}
 		if isRetry {

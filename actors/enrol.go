@@ -57,7 +57,7 @@ func (g *sharedGroup) enrol(request *messages.Request) (enrolled bool) {
 }
 
 func describes(wanted, logged *messages.Member) bool {
-	return logged.GetShared() && logged.Orderly == wanted.Orderly && logged.MaxAttempts == wanted.MaxAttempts &&
+	return logged.GetShared() && logged.Orderly == wanted.Orderly && logged.Keyed == wanted.Keyed && logged.MaxAttempts == wanted.MaxAttempts &&
 		!slices.ContainsFunc(wanted.Subscriptions, func(subscription *messages.Subscription) bool {
 			known := state.SubscriptionOf(logged, subscription.Topic)
 			return known == nil || !known.Filter.EqualVT(subscription.Filter)

@@ -20,8 +20,9 @@ type sharedGroup struct {
 
 	state *messages.SharedState
 	// topics has the queues with messages that can be delivered, now or later.
-	topics  map[string]*sharedTopic
-	ordered bool
+	topics map[string]*sharedTopic
+	// ordered puts every message in FIFO order, and keyed those that have an ordering key.
+	ordered, keyed bool
 
 	enrolment enrolment
 	waiting   polls
@@ -131,6 +132,7 @@ func (g *sharedGroup) follow(news *messages.SharedState) {
 	if news.Whole {
 		g.state, g.topics = news, map[string]*sharedTopic{}
 		g.ordered = slices.ContainsFunc(news.Members, func(member *messages.Member) bool { return member.Shared && member.Orderly })
+		g.keyed = slices.ContainsFunc(news.Members, (*messages.Member).GetKeyed)
 		g.waiting = slices.DeleteFunc(g.waiting, g.refuseIfStale)
 		g.forgetLeavers()
 	}

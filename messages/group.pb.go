@@ -263,7 +263,9 @@ type Member struct {
 	// Set for a member that picks its own queues and takes no leases. Its subscriptions are sorted by topic.
 	Guest *Guest `protobuf:"bytes,8,opt,name=guest,proto3" json:"guest,omitempty"`
 	// Pops messages from any queue. While such a member reads a topic, no lease on its queues is granted.
-	Shared        bool `protobuf:"varint,9,opt,name=shared,proto3" json:"shared,omitempty"`
+	Shared bool `protobuf:"varint,9,opt,name=shared,proto3" json:"shared,omitempty"`
+	// Short of orderly: a shared member wants FIFO order only among the messages that have an ordering key.
+	Keyed         bool `protobuf:"varint,10,opt,name=keyed,proto3" json:"keyed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -357,6 +359,13 @@ func (x *Member) GetGuest() *Guest {
 func (x *Member) GetShared() bool {
 	if x != nil {
 		return x.Shared
+	}
+	return false
+}
+
+func (x *Member) GetKeyed() bool {
+	if x != nil {
+		return x.Keyed
 	}
 	return false
 }
@@ -1530,7 +1539,7 @@ const file_troupemq_troupe_group_proto_rawDesc = "" +
 	"\rstart_offsets\x18\x04 \x03(\v2&.troupe.Subscription.StartOffsetsEntryR\fstartOffsets\x1a?\n" +
 	"\x11StartOffsetsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xa1\x02\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xb7\x02\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12:\n" +
@@ -1540,7 +1549,9 @@ const file_troupemq_troupe_group_proto_rawDesc = "" +
 	"\fmax_attempts\x18\x06 \x01(\rR\vmaxAttempts\x12\x1a\n" +
 	"\bstrategy\x18\a \x01(\tR\bstrategy\x12#\n" +
 	"\x05guest\x18\b \x01(\v2\r.troupe.GuestR\x05guest\x12\x16\n" +
-	"\x06shared\x18\t \x01(\bR\x06shared\"\xac\x01\n" +
+	"\x06shared\x18\t \x01(\bR\x06shared\x12\x14\n" +
+	"\x05keyed\x18\n" +
+	" \x01(\bR\x05keyed\"\xac\x01\n" +
 	"\x05Guest\x12\x12\n" +
 	"\x04push\x18\x01 \x01(\bR\x04push\x122\n" +
 	"\tbroadcast\x18\x02 \x03(\v2\x14.troupe.SubscriptionR\tbroadcast\x12$\n" +

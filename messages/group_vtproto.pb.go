@@ -80,6 +80,7 @@ func (m *Member) CloneVT() *Member {
 	r.Strategy = m.Strategy
 	r.Guest = m.Guest.CloneVT()
 	r.Shared = m.Shared
+	r.Keyed = m.Keyed
 	if rhs := m.Subscriptions; rhs != nil {
 		tmpContainer := make([]*Subscription, len(rhs))
 		for k, v := range rhs {
@@ -583,6 +584,9 @@ func (this *Member) EqualVT(that *Member) bool {
 		return false
 	}
 	if this.Shared != that.Shared {
+		return false
+	}
+	if this.Keyed != that.Keyed {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1327,6 +1331,16 @@ func (m *Member) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Keyed {
+		i--
+		if m.Keyed {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x50
 	}
 	if m.Shared {
 		i--
@@ -2532,6 +2546,9 @@ func (m *Member) SizeVT() (n int) {
 	if m.Shared {
 		n += 2
 	}
+	if m.Keyed {
+		n += 2
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -3617,6 +3634,26 @@ func (m *Member) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Shared = bool(v != 0)
+		case 10:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Keyed", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Keyed = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
