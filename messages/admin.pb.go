@@ -1650,10 +1650,12 @@ func (x *QueueOffset) GetOffset() uint64 {
 
 // UpdateGroup changes the settings that are set, whether or not the group has ever run. It goes to broker group 0.
 type UpdateGroup struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
-	Paused        *bool                  `protobuf:"varint,2,opt,name=paused,proto3,oneof" json:"paused,omitempty"`
-	MaxAttempts   *uint32                `protobuf:"varint,3,opt,name=max_attempts,json=maxAttempts,proto3,oneof" json:"max_attempts,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Group       string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Paused      *bool                  `protobuf:"varint,2,opt,name=paused,proto3,oneof" json:"paused,omitempty"`
+	MaxAttempts *uint32                `protobuf:"varint,3,opt,name=max_attempts,json=maxAttempts,proto3,oneof" json:"max_attempts,omitempty"`
+	// Adds each topic to the popped ones, or takes it out.
+	PoppedTopics  map[string]bool `protobuf:"bytes,4,rep,name=popped_topics,json=poppedTopics,proto3" json:"popped_topics,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1707,6 +1709,13 @@ func (x *UpdateGroup) GetMaxAttempts() uint32 {
 		return *x.MaxAttempts
 	}
 	return 0
+}
+
+func (x *UpdateGroup) GetPoppedTopics() map[string]bool {
+	if x != nil {
+		return x.PoppedTopics
+	}
+	return nil
 }
 
 // DeleteGroup drops a group's progress, retries and dead letters, and in broker group 0 its settings.
@@ -2166,11 +2175,15 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"max_offset\x18\x04 \x01(\x04R\tmaxOffset\";\n" +
 	"\vQueueOffset\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\rR\x05queue\x12\x16\n" +
-	"\x06offset\x18\x02 \x01(\x04R\x06offset\"\x84\x01\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\"\x91\x02\n" +
 	"\vUpdateGroup\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x1b\n" +
 	"\x06paused\x18\x02 \x01(\bH\x00R\x06paused\x88\x01\x01\x12&\n" +
-	"\fmax_attempts\x18\x03 \x01(\rH\x01R\vmaxAttempts\x88\x01\x01B\t\n" +
+	"\fmax_attempts\x18\x03 \x01(\rH\x01R\vmaxAttempts\x88\x01\x01\x12J\n" +
+	"\rpopped_topics\x18\x04 \x03(\v2%.troupe.UpdateGroup.PoppedTopicsEntryR\fpoppedTopics\x1a?\n" +
+	"\x11PoppedTopicsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01B\t\n" +
 	"\a_pausedB\x0f\n" +
 	"\r_max_attempts\"9\n" +
 	"\vDeleteGroup\x12\x14\n" +
@@ -2206,7 +2219,7 @@ func file_troupemq_troupe_admin_proto_rawDescGZIP() []byte {
 	return file_troupemq_troupe_admin_proto_rawDescData
 }
 
-var file_troupemq_troupe_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_troupemq_troupe_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_troupemq_troupe_admin_proto_goTypes = []any{
 	(*AdminRequest)(nil),      // 0: troupe.AdminRequest
 	(*AdminReply)(nil),        // 1: troupe.AdminReply
@@ -2234,10 +2247,11 @@ var file_troupemq_troupe_admin_proto_goTypes = []any{
 	(*SettleDeadLetters)(nil), // 23: troupe.SettleDeadLetters
 	(*Settled)(nil),           // 24: troupe.Settled
 	nil,                       // 25: troupe.GroupReports.MembersEntry
-	(*GroupSettings)(nil),     // 26: troupe.GroupSettings
-	(*Member)(nil),            // 27: troupe.Member
-	(*Loss)(nil),              // 28: troupe.Loss
-	(*MemberReport)(nil),      // 29: troupe.MemberReport
+	nil,                       // 26: troupe.UpdateGroup.PoppedTopicsEntry
+	(*GroupSettings)(nil),     // 27: troupe.GroupSettings
+	(*Member)(nil),            // 28: troupe.Member
+	(*Loss)(nil),              // 29: troupe.Loss
+	(*MemberReport)(nil),      // 30: troupe.MemberReport
 }
 var file_troupemq_troupe_admin_proto_depIdxs = []int32{
 	2,  // 0: troupe.AdminRequest.survey:type_name -> troupe.SurveyGroups
@@ -2257,25 +2271,26 @@ var file_troupemq_troupe_admin_proto_depIdxs = []int32{
 	17, // 14: troupe.AdminReply.offsets:type_name -> troupe.OffsetInQueue
 	24, // 15: troupe.AdminReply.settled:type_name -> troupe.Settled
 	4,  // 16: troupe.GroupSurveys.groups:type_name -> troupe.GroupSurvey
-	26, // 17: troupe.GroupSurvey.settings:type_name -> troupe.GroupSettings
-	27, // 18: troupe.GroupSurvey.members:type_name -> troupe.Member
+	27, // 17: troupe.GroupSurvey.settings:type_name -> troupe.GroupSettings
+	28, // 18: troupe.GroupSurvey.members:type_name -> troupe.Member
 	6,  // 19: troupe.GroupSurvey.topics:type_name -> troupe.TopicLag
 	5,  // 20: troupe.GroupSurvey.waiting_retries:type_name -> troupe.Tally
 	5,  // 21: troupe.GroupSurvey.dead_letters:type_name -> troupe.Tally
-	28, // 22: troupe.GroupSurvey.losses:type_name -> troupe.Loss
+	29, // 22: troupe.GroupSurvey.losses:type_name -> troupe.Loss
 	8,  // 23: troupe.Tally.latest:type_name -> troupe.Brief
 	8,  // 24: troupe.TopicLag.oldest:type_name -> troupe.Brief
 	7,  // 25: troupe.TopicLag.queues:type_name -> troupe.QueueLag
 	8,  // 26: troupe.QueueLag.oldest:type_name -> troupe.Brief
 	25, // 27: troupe.GroupReports.members:type_name -> troupe.GroupReports.MembersEntry
 	13, // 28: troupe.FoundMessages.messages:type_name -> troupe.FoundMessage
-	18, // 29: troupe.ResetOffsets.queues:type_name -> troupe.QueueOffset
-	29, // 30: troupe.GroupReports.MembersEntry.value:type_name -> troupe.MemberReport
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	26, // 29: troupe.UpdateGroup.popped_topics:type_name -> troupe.UpdateGroup.PoppedTopicsEntry
+	18, // 30: troupe.ResetOffsets.queues:type_name -> troupe.QueueOffset
+	30, // 31: troupe.GroupReports.MembersEntry.value:type_name -> troupe.MemberReport
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_troupemq_troupe_admin_proto_init() }
@@ -2304,7 +2319,7 @@ func file_troupemq_troupe_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_troupemq_troupe_admin_proto_rawDesc), len(file_troupemq_troupe_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -28,6 +28,9 @@ const (
 	Start_START_LATEST   Start = 1
 	// At Subscription.start_offsets, which the client has looked up by time.
 	Start_START_OFFSETS Start = 2
+	// As RocketMQ's consumers start by default: at the end of each queue where the group has no progress, unless
+	// that is young. It applies whenever the member joins or changes.
+	Start_START_LATEST_UNLESS_YOUNG Start = 3
 )
 
 // Enum value maps for Start.
@@ -36,11 +39,13 @@ var (
 		0: "START_EARLIEST",
 		1: "START_LATEST",
 		2: "START_OFFSETS",
+		3: "START_LATEST_UNLESS_YOUNG",
 	}
 	Start_value = map[string]int32{
-		"START_EARLIEST": 0,
-		"START_LATEST":   1,
-		"START_OFFSETS":  2,
+		"START_EARLIEST":            0,
+		"START_LATEST":              1,
+		"START_OFFSETS":             2,
+		"START_LATEST_UNLESS_YOUNG": 3,
 	}
 )
 
@@ -456,7 +461,9 @@ type GroupSettings struct {
 	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Paused bool                   `protobuf:"varint,2,opt,name=paused,proto3" json:"paused,omitempty"`
 	// Overrides the members' own limit on deliveries of a message when not zero.
-	MaxAttempts   uint32 `protobuf:"varint,3,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
+	MaxAttempts uint32 `protobuf:"varint,3,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
+	// Sorted. While there is one, guests that ask the broker for their queues are told to pop.
+	PoppedTopics  []string `protobuf:"bytes,4,rep,name=popped_topics,json=poppedTopics,proto3" json:"popped_topics,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -510,6 +517,13 @@ func (x *GroupSettings) GetMaxAttempts() uint32 {
 		return x.MaxAttempts
 	}
 	return 0
+}
+
+func (x *GroupSettings) GetPoppedTopics() []string {
+	if x != nil {
+		return x.PoppedTopics
+	}
+	return nil
 }
 
 // Heartbeat joins a group, changes the member's subscriptions, and renews its leases. A member sends one to
@@ -1557,11 +1571,12 @@ const file_troupemq_troupe_group_proto_rawDesc = "" +
 	"\tbroadcast\x18\x02 \x03(\v2\x14.troupe.SubscriptionR\tbroadcast\x12$\n" +
 	"\x0estarts_by_time\x18\x03 \x01(\bR\fstartsByTime\x12\x1b\n" +
 	"\tjoined_ms\x18\x04 \x01(\x03R\bjoinedMs\x12\x18\n" +
-	"\agateway\x18\x05 \x01(\tR\agateway\"^\n" +
+	"\agateway\x18\x05 \x01(\tR\agateway\"\x83\x01\n" +
 	"\rGroupSettings\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06paused\x18\x02 \x01(\bR\x06paused\x12!\n" +
-	"\fmax_attempts\x18\x03 \x01(\rR\vmaxAttempts\"\xb0\x01\n" +
+	"\fmax_attempts\x18\x03 \x01(\rR\vmaxAttempts\x12#\n" +
+	"\rpopped_topics\x18\x04 \x03(\tR\fpoppedTopics\"\xb0\x01\n" +
 	"\tHeartbeat\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12&\n" +
 	"\x06member\x18\x02 \x01(\v2\x0e.troupe.MemberR\x06member\x12#\n" +
@@ -1640,11 +1655,12 @@ const file_troupemq_troupe_group_proto_rawDesc = "" +
 	"deliveries\x12\x16\n" +
 	"\x06shared\x18\v \x01(\bR\x06shared\"\x1e\n" +
 	"\bSentBack\x12\x12\n" +
-	"\x04dead\x18\x01 \x01(\bR\x04dead*@\n" +
+	"\x04dead\x18\x01 \x01(\bR\x04dead*_\n" +
 	"\x05Start\x12\x12\n" +
 	"\x0eSTART_EARLIEST\x10\x00\x12\x10\n" +
 	"\fSTART_LATEST\x10\x01\x12\x11\n" +
-	"\rSTART_OFFSETS\x10\x02*D\n" +
+	"\rSTART_OFFSETS\x10\x02\x12\x1d\n" +
+	"\x19START_LATEST_UNLESS_YOUNG\x10\x03*D\n" +
 	"\aVerdict\x12\x11\n" +
 	"\rVERDICT_RETRY\x10\x00\x12\x10\n" +
 	"\fVERDICT_DEAD\x10\x01\x12\x14\n" +

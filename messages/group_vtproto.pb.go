@@ -134,6 +134,11 @@ func (m *GroupSettings) CloneVT() *GroupSettings {
 	r.Name = m.Name
 	r.Paused = m.Paused
 	r.MaxAttempts = m.MaxAttempts
+	if rhs := m.PoppedTopics; rhs != nil {
+		tmpContainer := make([]string, len(rhs))
+		copy(tmpContainer, rhs)
+		r.PoppedTopics = tmpContainer
+	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -658,6 +663,15 @@ func (this *GroupSettings) EqualVT(that *GroupSettings) bool {
 	}
 	if this.MaxAttempts != that.MaxAttempts {
 		return false
+	}
+	if len(this.PoppedTopics) != len(that.PoppedTopics) {
+		return false
+	}
+	for i, vx := range this.PoppedTopics {
+		vy := that.PoppedTopics[i]
+		if vx != vy {
+			return false
+		}
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
@@ -1526,6 +1540,15 @@ func (m *GroupSettings) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.PoppedTopics) > 0 {
+		for iNdEx := len(m.PoppedTopics) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.PoppedTopics[iNdEx])
+			copy(dAtA[i:], m.PoppedTopics[iNdEx])
+			i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.PoppedTopics[iNdEx])))
+			i--
+			dAtA[i] = 0x22
+		}
 	}
 	if m.MaxAttempts != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.MaxAttempts))
@@ -2597,6 +2620,12 @@ func (m *GroupSettings) SizeVT() (n int) {
 	}
 	if m.MaxAttempts != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.MaxAttempts))
+	}
+	if len(m.PoppedTopics) > 0 {
+		for _, s := range m.PoppedTopics {
+			l = len(s)
+			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+		}
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3952,6 +3981,38 @@ func (m *GroupSettings) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 4:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field PoppedTopics", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.PoppedTopics = append(m.PoppedTopics, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

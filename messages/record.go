@@ -221,5 +221,8 @@ func (r Record) Stamp(s Stamp) {
 	copy(r[atStoreHost:], s.Host[:])
 }
 
+// SetRetries writes the number of failed deliveries.
+func (r Record) SetRetries(count uint32) { be.PutUint32(r[atRetries:], count) }
+
 // SetDueMs writes when the message is due.
 func (r Record) SetDueMs(ms int64) { be.PutUint64(r[atDue:], uint64(ms)) }

@@ -200,7 +200,7 @@ type Deliveries struct {
 	Topic   string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
 	Queue   uint32                 `protobuf:"varint,2,opt,name=queue,proto3" json:"queue,omitempty"`
 	Offsets []uint64               `protobuf:"varint,3,rep,packed,name=offsets,proto3" json:"offsets,omitempty"`
-	// One for each offset. A token is never given twice for a message.
+	// One for each offset. A token is never given twice for a message, and is the same throughout a Popped.
 	Tokens []uint64 `protobuf:"varint,4,rep,packed,name=tokens,proto3" json:"tokens,omitempty"`
 	// Only in a Popped: how often each has been delivered, this time included.
 	Attempts      []uint32 `protobuf:"varint,5,rep,packed,name=attempts,proto3" json:"attempts,omitempty"`

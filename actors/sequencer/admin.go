@@ -2,6 +2,7 @@ package sequencer
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/troupemq/troupe/actors/state"
 	"github.com/troupemq/troupe/messages"
@@ -40,9 +41,34 @@ func (s *Sequencer) updateGroup(update *messages.UpdateGroup) error {
 	settings := cmp.Or(old.CloneVT(), &messages.GroupSettings{Name: update.Group})
 	set(&settings.Paused, update.Paused)
 	set(&settings.MaxAttempts, update.MaxAttempts)
+	if err := s.setPopped(settings, update.PoppedTopics); err != nil {
+		return err
+	}
 	if !settings.EqualVT(old) {
 		s.changeCatalog(&messages.CatalogChange{Groups: []*messages.GroupSettings{settings}})
 	}
+	return nil
+}
+
+func (s *Sequencer) setPopped(settings *messages.GroupSettings, changes map[string]bool) error {
+	topics := slices.DeleteFunc(settings.PoppedTopics, func(topic string) bool {
+		_, changes := changes[topic]
+		return changes
+	})
+	for topic, popped := range changes {
+		if !popped {
+			continue
+		}
+		if messages.Find(s.state.Catalog.Topics, topic) == nil {
+			return messages.Fail(messages.Code_CODE_TOPIC_NOT_FOUND, "topic %.127q does not exist", topic)
+		}
+		topics = append(topics, topic)
+	}
+	if len(topics) > messages.MaxSubscriptions {
+		return messages.Fail(messages.Code_CODE_LIMIT, "a group can pop %d topics at most", messages.MaxSubscriptions)
+	}
+	slices.Sort(topics)
+	settings.PoppedTopics = topics
 	return nil
 }
 

@@ -40,6 +40,9 @@ func (s *Sequencer) deal(deal *messages.Deal) *messages.Reply {
 		open = slices.DeleteFunc(open, func(source *messages.Source) (empty bool) {
 			return h.count > 0 && slices.Contains(pop.Topics, source.Topic) && !s.fill(&h, group, source, dealt)
 		})
+		for _, delivered := range h.popped.Deliveries {
+			s.hide(group.Name, delivered, time.Duration(pop.InvisibleMs)*time.Millisecond, s.tokenAfter(h.newest), 1)
+		}
 		dealt.Hands = append(dealt.Hands, h.popped)
 	}
 	return &messages.Reply{Body: &messages.Reply_Dealt{Dealt: dealt}}
@@ -72,19 +75,21 @@ type hand struct {
 	pop          *messages.Pop
 	popped       *messages.Popped
 	count, bytes int
+	// newest is the highest token that its messages have had.
+	newest uint64
 }
 
-// fill delivers a queue's due messages, and reports whether it may have more.
+// fill adds a queue's due messages to a hand, and reports whether it may have more.
 func (s *Sequencer) fill(h *hand, group *state.Group, source *messages.Source, dealt *messages.Dealt) (more bool) {
 	delivered := &messages.Deliveries{Topic: source.Topic, Queue: source.Queue}
 	exhausted := &messages.Deliveries{Topic: source.Topic, Queue: source.Queue}
-	limit, newest := s.maxAttempts(group, h.pop.Member), uint64(0)
+	limit := s.maxAttempts(group, h.pop.Member)
 	for m := range group.Outstanding(source.Topic, source.Queue).Due(s.now().UnixMilli()) {
 		first := len(delivered.Offsets)+len(h.popped.Deliveries) == 0
 		if more = h.count == 0 || !first && int(m.Size) > h.bytes || len(exhausted.Offsets) == maxBurials; more {
 			break
 		}
-		if newest = max(newest, m.Token); limit > 0 && m.Attempts >= limit && m.Token != 0 {
+		if h.newest = max(h.newest, m.Token); limit > 0 && m.Attempts >= limit && m.Token != 0 {
 			exhausted.Offsets, exhausted.Attempts = append(exhausted.Offsets, m.Offset), append(exhausted.Attempts, m.Attempts)
 			continue
 		}
@@ -92,11 +97,10 @@ func (s *Sequencer) fill(h *hand, group *state.Group, source *messages.Source, d
 		h.count, h.bytes = h.count-1, h.bytes-int(m.Size)
 	}
 	if len(delivered.Offsets) > 0 {
-		s.hide(group.Name, delivered, time.Duration(h.pop.InvisibleMs)*time.Millisecond, s.tokenAfter(newest), 1)
 		h.popped.Deliveries = append(h.popped.Deliveries, delivered)
 	}
 	if len(exhausted.Offsets) > 0 {
-		s.hide(group.Name, exhausted, burialTime, s.tokenAfter(newest), 0)
+		s.hide(group.Name, exhausted, burialTime, s.tokenAfter(h.newest), 0)
 		dealt.Exhausted = append(dealt.Exhausted, exhausted)
 	}
 	return more

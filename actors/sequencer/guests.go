@@ -48,12 +48,14 @@ func (s *Sequencer) queryOffset(request *messages.GuestRequest, query *messages.
 	group, queue := s.state.Groups[request.Group], topic.Queue(query.Queue)
 	cursor := group.Cursor(query.Topic, query.Queue)
 	found := &messages.GuestOffset{Generation: messages.Generation(cursor.ResetSerial)}
-	young := queue.Min == 0 && queue.Max <= youngQueue && !group.Member(request.Member).GetGuest().GetStartsByTime()
+	young := isYoung(queue) && !group.Member(request.Member).GetGuest().GetStartsByTime()
 	if cursor.Progress != nil || cursor.Leased() || young || query.Topic == messages.RetryTopic(request.Group) {
 		found.Offset = new(max(cursor.Progress.GetOffset(), queue.Min))
 	}
 	return found, nil
 }
+
+func isYoung(queue state.Queue) bool { return queue.Min == 0 && queue.Max <= youngQueue }
 
 func (s *Sequencer) storeOffset(name string, store *messages.GuestOffset) error {
 	topic, err := s.state.Locate(store.Topic, store.Queue)

@@ -32,8 +32,11 @@ func (s *Sequencer) join(heartbeat *messages.Heartbeat) error {
 	}
 	starts := &messages.ChangeCursors{Group: heartbeat.Group}
 	for _, subscription := range heartbeat.Member.Subscriptions {
-		if group == nil || !group.Topics[subscription.Topic] {
+		first := group == nil || !group.Topics[subscription.Topic]
+		if first {
 			starts.Topics = append(starts.Topics, subscription.Topic)
+		}
+		if first || subscription.Start == messages.Start_START_LATEST_UNLESS_YOUNG {
 			starts.Changes = append(starts.Changes, s.startOf(group, subscription)...)
 		}
 	}
@@ -77,12 +80,15 @@ func (s *Sequencer) startOf(group *state.Group, subscription *messages.Subscript
 		return nil
 	}
 	var changes []*messages.CursorChange
+	sparesYoung := subscription.Start == messages.Start_START_LATEST_UNLESS_YOUNG
 	for queue := range topic.LocalQueues() {
 		offset := topic.Queue(queue).Max
 		if subscription.Start == messages.Start_START_OFFSETS {
 			offset = min(offset, subscription.StartOffsets[queue])
+		} else if sparesYoung && isYoung(topic.Queue(queue)) {
+			offset = 0 // It is logged all the same, since the queue may be old when the member next joins.
 		}
-		if offset > 0 && group.Cursor(subscription.Topic, queue).Progress == nil {
+		if (offset > 0 || sparesYoung) && group.Untouched(subscription.Topic, queue) {
 			changes = append(changes, &messages.CursorChange{Topic: subscription.Topic, Queue: queue, Progress: &messages.Progress{Offset: offset}})
 		}
 	}

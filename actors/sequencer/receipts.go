@@ -28,7 +28,7 @@ func sift(group *state.Group, receipts *messages.Deliveries, strict bool, amende
 	good, stale := make([]uint64, 0, len(receipts.Offsets)), &messages.Deliveries{Topic: receipts.Topic, Queue: receipts.Queue}
 	for i, offset := range receipts.Offsets {
 		switch m, found := out.Get(offset); {
-		case found && m.Token == receipts.Tokens[i] && m.Token != 0:
+		case found && messages.SameToken(receipts.Tokens[i], m.Token):
 			good = append(good, offset)
 		case found || strict || !taken.Has(offset):
 			stale.Offsets, stale.Tokens = append(stale.Offsets, offset), append(stale.Tokens, receipts.Tokens[i])
@@ -102,7 +102,7 @@ func (s *Sequencer) refuse(back *messages.SendBack, record messages.Record) (*me
 	switch {
 	case !found && group.Taken(back.Topic, back.Queue).Has(back.Offset):
 		return reply, nil
-	case !found || m.Token != back.Fence || m.Token == 0:
+	case !found || !messages.SameToken(back.Fence, m.Token):
 		return nil, messages.Fail(messages.Code_CODE_FENCED, "that delivery of offset %d in queue %d of topic %q has ended", back.Offset, back.Queue, back.Topic)
 	}
 	if limit := s.maxAttempts(group, back.Member); back.Verdict == messages.Verdict_VERDICT_RETRY && (limit == 0 || m.Attempts < limit) {

@@ -66,6 +66,12 @@ func (g *Group) stored(topic string, queue uint32) Cursor {
 	return Cursor{}
 }
 
+// Untouched reports whether the group has neither progress in a queue nor an owner of it.
+func (g *Group) Untouched(topic string, queue uint32) bool {
+	cursor := g.stored(topic, queue)
+	return cursor.Progress == nil && cursor.Owner == ""
+}
+
 // Member returns the member with this ID, or nil.
 func (g *Group) Member(id string) *messages.Member {
 	if g == nil {

@@ -22,15 +22,17 @@ func TestJunkIsAnsweredAndCrashesNothing(t *testing.T) {
 	s := openShop(t, func(c *cluster.Config) {
 		c.AsyncFlush, c.Logger = true, slog.New(slog.NewTextHandler(failOnWrite{t}, &slog.HandlerOptions{Level: slog.LevelError}))
 	})
-	codes := []int32{10, 11, 12, 14, 15, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 41, 42, 46, 105, 310, 320, 361, 370}
+	codes := []int32{10, 11, 12, 14, 15, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 41, 42, 46, 105, 310, 320, 361, 370, 400, 401, 200050, 200051, 200053, 200151}
 	keys := strings.Fields(`topic consumerGroup group producerGroup queueId queueOffset sysFlag commitOffset maxMsgNums maxMsgBytes
 		subscription expressionType offset delayLevel maxReconsumeTimes reconsumeTimes properties batch timestamp key maxNum
-		beginTimestamp endTimestamp tranStateTableOffset commitLogOffset commitOrRollback recallHandle defaultTopic defaultTopicQueueNums`)
+		beginTimestamp endTimestamp tranStateTableOffset commitLogOffset commitOrRollback recallHandle defaultTopic defaultTopicQueueNums
+		invisibleTime initMode exp expType order extraInfo`)
 	numbers := []string{"0", "0", "1", "-1", "5", "12", "2147483648", "9223372036854775807", "-9223372036854775808"}
-	texts := []string{"", "orders", "%RETRY%billing", "%RETRY%", "%DLQ%billing", "TBW102", "SQL92", "true", "\xff\x00", "||", strings.Repeat("n", 300), "TRAN_MSG\x01true"}
+	texts := []string{"", "orders", "%RETRY%billing", "%RETRY%", "%DLQ%billing", "TBW102", "SQL92", "true", "\xff\x00", "||", strings.Repeat("n", 300), "TRAN_MSG\x01true", "0 1 2 3 1 b 0 0"}
 	bodies := []string{
 		"", "null", "{", `{"clientID":"c","consumerDataSet":[{"groupName":"billing","subscriptionDataSet":[{"topic":"?"},{"topic":"orders"}]},{}]}`,
 		`{"clientID":"c","consumerDataSet":[{"groupName":"billing","subscriptionDataSet":[{"topic":"orders"},{"topic":"orders","subString":"a"}]}]}`,
+		`{"consumerGroup":"billing","topic":"orders","clientId":"c","mode":"POP","acks":[{"c":"billing","t":"orders","so":-1,"b":"/w=="},{}]}`,
 		`{"consumerGroup":"billing","clientId":"c","mqSet":[{"topic":"orders","queueId":-1},{"topic":"orders"},{"topic":"%RETRY%billing"},{}]}`,
 	}
 	random, v := rand.New(rand.NewPCG(1, 2)), s.visit()

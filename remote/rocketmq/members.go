@@ -38,10 +38,12 @@ type group struct {
 	changing sync.Mutex
 
 	// The session's lock guards the rest.
-	// member is nil unless the client has sent a heartbeat for the group here. Its value never changes.
+	// member is nil unless the client has sent a heartbeat or a pop for the group here. Its value never changes.
 	member  *messages.Member
 	heard   time.Time
 	cursors map[queueName]*cursor
+	// sharing is nil until the client pops.
+	sharing *sharing
 	// reminder sends the notice that follows a moved offset.
 	reminder *time.Timer
 }
@@ -115,6 +117,9 @@ func (s *session) join(clientID string, consumer *wire.ConsumerData) error {
 	if g.member != nil && time.Since(g.heard) < absence {
 		member.Guest.JoinedMs = g.member.Guest.JoinedMs
 	}
+	if g.member != nil && g.sharing != nil {
+		member.Id = g.member.Id // A pop may have come first, and had to make one up.
+	}
 	g.member, g.heard = member, time.Now()
 	s.mu.Unlock()
 	name := watcherName{"group", g.name}
@@ -125,19 +130,25 @@ func (s *session) join(clientID string, consumer *wire.ConsumerData) error {
 	return err
 }
 
+func (s *session) newMember(clientID string) *messages.Member {
+	guest := &messages.Guest{JoinedMs: time.Now().UnixMilli(), Gateway: s.socket.LocalAddr().String()}
+	return &messages.Member{Id: messages.OwnedID(clientID+"#"+s.name, s.socket.User()), ClientId: clientID, Guest: guest}
+}
+
+func bySubscribedTopic(a, b *messages.Subscription) int { return cmp.Compare(a.Topic, b.Topic) }
+
 func (s *session) memberOf(clientID string, consumer *wire.ConsumerData) (*messages.Member, error) {
-	member := &messages.Member{Id: messages.OwnedID(clientID+"#"+s.name, s.socket.User()), ClientId: clientID, Guest: &messages.Guest{
-		Push: consumer.Push(), StartsByTime: consumer.StartsByTime(), JoinedMs: time.Now().UnixMilli(), Gateway: s.socket.LocalAddr().String(),
-	}}
+	member := s.newMember(clientID)
+	member.Guest.Push, member.Guest.StartsByTime = consumer.Push(), consumer.StartsByTime()
 	for _, data := range consumer.Subscriptions {
 		if data.ClassFilter {
 			return nil, errClassFilter
 		}
-		if data.Topic != messages.RetryTopic(consumer.Group) {
+		if data.Topic != messages.RetryTopic(consumer.Group) && !isPopRetryTopic(data.Topic, consumer.Group) {
 			member.Subscriptions = append(member.Subscriptions, &messages.Subscription{Topic: data.Topic, Filter: filterOf(data.Type, data.Expression)})
 		}
 	}
-	slices.SortFunc(member.Subscriptions, func(a, b *messages.Subscription) int { return cmp.Compare(a.Topic, b.Topic) })
+	slices.SortFunc(member.Subscriptions, bySubscribedTopic)
 	if consumer.Broadcast() {
 		member.Guest.Broadcast, member.Subscriptions = member.Subscriptions, nil
 	}
@@ -149,7 +160,7 @@ func (s *session) beat(g *group) error {
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	s.mu.Lock()
-	member, heard := g.member.CloneVT(), g.heard
+	member, heard := s.describe(g).CloneVT(), g.heard
 	s.mu.Unlock()
 	if member == nil || time.Since(heard) > absence {
 		return nil
@@ -167,11 +178,16 @@ func (s *session) followGroup(ctx context.Context, g *group) {
 		return &messages.Request{Broker: s.broker, Body: &messages.Request_WatchGroup{WatchGroup: watch}}
 	}, func(reply *messages.Reply) {
 		view := reply.GetView()
+		if !view.Unchanged && s.assignsPops(g.name) != (len(view.Settings.GetPoppedTopics()) > 0) {
+			pause(ctx, noticeInterval) // The catalog is about to follow.
+			return
+		}
 		s.mu.Lock()
-		member := g.member
+		member, shares := g.member, s.describe(g).GetShared()
 		s.mu.Unlock()
 		logged := view.Unchanged && version != 0 || slices.ContainsFunc(view.Members, func(other *messages.Member) bool {
-			return other.Id == member.GetId() && slices.EqualFunc(other.Subscriptions, member.Subscriptions, (*messages.Subscription).EqualVT)
+			return other.Id == member.GetId() && other.Shared == shares &&
+				slices.EqualFunc(other.Subscriptions, member.Subscriptions, (*messages.Subscription).EqualVT)
 		})
 		if !logged && messages.CodeOf(s.beat(g)).Retryable() {
 			pause(ctx, pollPause)
@@ -213,7 +229,7 @@ func unregister(c *call) (*wire.Command, error) {
 	defer g.changing.Unlock()
 	c.mu.Lock()
 	member := g.member
-	g.member = nil
+	g.member, g.sharing = nil, nil
 	c.mu.Unlock()
 	if member == nil {
 		return nil, nil

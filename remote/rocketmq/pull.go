@@ -95,20 +95,25 @@ func (c *pullCall) answer(s *session, out *frame.Output, reply *messages.Reply, 
 		c.cursor.generation = max(c.cursor.generation, pulled.Generation)
 		s.mu.Unlock()
 	}
-	if c.header.Flag&wire.FlagOneWay != 0 {
-		return
-	}
-	size := 0
-	for _, part := range records {
-		size += len(part)
-	}
-	write(out, c.header, code, "", size, func(b wire.Builder) wire.Builder {
+	writeRecords(out, c.header, code, records, func(b wire.Builder) wire.Builder {
 		b.Uint("nextBeginOffset", pulled.NextOffset)
 		b.Uint("minOffset", pulled.MinOffset)
 		b.Uint("maxOffset", pulled.MaxOffset)
 		b.Text("suggestWhichBrokerId", "0")
 		return b
 	})
+}
+
+// writeRecords is write for a response whose body is records.
+func writeRecords(out *frame.Output, request wire.Header, code int32, records [][]byte, fill func(wire.Builder) wire.Builder) {
+	if request.Flag&wire.FlagOneWay != 0 {
+		return
+	}
+	size := 0
+	for _, part := range records {
+		size += len(part)
+	}
+	write(out, request, code, "", size, fill)
 	for _, part := range records {
 		out.Add(part)
 	}

@@ -33,6 +33,7 @@ type session struct {
 	decoder  wire.Decoder
 	batch    []*messages.Request
 	sends    sendStage
+	acks     *ackRun
 	verifier verifier
 
 	// ids belongs to the writing goroutine.
@@ -96,7 +97,7 @@ func (s *session) Decode(requests []*messages.Request) ([]*messages.Request, err
 	}
 	s.sealSends()
 	s.decoder.Reset()
-	requests, s.batch = s.batch, nil
+	requests, s.batch, s.acks = s.batch, nil, nil
 	return requests, err
 }
 
@@ -124,7 +125,7 @@ func (s *session) decodeFrame() error {
 func (s *session) flush() {
 	s.sealSends()
 	s.socket.Submit(s.batch...)
-	s.batch = nil
+	s.batch, s.acks = nil, nil
 }
 
 // await numbers a request, so that its reply reaches the awaiter.

@@ -22,6 +22,7 @@ const (
 	ListGroupsOfTopic  = 300
 	GetConsumerRunning = 307
 	GetTopicConfig     = 351
+	SetRequestMode     = 401
 )
 
 // ConsumerNotOnline is the response code for a group without members.

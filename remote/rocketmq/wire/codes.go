@@ -27,6 +27,11 @@ const (
 	SendReplyV2         = 325
 	LitePullMessage     = 361
 	RecallMessage       = 370
+	QueryAssignment     = 400
+	PopMessage          = 200050
+	Ack                 = 200051
+	ChangeInvisibility  = 200053
+	BatchAck            = 200151
 )
 
 // Codes of the requests that brokers make of clients.
@@ -51,6 +56,8 @@ const (
 	QueryNotFound       = 22
 	SubscriptionInvalid = 23
 	SubscriptionMissing = 24
+	NoMessage           = 208
+	PopNothingNew       = 210
 )
 
 // Bits of a pull's sysFlag field.

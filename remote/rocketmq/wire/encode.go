@@ -56,6 +56,12 @@ func (b *Builder) Uint(key string, value uint64) {
 	addField(b, key, strconv.AppendUint(digits[:0], value, 10))
 }
 
+// Int adds a field that is a number, and may be negative.
+func (b *Builder) Int(key string, value int64) {
+	var digits [20]byte
+	addField(b, key, strconv.AppendInt(digits[:0], value, 10))
+}
+
 func addField[K, V string | []byte](b *Builder, key K, value V) {
 	if b.binary {
 		b.dst = append(be.AppendUint16(b.dst, uint16(len(key))), key...)
