@@ -19,8 +19,8 @@ func Adopt(config Config) error {
 	return takeOver(config, identity)
 }
 
-// Relay replaces the layout in the stopped sole voter of broker group 0.
-func Relay(config Config, change func(old *messages.Layout) *messages.Layout) error {
+// ReplaceLayout replaces the layout in the stopped sole voter of broker group 0.
+func ReplaceLayout(config Config, change func(old *messages.Layout) *messages.Layout) error {
 	return amend(config, func(log *appliedLog, next *sequencer.Sequencer) error {
 		next.ReplaceLayout(change(log.state.Catalog.Layout))
 		return nil

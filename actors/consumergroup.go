@@ -43,8 +43,8 @@ type parkedRequest struct {
 	deadline time.Time
 }
 
-// NewConsumerGroup returns the actor for one consumer group.
-func NewConsumerGroup(activation Activation, name string) actor.Actor {
+// newConsumerGroup returns the actor for one consumer group.
+func newConsumerGroup(activation Activation, name string) actor.Actor {
 	return &consumerGroup{
 		grain: grain{Activation: activation}, name: name,
 		presence: map[string]*presence{}, heartbeats: map[uint64]*messages.Request{},

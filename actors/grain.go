@@ -36,13 +36,13 @@ func CheckGrain(kind, name string) error {
 func NewGrain(activation Activation, kind, name string, queue uint32) actor.Actor {
 	switch kind {
 	case KindConsumerGroup:
-		return NewConsumerGroup(activation, name)
+		return newConsumerGroup(activation, name)
 	case KindSharedGroup:
 		return &sharedGroup{grain: grain{Activation: activation}, name: name}
 	case KindInbox:
 		return &inbox{grain: grain{Activation: activation}, clientID: name}
 	}
-	return NewMessageQueue(activation, name, queue)
+	return newMessageQueue(activation, name, queue)
 }
 
 // Activation is one life of a virtual actor.

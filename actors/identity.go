@@ -3,6 +3,7 @@ package actors
 import (
 	"bytes"
 	"errors"
+	"os"
 	"path/filepath"
 
 	"github.com/troupemq/troupe/messages"
@@ -47,4 +48,22 @@ func writeIdentity(config Config, identity *messages.Identity) error {
 
 func readIdentity(config Config) (*messages.Identity, error) {
 	return ReadIdentity(config.Store.FS, filepath.Join(config.Store.Dir, IdentityFile))
+}
+
+// PeekIdentity changes nothing. It returns the identity if either copy has it, and what is wrong with the first.
+func PeekIdentity(path string) (*messages.Identity, error) {
+	encoded, err := store.ReadFile(nil, path)
+	if err != nil {
+		var spareErr error
+		if encoded, spareErr = store.ReadFile(nil, path+SpareSuffix); spareErr != nil {
+			return nil, err
+		}
+	}
+	identity := &messages.Identity{}
+	return identity, errors.Join(err, identity.UnmarshalVT(encoded))
+}
+
+// RemoveIdentity deletes an identity file and its spare.
+func RemoveIdentity(path string) error {
+	return errors.Join(os.RemoveAll(path+SpareSuffix), os.RemoveAll(path))
 }

@@ -110,7 +110,7 @@ func (m *mender) withStore(use func(patchable) error) error {
 	}
 	m.opening.Lock()
 	defer m.opening.Unlock()
-	if !isDamage(m.Failure()) {
+	if !store.IsDamage(m.Failure()) {
 		return errors.New("the replica is not running")
 	}
 	files, err := store.OpenDamaged(m.config.Store)

@@ -25,8 +25,8 @@ type messageQueue struct {
 	seatFilters map[*messages.Filter]*filter.Filter
 }
 
-// NewMessageQueue returns the actor for one queue.
-func NewMessageQueue(activation Activation, topic string, queue uint32) actor.Actor {
+// newMessageQueue returns the actor for one queue.
+func newMessageQueue(activation Activation, topic string, queue uint32) actor.Actor {
 	return &messageQueue{grain: grain{Activation: activation}, topic: topic, queue: queue}
 }
 

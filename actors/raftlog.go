@@ -82,7 +82,7 @@ func (l *raftLog) Entries(lo, hi, maxBytes uint64) ([]*raftpb.Entry, error) {
 	stored, err := l.store.Entries(lo, hi, maxBytes)
 	if err != nil {
 		// Any other error makes Raft panic. This one makes it try a snapshot, while the damage is mended.
-		if _ = l.met(err); lo < l.store.FirstIndex() || isDamage(err) {
+		if _ = l.met(err); lo < l.store.FirstIndex() || store.IsDamage(err) {
 			return nil, raft.ErrCompacted
 		}
 		return nil, err

@@ -83,17 +83,12 @@ func (i *Incarnation) offload(request *messages.Request, job func() error) {
 // It waits for the disk.
 func (i *Incarnation) repairing(key store.QueueKey, read func() error) error {
 	err := read()
-	if isDamage(err) {
+	if store.IsDamage(err) {
 		if err = i.store.RepairIndex(key); err == nil {
 			err = read()
 		}
 	}
 	return i.met(err)
-}
-
-func isDamage(err error) bool {
-	_, damaged := errors.AsType[*store.DamageError](err)
-	return damaged
 }
 
 // recordAt returns a copy of the record at an offset. It waits for the disk.

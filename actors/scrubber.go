@@ -101,7 +101,7 @@ func (s *scrubber) step(budget uint64) (cost uint64) {
 func (s *scrubber) endPass() {
 	rest := min(restFactor*time.Since(s.began), maxRest)
 	s.goal, s.hurried, s.restedUntil = 0, false, time.Now().Add(max(rest, s.config.Retention.Interval))
-	if err := s.running.store.CheckCheckpoints(); isDamage(err) {
+	if err := s.running.store.CheckCheckpoints(); store.IsDamage(err) {
 		s.log.Warn("replacing a damaged checkpoint", "error", err)
 		s.system.Send(s.running.applier, &messages.DamageMet{})
 	}

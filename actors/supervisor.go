@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/messages/mailbox"
+	"github.com/troupemq/troupe/store"
 )
 
 // reopenBackoff is slower than an actor's, since each try replays the log.
@@ -118,7 +119,7 @@ func (s *supervisor) retry(ctx actor.Context) {
 
 func (s *supervisor) down(cause error) {
 	report := s.Report().CloneVT()
-	report.Leading, report.Serving, report.InStep, report.Damaged = false, false, nil, isDamage(cause)
+	report.Leading, report.Serving, report.InStep, report.Damaged = false, false, nil, store.IsDamage(cause)
 	report.Failure = messages.AsFailure(cause, messages.Code_CODE_UNAVAILABLE).Message
 	s.report.Store(report)
 	s.host.ReplicaChanged()

@@ -132,7 +132,7 @@ func (s *search) visit(w *walk) (late bool, err error) {
 	if !s.store.Hot(w.key, w.next) {
 		s.store.Prefetch(w.slots[:1])
 	}
-	if err = s.store.Verified(w.slots[:1], use); isDamage(err) {
+	if err = s.store.Verified(w.slots[:1], use); store.IsDamage(err) {
 		var record messages.Record
 		if record, err = s.recordAt(w.key, w.next); err == nil { // It repairs the index.
 			use(0, record)

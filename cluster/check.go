@@ -34,6 +34,10 @@ type Checked struct {
 	Mendable []string `json:"mendable"`
 }
 
+// Salvaged is what a salvage had to give up. Its Messages list a Topic and Queue with the First and Last
+// offset lost, and its Entries the stretches of the log, From and To, whose other changes are gone too.
+type Salvaged = actors.Salvaged
+
 // Inspect opens a data directory for Check and Salvage.
 func Inspect(dir string) (*Inspection, error) {
 	in := &Inspection{dir: dataDir{path: dir}, unlock: func() error { return nil }}
@@ -55,7 +59,7 @@ func Inspect(dir string) (*Inspection, error) {
 		return nil, errors.Join(err, in.Close())
 	}
 	in.restored = manifest != nil
-	in.identity, _ = peekIdentity(in.dir.identityPath())
+	in.identity, _ = actors.PeekIdentity(in.dir.identityPath())
 	if in.Nodes() == 1 { // Every group must be here, so one that is not is checked, and found missing.
 		for number, broker := range in.identity.GetLayout().GetBrokers() {
 			if broker.Founder == 0 && !slices.Contains(in.brokers, uint32(number)) {
@@ -65,19 +69,6 @@ func Inspect(dir string) (*Inspection, error) {
 	}
 	slices.Sort(in.brokers)
 	return in, nil
-}
-
-// peekIdentity changes nothing. It returns the identity if either copy has it, and what is wrong with the first.
-func peekIdentity(path string) (*messages.Identity, error) {
-	encoded, err := store.ReadFile(nil, path)
-	if err != nil {
-		var spareErr error
-		if encoded, spareErr = store.ReadFile(nil, path+actors.SpareSuffix); spareErr != nil {
-			return nil, err
-		}
-	}
-	identity := &messages.Identity{}
-	return identity, errors.Join(err, identity.UnmarshalVT(encoded))
 }
 
 // Close unlocks the directory.
@@ -118,7 +109,7 @@ func (in *Inspection) Check(broker uint32) (Checked, error) {
 }
 
 func (c *Checked) noteIdentity(path string, mayBeMissing bool) {
-	switch identity, err := peekIdentity(path); {
+	switch identity, err := actors.PeekIdentity(path); {
 	case err == nil:
 	case identity != nil && (mayBeMissing || !errors.Is(err, fs.ErrNotExist)):
 		c.Mendable = append(c.Mendable, err.Error())
@@ -130,7 +121,7 @@ func (c *Checked) noteIdentity(path string, mayBeMissing bool) {
 // Salvage keeps all that can be verified of a damaged replica, and says what is gone. The replica then
 // leads its group alone, and any others are set aside and refilled from it: use it only if no peer has
 // a good copy.
-func (in *Inspection) Salvage(broker uint32) (*actors.Salvaged, error) {
+func (in *Inspection) Salvage(broker uint32) (*Salvaged, error) {
 	if !store.IsStore(in.dir.replicaPath(broker)) {
 		return nil, fmt.Errorf("nothing is left in %s to salvage; restore a backup", in.dir.replicaPath(broker))
 	}

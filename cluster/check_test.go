@@ -50,7 +50,7 @@ func dropCheckpoints(t *testing.T, b *clustertest.Broker) {
 }
 
 // salvaged checks that a stopped broker is damaged, salvages it, checks that it is sound and starts it.
-func salvaged(t *testing.T, b *clustertest.Broker) *actors.Salvaged {
+func salvaged(t *testing.T, b *clustertest.Broker) *cluster.Salvaged {
 	t.Helper()
 	inspection, err := cluster.Inspect(b.Config.DataDir)
 	check(t, err)

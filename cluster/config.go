@@ -14,7 +14,6 @@ import (
 	"github.com/troupemq/troupe/actors/layout"
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/messages/mailbox"
-	"github.com/troupemq/troupe/remote"
 	"github.com/troupemq/troupe/remote/peer"
 	"github.com/troupemq/troupe/store"
 	"github.com/troupemq/troupe/store/disk"
@@ -78,16 +77,22 @@ type Config struct {
 	ClusterName, BrokerName        string
 	BrokerGroups, Voters, Learners int
 
-	Limits  remote.Options
+	// MaxConnections limits the clients' open connections. Zero means 50,000.
+	MaxConnections int
+
+	// Logger and Metrics take what the node reports. By default both are discarded.
 	Logger  *slog.Logger
 	Metrics tally.Scope
 	Lab     Lab
-	// FS replaces the file system, to inject faults.
-	FS disk.FS
 }
 
-// Lab is for tests and fault experiments. Nothing outside the process can reach it.
+// Lab is for tests and fault experiments. Nothing outside the process can reach it, and its fields may change
+// in any release.
 type Lab struct {
+	// FS replaces the file system, to inject faults.
+	FS disk.FS
+	// ReplyTimeout is how long a request may go unanswered beyond its own wait.
+	ReplyTimeout time.Duration
 	// Now replaces the clock that stamps messages and releases delays.
 	Now func() time.Time
 	// Intercept runs in each actor before each of its messages, and may panic or stall.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupemq/troupe/actors"
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/store"
 	"github.com/troupemq/troupe/store/disk"
 )
 
@@ -54,7 +55,7 @@ func (d dataDir) save(identity *messages.Identity) error {
 
 // forget deletes the directory's identity, so that the next start makes a new one.
 func (d dataDir) forget() error {
-	return errors.Join(os.RemoveAll(d.identityPath()+actors.SpareSuffix), os.RemoveAll(d.identityPath()))
+	return actors.RemoveIdentity(d.identityPath())
 }
 
 func (d dataDir) replicaIdentityPath(broker uint32) string {
@@ -101,4 +102,18 @@ func (d dataDir) remove(broker uint32) error {
 		return err
 	}
 	return os.RemoveAll(d.replicaPath(broker))
+}
+
+// identify gives a node of a cluster a new identity if both copies of its own are damaged. Its peers
+// then enrol it as they would a new data directory.
+func (n *Node) identify(peerAddress string) (*messages.Identity, error) {
+	identity, err := n.dir.identify(n.config.NodeName, peerAddress)
+	if !store.IsDamage(err) || len(n.config.Peers) == 0 {
+		return identity, err
+	}
+	n.config.Logger.Warn("taking a new identity", "error", err)
+	if err := n.dir.forget(); err != nil {
+		return nil, err
+	}
+	return n.dir.identify(n.config.NodeName, peerAddress)
 }

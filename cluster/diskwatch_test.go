@@ -26,7 +26,7 @@ func failAtOnce(context.Context, *client.Delivery) error {
 }
 
 func setSpace(b *clustertest.Broker, free, total uint64) {
-	b.Config.FS.(*disk.Faulty).SetSpace(free, total)
+	b.Config.Lab.FS.(*disk.Faulty).SetSpace(free, total)
 }
 
 // awaitSend sends until the outcome is the one wanted, and returns its text.
@@ -84,7 +84,7 @@ func TestFastSenderStopsAtTheFloorAndDeletionFreesADiskWithNoRoomAtAll(t *testin
 		_, err = c.Send(t.Context(), "big", client.Message{Body: body})
 	}
 	// Between measurements the broker counts writes on top of room already allocated for them, so it may stop early.
-	free, _, _ := b.Config.FS.Space(b.Config.DataDir)
+	free, _, _ := b.Config.Lab.FS.Space(b.Config.DataDir)
 	if !errors.Is(err, client.ErrDiskFull) || free < mib/2 || free > 3*mib {
 		t.Fatalf("sends ended with %d bytes free: %v", free, err)
 	}
@@ -134,7 +134,7 @@ func TestForcedDeletionTakesOnlyTheOldestAndCountsThem(t *testing.T) {
 	pour(t, c, "t", 1800)
 	take(t, c, "g", "t", 100)
 	setSpace(b, 14*mib, 100*mib)
-	eventually(t, "the disk is under 85%", func() bool { free, _, _ := b.Config.FS.Space(b.Config.DataDir); return free >= 15*mib })
+	eventually(t, "the disk is under 85%", func() bool { free, _, _ := b.Config.Lab.FS.Space(b.Config.DataDir); return free >= 15*mib })
 	got, status := take(t, c, "g", "t", 1)
 	if first := got[0].Offset; first < 700 || first > 1500 || status.Lost != first-100 {
 		t.Fatalf("to free a MiB, %d messages were deleted; the group, which had finished 100, was told of %d", first, status.Lost)

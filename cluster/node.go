@@ -79,7 +79,7 @@ func Start(config Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{
-		config: config, dir: dataDir{config.DataDir, config.FS}, started: time.Now(),
+		config: config, dir: dataDir{config.DataDir, config.Lab.FS}, started: time.Now(),
 		ready: make(chan struct{}), failed: make(chan error, 1),
 	}
 	n.replicas.Store(&map[uint32]*actors.BrokerGroup{})
@@ -149,51 +149,12 @@ func (n *Node) start() error {
 	return nil
 }
 
-// identify gives a node of a cluster a new identity if both copies of its own are damaged. Its peers
-// then enrol it as they would a new data directory.
-func (n *Node) identify(peerAddress string) (*messages.Identity, error) {
-	identity, err := n.dir.identify(n.config.NodeName, peerAddress)
-	if !isDamage(err) || len(n.config.Peers) == 0 {
-		return identity, err
-	}
-	n.config.Logger.Warn("taking a new identity", "error", err)
-	if err := n.dir.forget(); err != nil {
-		return nil, err
-	}
-	return n.dir.identify(n.config.NodeName, peerAddress)
-}
-
 func (n *Node) onClose(undo func()) {
 	n.closers = append(n.closers, func() error { undo(); return nil })
 }
 
 // release closes a listener that may or may not have been handed to a server, which closes it too.
 func (n *Node) release(listener io.Closer) { n.onClose(func() { _ = listener.Close() }) }
-
-// listen opens the clients' ports before any data is touched, so that a busy one changes nothing.
-func (n *Node) listen() ([]port, error) {
-	var listeners []port
-	if n.config.NameServerListen != Off {
-		nameServer, err := n.config.listen("name server's", n.config.NameServerListen)
-		if err != nil {
-			return nil, err
-		}
-		n.release(nameServer)
-		listeners, n.nameServerAddress = append(listeners, nameServer), nameServer.advertised
-	}
-	broker, err := n.config.listen("broker's", n.config.Listen)
-	if err != nil {
-		return nil, err
-	}
-	n.release(broker)
-	n.ports.put(0, broker)
-	external, err := n.openExternalPort(0)
-	if external.Listener != nil {
-		n.release(external)
-		listeners = append(listeners, external)
-	}
-	return append(listeners, broker), err
-}
 
 func (n *Node) startActors() error {
 	news := &directory{nodes: map[string]*heard{}}

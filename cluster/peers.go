@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/remote/peer"
@@ -52,4 +53,15 @@ func (n *Node) linkChanged(address string, up bool) {
 	if up {
 		host{n}.ReplicaChanged()
 	}
+}
+
+// peerAddresses lists the configured peers and the layout's other nodes, some of them twice.
+func (n *Node) peerAddresses() []string {
+	addresses := slices.Clone(n.config.Peers)
+	for _, node := range n.layout().GetNodes() {
+		if node.Name != n.name() {
+			addresses = append(addresses, host{n}.PeerAddress(node.Name))
+		}
+	}
+	return addresses
 }

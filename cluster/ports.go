@@ -108,3 +108,45 @@ func (n *Node) storeHost(broker uint32) messages.Host {
 	}
 	return messages.HostOf(address.AddrPort())
 }
+
+// brokerAt returns the broker group whose port this is. The name server's port serves group 0.
+func (p *brokerPorts) brokerAt(local net.Addr) (broker uint32, found bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for broker, opened := range p.ports {
+		if portOf(opened.Addr()) == portOf(local) {
+			return broker, true
+		}
+	}
+	return 0, false
+}
+
+func portOf(address net.Addr) string {
+	_, number, _ := net.SplitHostPort(address.String())
+	return number
+}
+
+// listen opens the clients' ports before any data is touched, so that a busy one changes nothing.
+func (n *Node) listen() ([]port, error) {
+	var listeners []port
+	if n.config.NameServerListen != Off {
+		nameServer, err := n.config.listen("name server's", n.config.NameServerListen)
+		if err != nil {
+			return nil, err
+		}
+		n.release(nameServer)
+		listeners, n.nameServerAddress = append(listeners, nameServer), nameServer.advertised
+	}
+	broker, err := n.config.listen("broker's", n.config.Listen)
+	if err != nil {
+		return nil, err
+	}
+	n.release(broker)
+	n.ports.put(0, broker)
+	external, err := n.openExternalPort(0)
+	if external.Listener != nil {
+		n.release(external)
+		listeners = append(listeners, external)
+	}
+	return append(listeners, broker), err
+}

@@ -180,7 +180,7 @@ func TestAutomaticCreationCanBeSwitchedOff(t *testing.T) {
 func TestSendersShareSyncs(t *testing.T) {
 	t.Parallel()
 	slow := &disk.Faulty{}
-	c := dial(t, clustertest.Start(t, func(c *cluster.Config) { c.FS = slow }).Addr())
+	c := dial(t, clustertest.Start(t, func(c *cluster.Config) { c.Lab.FS = slow }).Addr())
 	_, err := c.CreateTopic(t.Context(), "t")
 	check(t, err)
 	// So long a sync outlasts any scheduling delay, which keeps this from being a test of speed.

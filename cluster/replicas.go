@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/troupemq/troupe/actors"
 	"github.com/troupemq/troupe/actors/sequencer"
-	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/store"
 )
 
@@ -27,7 +25,7 @@ func (n *Node) replicaConfig(broker uint32) actors.Config {
 	c := &n.config
 	return actors.Config{
 		Broker: broker, Node: n.name(),
-		Store: store.Options{Dir: n.dir.replicaPath(broker), FS: c.FS, SegmentSize: n.disk.scale(c.SegmentSize), Logger: c.Logger.With("broker", broker)},
+		Store: store.Options{Dir: n.dir.replicaPath(broker), FS: c.Lab.FS, SegmentSize: n.disk.scale(c.SegmentSize), Logger: c.Logger.With("broker", broker)},
 		Rules: sequencer.Settings{
 			AutoCreate: !c.DisableAutoCreate, DefaultQueues: uint32(c.DefaultQueues), DelayLevels: c.DelayLevels, TagFiltersOnly: c.DisablePropertyFilter,
 			Checks: sequencer.CheckPolicy{Timeout: c.TransactionTimeout, Interval: c.TransactionCheckInterval, Max: uint32(min(c.TransactionCheckMax, math.MaxInt32))},
@@ -56,16 +54,11 @@ func (n *Node) openReplicas() error {
 		if err == nil {
 			err = n.replica(broker).Failure()
 		}
-		if err != nil && (!isDamage(err) || n.alone()) {
+		if err != nil && (!store.IsDamage(err) || n.alone()) {
 			return err
 		}
 	}
 	return nil
-}
-
-func isDamage(err error) bool {
-	_, damaged := errors.AsType[*store.DamageError](err)
-	return damaged
 }
 
 // await polls, because what it waits for happens only as the node starts or stops.
@@ -122,37 +115,4 @@ func (n *Node) handOver() {
 		}
 		return true
 	})
-}
-
-// host is the node as its broker groups see it.
-type host struct{ *Node }
-
-func (h host) Route(request *messages.Request) { h.route(request) }
-
-func (h host) Dismiss(broker uint32, kinds ...string) { h.grains.dismiss(broker, kinds) }
-
-func (h host) PeerAddress(node string) string {
-	if status := h.view.Load().nodes[node]; status.GetAlive() {
-		return status.Report.PeerAddress
-	}
-	return messages.Find(h.layout().GetNodes(), node).GetPeerAddress()
-}
-
-func (h host) ReplicaAddresses(broker uint32) (addresses []string) {
-	for _, at := range h.view.Load().broker(broker).replicas {
-		if at.node.Name != h.name() {
-			addresses = append(addresses, at.node.PeerAddress)
-		}
-	}
-	return addresses
-}
-
-func (h host) ReplicaChanged() { h.system.Send(h.reporter, &messages.ReplicaChanged{}) }
-
-// CatalogApplied also keeps the newest, which nobody would send again if the NameServer crashed on it.
-func (h host) CatalogApplied(catalog *messages.Catalog) {
-	for known := h.applied.Load(); known.GetVersion() < catalog.Version && !h.applied.CompareAndSwap(known, catalog); {
-		known = h.applied.Load()
-	}
-	h.system.Send(h.nameServer, &messages.CatalogApplied{Catalog: catalog})
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -52,12 +53,7 @@ func (r *reporter) report() {
 	n, seen := r.node, r.node.view.Load()
 	report := n.report()
 	n.system.Send(n.nameServer, report)
-	addresses := slices.Clone(n.config.Peers)
-	for _, node := range n.layout().GetNodes() {
-		if node.Name != report.Name {
-			addresses = append(addresses, host{n}.PeerAddress(node.Name))
-		}
-	}
+	addresses := n.peerAddresses()
 	for _, status := range seen.nodes {
 		if status.Alive {
 			addresses = append(addresses, status.Report.PeerAddress)
@@ -110,3 +106,18 @@ func (n *Node) report() *messages.NodeReport {
 	}
 	return report
 }
+
+func (n *Node) reportActors() (census []*messages.ActorCensus) {
+	for _, kind := range n.Census() {
+		counted := &messages.ActorCensus{Kind: kind.Name, Live: kind.Live, Queued: kind.Queued, Crashes: kind.Crashes}
+		if crash := kind.LastCrash; !crash.At.IsZero() {
+			counted.LastCrashMs = crash.At.UnixMilli()
+			counted.LastReason = strings.ToValidUTF8(crash.Reason[:min(len(crash.Reason), maxReason)], "")
+		}
+		census = append(census, counted)
+	}
+	return census
+}
+
+// maxReason keeps a heartbeat small whatever an actor panicked with.
+const maxReason = 200

@@ -24,7 +24,7 @@ type Restored struct {
 	Taken   time.Time `json:"taken"`
 }
 
-// Restore fills an empty data directory from what client.Backup wrote, verifying every entry. Whatever
+// Restore fills an empty data directory from what the admin client's Backup wrote, verifying every entry. Whatever
 // the source was, the directory starts as a new cluster of one node, which others can join. If it
 // fails, the directory is left empty.
 func Restore(dir string, backup io.Reader) (restored Restored, err error) {
@@ -142,7 +142,7 @@ func (n *Node) finishRestore(peerAddress string) error {
 		}
 	}
 	identity := n.identity.Load().CloneVT()
-	err = actors.Relay(n.replicaConfig(0), func(old *messages.Layout) *messages.Layout {
+	err = actors.ReplaceLayout(n.replicaConfig(0), func(old *messages.Layout) *messages.Layout {
 		identity.Layout = soleLayout(old, &messages.NodeLayout{Name: identity.Node, PeerAddress: peerAddress, Directory: identity.Id}, len(manifest.Brokers))
 		return identity.Layout
 	})

@@ -9,26 +9,6 @@ import (
 	"github.com/troupemq/troupe/messages"
 )
 
-// gateway is the node as its clients' connections see it.
-type gateway struct{ *Node }
-
-// Route is where every protocol's requests enter, and the one place that checks their rights.
-func (g gateway) Route(request *messages.Request) {
-	if err := g.guard.Check(request); err != nil {
-		g.system.Refuse(request, err)
-		return
-	}
-	g.route(request)
-}
-
-func (g gateway) ReadSpans(broker uint32, spans []*messages.Span, use func([][]byte) error) error {
-	replica := g.replica(broker).Current()
-	if replica == nil {
-		return messages.Fail(messages.Code_CODE_UNAVAILABLE, "this node's replica of broker group %d has stopped", broker)
-	}
-	return replica.ReadSpans(spans, use)
-}
-
 // relay receives the requests that other nodes forward.
 type relay struct{ *Node }
 

@@ -19,7 +19,7 @@ import (
 )
 
 // noTimeouts makes a lost request hang its test, instead of being repeated after a while.
-func noTimeouts(c *cluster.Config) { c.Limits.ReplyTimeout = time.Hour }
+func noTimeouts(c *cluster.Config) { c.Lab.ReplyTimeout = time.Hour }
 
 func intercepting(intercept func(string, proto.Message)) func(*cluster.Config) {
 	return func(c *cluster.Config) { c.Lab.Intercept = intercept }

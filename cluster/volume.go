@@ -48,7 +48,7 @@ type usage struct {
 func (u *usage) nearlyFull() bool { return u.free < u.floor+u.floor/8 }
 
 func (v *volume) open(config *Config) {
-	v.fs, v.dir, v.rules, v.log = cmp.Or(config.FS, disk.OS), config.DataDir, config.Retention, config.Logger
+	v.fs, v.dir, v.rules, v.log = cmp.Or(config.Lab.FS, disk.OS), config.DataDir, config.Retention, config.Logger
 	if absolute, err := filepath.Abs(v.dir); err == nil {
 		v.dir = absolute
 	}

@@ -44,12 +44,7 @@ func (n *Node) silentPeers(seen *view) (reasons []string) {
 			heard[status.Report.PeerAddress] = true
 		}
 	}
-	addresses := slices.Clone(n.config.Peers)
-	for _, node := range n.layout().GetNodes() {
-		if node.Name != n.name() {
-			addresses = append(addresses, host{n}.PeerAddress(node.Name))
-		}
-	}
+	addresses := n.peerAddresses()
 	slices.Sort(addresses)
 	for _, address := range slices.Compact(addresses) {
 		if heard[address] {

@@ -88,7 +88,7 @@ func (y *survey) loadVote(names []string) error {
 func (y *survey) loadSegments(names []string) error {
 	s := y.store
 	manifest, err := s.readManifest(names)
-	if isDamage(err) || err == nil && manifest.Start == 0 && !slices.Contains(names, logKind.file(0)) {
+	if IsDamage(err) || err == nil && manifest.Start == 0 && !slices.Contains(names, logKind.file(0)) {
 		if manifest = s.guessManifest(names); err == nil && manifest.Start > 0 {
 			err = &DamageError{s.path(manifestKind.name), 0, fileMissing}
 		}
@@ -175,7 +175,7 @@ func (y *survey) openSegment(stored *messages.StoredSegment) (g *segment, err er
 		g, err = s.openSparse(stored)
 		return g, note(&y.Damage, err)
 	}
-	if g, err = s.openSegment(stored.Base, 0); !isDamage(err) {
+	if g, err = s.openSegment(stored.Base, 0); !IsDamage(err) {
 		return g, err
 	}
 	_ = note(&y.Damage, err)
@@ -202,7 +202,7 @@ func (y *survey) loadCheckpoints(names []string) error {
 			return err
 		}
 	}
-	if err := y.store.loadCheckpoints(names); !isDamage(err) {
+	if err := y.store.loadCheckpoints(names); !IsDamage(err) {
 		return err
 	}
 	y.Damage = append(y.Damage, y.store.noCheckpoint())

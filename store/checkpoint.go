@@ -183,7 +183,7 @@ func (s *Store) loadCheckpoints(names []string) error {
 	var damage error
 	for _, number := range slices.Backward(checkpointKind.numbers(names)) {
 		stored, err := s.readCheckpoint(number)
-		if isDamage(err) {
+		if IsDamage(err) {
 			s.logger.Warn("passed over a damaged checkpoint", "error", err)
 			damage = errors.Join(damage, err)
 			continue

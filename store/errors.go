@@ -31,7 +31,8 @@ func (e *DamageError) Error() string {
 
 const fileMissing = "the file is missing"
 
-func isDamage(err error) bool {
+// IsDamage reports whether an error is or wraps a *DamageError.
+func IsDamage(err error) bool {
 	_, ok := errors.AsType[*DamageError](err)
 	return ok
 }

@@ -166,7 +166,7 @@ func (v *view) entryAround(position uint64) (*segment, uint64, error) {
 	g.prefetch(entry, position+1)
 	for {
 		h, _, err := g.header(entry)
-		if isDamage(err) { // Damage nearby must not hide an entry that is intact.
+		if IsDamage(err) { // Damage nearby must not hide an entry that is intact.
 			if entry = g.resync(entry); entry <= position {
 				continue
 			}

@@ -54,7 +54,7 @@ func (s *Store) openIndexFile(number uint64) error {
 		f.size = uint64(size)
 		f.file = file
 	}
-	if err != nil && !isDamage(err) {
+	if err != nil && !IsDamage(err) {
 		f.close()
 		return err
 	}

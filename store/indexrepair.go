@@ -166,7 +166,7 @@ func (r *rebuild) findBroken() error {
 		for i, b := range blocks {
 			if _, err := r.store.readBlock(q.key, b, &buffer); err == nil {
 				continue
-			} else if !isDamage(err) {
+			} else if !IsDamage(err) {
 				return err
 			}
 			broken := &brokenBlock{block: b, limit: r.store.indexed.Load()}
@@ -183,7 +183,7 @@ func (r *rebuild) findBroken() error {
 // recreateIndexFile makes sure that an index file exists under its name, with its preamble.
 func (s *Store) recreateIndexFile(number uint64) error {
 	file, _, err := s.open(indexKind.file(number))
-	if isDamage(err) {
+	if IsDamage(err) {
 		file, err = s.fs.Create(s.path(indexKind.file(number)))
 	}
 	if err != nil {

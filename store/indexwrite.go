@@ -135,7 +135,7 @@ func (w *indexWriter) rewrite(c *queueAt) error {
 			if err == nil {
 				w.add(b, slots)
 				continue
-			} else if !isDamage(err) { // A damaged block stays where a repair will find it.
+			} else if !IsDamage(err) { // A damaged block stays where a repair will find it.
 				return err
 			}
 		}

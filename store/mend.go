@@ -127,7 +127,7 @@ func (d *Damaged) patchEntry(g *segment, e *Entry) (wrote bool, err error) {
 		return err
 	})
 	switch {
-	case !isDamage(err):
+	case !IsDamage(err):
 		return false, err
 	case !certain:
 		return false, fmt.Errorf("entry %d is not known to be committed here", e.Index)

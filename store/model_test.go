@@ -261,7 +261,7 @@ func FuzzDamage(f *testing.F) {
 		}
 		if err := read(); err == nil || errors.Is(err, ErrNewerFormat) {
 			return
-		} else if !isDamage(err) {
+		} else if !IsDamage(err) {
 			t.Fatal(err)
 		}
 		r.salvage()

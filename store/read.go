@@ -43,7 +43,7 @@ func (s *Store) Verified(slots []Slot, use func(i int, record messages.Record) b
 		}
 		return nil
 	})
-	if isDamage(err) {
+	if IsDamage(err) {
 		s.suspects.add(position)
 	}
 	return err

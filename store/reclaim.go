@@ -50,7 +50,7 @@ type reclaimer struct {
 func (r *reclaimer) run() error {
 	s := r.store
 	err := r.measure()
-	if isDamage(err) {
+	if IsDamage(err) {
 		if _, err = s.rebuildBlocks(false); err == nil {
 			err = r.measure()
 		}

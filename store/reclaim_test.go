@@ -61,7 +61,7 @@ func TestStalledQueueHoldsOnlyItsOwnMessages(t *testing.T) {
 	}
 	r.stop()
 	r.must(os.Remove(r.files(checkpointKind)[0]))
-	if err := r.start(); !isDamage(err) {
+	if err := r.start(); !IsDamage(err) {
 		t.Errorf("opened a reclaimed log with no checkpoint: %v", err)
 	}
 }

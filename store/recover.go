@@ -153,7 +153,7 @@ func (s *Store) scanTail() (known uint64, err error) {
 		position := s.log.last.End
 		err := g.guard(&position, func() error {
 			bad := s.scanSegment(g, &position, &known)
-			if bad == nil || isDamage(bad) && position >= known && g.tornAt(position) {
+			if bad == nil || IsDamage(bad) && position >= known && g.tornAt(position) {
 				return nil
 			}
 			return bad

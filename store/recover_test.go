@@ -111,7 +111,7 @@ func TestMissingPreciousFilesAreNamed(t *testing.T) {
 	for _, path := range append(r.files(logKind), r.files(voteKind)...) {
 		r.reset(files)
 		r.must(os.Remove(path))
-		if err := r.start(); !isDamage(err) {
+		if err := r.start(); !IsDamage(err) {
 			t.Errorf("without %s: %v", path, err)
 		}
 		if report, err := Check(r.options.Dir); err != nil || len(report.Damage) == 0 {

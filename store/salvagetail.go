@@ -19,7 +19,7 @@ func (v *salvager) eachTailEntry(use func(before Mark, e *Entry) error) (Mark, e
 				e.Data = bytes.Clone(e.Data)
 				return err
 			})
-			if isDamage(err) {
+			if IsDamage(err) {
 				position = g.resync(position)
 				continue
 			}

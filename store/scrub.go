@@ -23,7 +23,7 @@ func (s *Store) Scrub(cursor, budget uint64) (next uint64, err error) {
 		if g.sparse == 0 {
 			to = from + min(to-from, max(budget, 1))
 		}
-		if next, err = s.walk(g, from, to, func(place, messages.Record) {}); isDamage(err) {
+		if next, err = s.walk(g, from, to, func(place, messages.Record) {}); IsDamage(err) {
 			next = g.resync(next)
 		}
 		return next, err
@@ -45,7 +45,7 @@ func (s *Store) restoreHeaders() (err error) {
 			err = errors.Join(err, g.overwrite(0, g.head))
 		}
 	}
-	if l.start.End > 0 && isDamage(s.folder.load(manifestKind, manifestKind.name, &messages.StoredManifest{})) {
+	if l.start.End > 0 && IsDamage(s.folder.load(manifestKind, manifestKind.name, &messages.StoredManifest{})) {
 		s.logger.Warn("restoring a damaged manifest", "dir", s.dir)
 		err = errors.Join(err, s.save(manifestKind, manifestKind.name, l.manifest()))
 	}
@@ -174,7 +174,7 @@ func (v *view) patchEntry(e *Entry) error {
 		_, _, err := g.entry(e.Position)
 		return err
 	})
-	if !isDamage(err) {
+	if !IsDamage(err) {
 		return err
 	}
 	s.logger.Warn("repairing the log from a peer's copy", "file", g.path, "position", e.Position)

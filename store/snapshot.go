@@ -79,7 +79,7 @@ func (n *Snapshot) addCheckpoint(s *Store, g generation) error {
 	n.State = stored.State
 	for _, number := range slices.Sorted(maps.Keys(g.files)) {
 		// The receiver rebuilds an index that is missing or short.
-		if err := n.addFile(s, indexKind.file(number), int64(g.files[number])); err != nil && !isDamage(err) {
+		if err := n.addFile(s, indexKind.file(number), int64(g.files[number])); err != nil && !IsDamage(err) {
 			return err
 		}
 	}

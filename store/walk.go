@@ -136,7 +136,7 @@ type gap struct {
 func (s *Store) walkPast(g *segment, from, to uint64, visit visitor) (gaps []gap, err error) {
 	for {
 		stopped, err := s.walk(g, from, to, visit)
-		if !isDamage(err) {
+		if !IsDamage(err) {
 			return gaps, err
 		}
 		from = g.resync(stopped)

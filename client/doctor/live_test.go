@@ -61,7 +61,7 @@ func wait() {}
 func TestSlowAndFullDisksAreFoundUntilTheyRecover(t *testing.T) {
 	t.Parallel()
 	faulty := &disk.Faulty{SkipSyncs: true}
-	p := dial(t, clustertest.Start(t, func(config *cluster.Config) { config.FS = faulty }).Addr())
+	p := dial(t, clustertest.Start(t, func(config *cluster.Config) { config.Lab.FS = faulty }).Addr())
 	faulty.SetSyncDelay(120 * time.Millisecond)
 	p.await("slow-syncs", true, p.send)
 	faulty.SetSyncDelay(0)

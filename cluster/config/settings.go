@@ -56,7 +56,7 @@ func (c *Config) settings() []setting {
 		{"tlsKeyFile", "tls-key", path(&n.TLS.Key), "the certificate's key"},
 		{"tlsClientCAFile", "tls-client-ca", path(&n.TLS.ClientCA), "the authorities that clients need a certificate from"},
 		{"tlsPermissive", "tls-permissive", toggle(&n.TLS.Permissive, true), "also serve clients that do not use TLS"},
-		{"maxConnections", "max-connections", number(&n.Limits.MaxConnections, 0, 1<<24), "the most connections of clients; 0 means 50,000"},
+		{"maxConnections", "max-connections", number(&n.MaxConnections, 0, 1<<24), "the most connections of clients; 0 means 50,000"},
 		{"brokerClusterName", "cluster-name", name(&n.ClusterName), "the cluster's name"},
 		{"brokerName", "broker-name", name(&n.BrokerName), "the broker's name"},
 		{"flushDiskType", "flush", choice(&n.AsyncFlush, flushModes), "acknowledge a send after it is synced to disk, or before"},

@@ -64,7 +64,7 @@ func (a *agent) startNode(args []string) (failed <-chan error, err error) {
 func (n *nodeAgent) configure(c cluster.Config) cluster.Config {
 	t := n.Topology
 	c.BrokerGroups, c.Voters, c.Learners, c.AsyncFlush, c.NameServerOnly = t.BrokerGroups, t.Voters, t.Learners, t.AsyncFlush, n.NameServerOnly
-	c.Logger, c.FS, c.SegmentSize, c.Retention.Interval = n.log, n.disk, segmentSize, sweepInterval
+	c.Logger, c.Lab.FS, c.SegmentSize, c.Retention.Interval = n.log, n.disk, segmentSize, sweepInterval
 	c.TransactionTimeout, c.TransactionCheckInterval, c.TransactionCheckMax = checkInterval, checkInterval, maxChecks
 	backoff := mailbox.DefaultBackoff
 	backoff.Initial = cmp.Or(n.Strategy.Backoff, backoff.Initial)

@@ -84,7 +84,7 @@ func (l *lab) measureGroupCommit(ctx context.Context) (figures []figure, err err
 	slow.SetSyncDelay(2 * time.Millisecond)
 	node, err := cluster.Start(cluster.Config{
 		DataDir: filepath.Join(l.dir, l.unique("slow")), NameServerListen: "127.0.0.1:0", Listen: "127.0.0.1:0",
-		FS: slow, Logger: slog.New(slog.DiscardHandler),
+		Lab: cluster.Lab{FS: slow}, Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		return nil, err

@@ -9,7 +9,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/troupemq/troupe/actors"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
@@ -17,7 +16,7 @@ import (
 // checkedReplica has Lost only after a salvage.
 type checkedReplica struct {
 	cluster.Checked
-	Lost *actors.Salvaged `json:"lost,omitempty"`
+	Lost *cluster.Salvaged `json:"lost,omitempty"`
 }
 
 func (r checkedReplica) broken() bool { return len(r.Damage) > 0 && r.Lost == nil }
@@ -129,7 +128,7 @@ func reportChecked(command *cobra.Command, replicas []checkedReplica) error {
 	})
 }
 
-func listLost(table show.Table, lost *actors.Salvaged) {
+func listLost(table show.Table, lost *cluster.Salvaged) {
 	for _, entries := range lost.Entries {
 		table.Row(fmt.Sprintf("  Lost positions %d to %d, with any progress, settings and last messages of a queue that they held", entries.From, entries.To))
 	}
