@@ -23,12 +23,16 @@ func startCluster(t *testing.T) *localcluster.Cluster {
 	if !*failover || original() {
 		t.Skip("ask for it with -failover")
 	}
+	return startThreeNodes(t, "--broker-groups", "3")
+}
+
+func startThreeNodes(t *testing.T, flags ...string) *localcluster.Cluster {
 	executable := filepath.Join(t.TempDir(), "troupe")
 	if output, err := exec.Command("go", "build", "-o", executable, "github.com/troupemq/troupe/cmd/troupe").CombinedOutput(); err != nil {
 		t.Fatalf("build: %v\n%s", err, output)
 	}
 	nodes, err := localcluster.Start(t.Context(), localcluster.Options{
-		Executable: executable, Dir: t.TempDir(), Nodes: 3, FreePorts: true, Flags: []string{"--broker-groups", "3"},
+		Executable: executable, Dir: t.TempDir(), Nodes: 3, FreePorts: true, Flags: flags,
 	})
 	check(t, err)
 	t.Cleanup(func() { check(t, nodes.Close()) })

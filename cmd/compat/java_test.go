@@ -21,22 +21,26 @@ func TestJava(t *testing.T) {
 			if client == "spring" {
 				main = "SpringScenarios"
 			}
-			output, err := compiled(t, client, main, nameServer, strconv.FormatBool(original())).CombinedOutput()
-			verdicts := verdict.FindAllStringSubmatch(string(output), -1)
-			for _, found := range verdicts {
-				t.Run(found[2], func(t *testing.T) {
-					switch found[1] {
-					case "FAIL":
-						t.Error(found[3])
-					case "SKIP":
-						t.Skip(found[3])
-					}
-				})
-			}
-			if err != nil || len(verdicts) == 0 {
-				t.Errorf("the JVM ended with %v:\n%s", err, output)
+			runScenarios(t, client, main)
+		})
+	}
+}
+
+func runScenarios(t *testing.T, client, main string) {
+	output, err := compiled(t, client, main, nameServer, strconv.FormatBool(original())).CombinedOutput()
+	verdicts := verdict.FindAllStringSubmatch(string(output), -1)
+	for _, found := range verdicts {
+		t.Run(found[2], func(t *testing.T) {
+			switch found[1] {
+			case "FAIL":
+				t.Error(found[3])
+			case "SKIP":
+				t.Skip(found[3])
 			}
 		})
+	}
+	if err != nil || len(verdicts) == 0 {
+		t.Errorf("the JVM ended with %v:\n%s", err, output)
 	}
 }
 

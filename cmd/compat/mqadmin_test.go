@@ -109,6 +109,9 @@ func (m *mqadmin) tryGroups(s *scene, cluster, producers string) {
 	sent := s.send(s.message("wanted").WithKeys([]string{"order-7"}))
 	place := fmt.Sprintf("broker-a +%d +", sent.MessageQueue.QueueId)
 	m.expect("updateSubGroup"+cluster+group, "success")
+	if strings.Contains(m.t.Name(), "/5.") {
+		m.expect("setConsumeMode -m POP"+cluster+group+topic, "success")
+	}
 	box := s.consume(reader{options: []consumer.Option{consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset)}})
 	box.expect("wanted")
 	m.expect("topicStatus"+topic, place+`0 +1 +\d{4}-`)

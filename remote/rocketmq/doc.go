@@ -3,6 +3,7 @@
 //
 // A session is one connection. Its port names its broker group, and its queue IDs count a topic's queues
 // within that group. Its consumers are the core's guests, under member IDs that are unique to it.
+// A guest that pops becomes a sharing member.
 //
 // Each request code has a handler, which a file adds to the table from its init function:
 //
