@@ -28,7 +28,8 @@ type board struct {
 	log       *slog.Logger
 	clustered bool
 
-	mu            sync.Mutex
+	// The monitor is notified when a commit lands, or the queues held or the consumer's state change.
+	monitor
 	rebalancer    *actor.PID
 	polled        bool // The messages go to Poll instead of handlers.
 	subscriptions *subscriptions
@@ -53,8 +54,6 @@ type board struct {
 	succeeded, failed uint64
 	// fatal is why the consumer cannot go on.
 	fatal error
-	// changed is closed when a commit lands, or the queues held or the consumer's state change.
-	changed chan struct{}
 }
 
 // share is the consumer's part in one broker group.
@@ -89,21 +88,7 @@ func (s *share) trusted(now time.Time) bool {
 	return now.Before(s.trustedUntil) && now.UnixNano() < s.trustedUntil.UnixNano()
 }
 
-// locked runs change under the mutex, which an actor's panic then cannot leave locked.
-func (b *board) locked(change func()) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	change()
-}
-
 func (b *board) ordered() bool { return b.settings.order != unordered && !b.polled }
-
-func (b *board) notify() {
-	if b.changed != nil {
-		close(b.changed)
-		b.changed = nil
-	}
-}
 
 // hasRoom applies the flow limits. A lone message never counts as too many bytes, or it could block its queue.
 func (b *board) hasRoom(w *window) bool {
@@ -360,4 +345,16 @@ func (b *board) later(pause time.Duration, offer func()) {
 			b.wake()
 		})
 	})
+}
+
+// rewind moves a window, and has its next commit replace the stored progress.
+func (b *board) rewind(w *window, keepBelow, next uint64) {
+	w.rewind(keepBelow, next)
+	for _, t := range w.tracks {
+		b.list(t)
+	}
+	b.progressed(w)
+	w.rewoundAt = w.changes
+	b.hurry(w.share)
+	b.nudge(w)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/troupemq/troupe/client/internal/calls"
 	"github.com/troupemq/troupe/client/internal/link"
+	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/messages/mailbox"
 )
 
@@ -120,3 +121,24 @@ func (c *Client) closeConsumers() error {
 }
 
 func (c *Client) log() *slog.Logger { return c.settings.logger }
+
+// adopt has the client close k with itself, unless it is closed already.
+func (c *Client) adopt(k io.Closer) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.closed {
+		c.consumers[k] = struct{}{}
+	}
+	return !c.closed
+}
+
+func (c *Client) disown(k io.Closer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.consumers, k)
+}
+
+// uniqueID names one part of this client, even where client IDs repeat.
+func (c *Client) uniqueID() string {
+	return messages.OwnedID(fmt.Sprintf("%s#%012x", c.settings.clientID, randomNumber()>>16), c.settings.user)
+}

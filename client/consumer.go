@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"errors"
-	"io"
 	"sync"
 	"time"
 
@@ -11,32 +10,6 @@ import (
 
 	"github.com/troupemq/troupe/messages"
 )
-
-// Consume reads one topic with a handler until the context ends, then lets the running handlers finish
-// and returns nil. It is NewConsumer, Subscribe and Run in one call.
-func (c *Client) Consume(ctx context.Context, topic string, membership Membership, handler Handler, options ...ConsumeOption) error {
-	consumerOptions, subscribeOptions := splitOptions(options)
-	k, err := c.NewConsumer(membership, consumerOptions...)
-	if err != nil {
-		return err
-	}
-	if err := k.Subscribe(ctx, topic, subscribeOptions...); err != nil && ctx.Err() == nil {
-		return errors.Join(err, k.Close())
-	}
-	return k.Run(ctx, handler)
-}
-
-func splitOptions(options []ConsumeOption) (consumerOptions []ConsumerOption, subscribeOptions []SubscribeOption) {
-	for _, option := range options {
-		switch option := option.(type) {
-		case ConsumerOption:
-			consumerOptions = append(consumerOptions, option)
-		case SubscribeOption:
-			subscribeOptions = append(subscribeOptions, option)
-		}
-	}
-	return consumerOptions, subscribeOptions
-}
 
 // Consumer reads the topics that it subscribes to, either through a handler (Run, RunBatch) or by hand
 // (Poll). It joins its group at the first of those calls. It is safe for concurrent use.
@@ -84,22 +57,6 @@ func (c *Client) NewConsumer(membership Membership, options ...ConsumerOption) (
 		return nil, errors.Join(ErrClosed, k.Close())
 	}
 	return k, nil
-}
-
-func (c *Client) disown(k io.Closer) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.consumers, k)
-}
-
-// adopt has the client close k with itself, unless it is closed already.
-func (c *Client) adopt(k io.Closer) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.closed {
-		c.consumers[k] = struct{}{}
-	}
-	return !c.closed
 }
 
 // Run gives each message to the handler until the context ends or the consumer is closed. It then closes
@@ -151,37 +108,6 @@ func (k *Consumer) start(p *pool) error {
 		}
 	}
 	return nil
-}
-
-// await waits until done, which runs under the mutex, is true. It takes the mutex itself.
-func (b *board) await(ctx context.Context, done func() bool) error {
-	return awaitChange(ctx, &b.mu, &b.changed, done)
-}
-
-// awaitChange checks done under the mutex each time that the channel, which it makes when needed, is closed.
-func awaitChange(ctx context.Context, mu *sync.Mutex, channel *chan struct{}, done func() bool) error {
-	next := func() <-chan struct{} {
-		mu.Lock()
-		defer mu.Unlock()
-		if done() {
-			return nil
-		}
-		if *channel == nil {
-			*channel = make(chan struct{})
-		}
-		return *channel
-	}
-	for {
-		changed := next()
-		if changed == nil {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
 }
 
 // Pause starts no more handlers, and makes Poll wait, until Resume. The consumer keeps its queues.

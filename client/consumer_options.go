@@ -221,3 +221,9 @@ func FromLatest() SubscribeOption { return func(s *subscribeSettings) { s.latest
 func FromTime(from time.Time) SubscribeOption {
 	return func(s *subscribeSettings) { s.latest, s.from = false, from }
 }
+
+// WithInvisibility sets how long a SharedConsumer's messages stay hidden from the group once it stops
+// extending them, as when its process dies. The default is 10 s.
+func WithInvisibility(duration time.Duration) ConsumerOption {
+	return func(s *consumerSettings) { s.invisibility = duration }
+}

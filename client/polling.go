@@ -2,14 +2,11 @@ package client
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/troupemq/troupe/client/internal/link"
 	"github.com/troupemq/troupe/messages"
-	"github.com/troupemq/troupe/messages/compress"
 )
 
 const pollWaitMs = 20_000
@@ -81,30 +78,4 @@ func (p *polling) in(broker uint32, poll *messages.Request, answer pollAnswer) {
 		}
 		c.link.Start(&link.Call{Request: messages.Request{Broker: broker, Body: request.Cancellation().Body}, Done: func(*messages.Reply) {}})
 	})
-}
-
-// uniqueID names one part of this client, even where client IDs repeat.
-func (c *Client) uniqueID() string {
-	return messages.OwnedID(fmt.Sprintf("%s#%012x", c.settings.clientID, randomNumber()>>16), c.settings.user)
-}
-
-// cutRecords returns the records of a reply up to the first that is garbled.
-func (c *Client) cutRecords(rest []byte) (records []messages.Record) {
-	for len(rest) > 0 {
-		record, after, err := messages.CutRecord(rest)
-		if err != nil {
-			c.log().Error("cannot read the broker's answer", "error", err)
-			break
-		}
-		records, rest = append(records, record), after
-	}
-	return records
-}
-
-// openRecord returns a message that came by no queue.
-func openRecord(record messages.Record) (d *Delivery, err error) {
-	d = &Delivery{Topic: string(record.Topic())}
-	d.decode(record, slices.Clone(record.Properties()))
-	d.Body, err = compress.Unpack(record.Body(), record.Flags())
-	return d, err
 }

@@ -277,18 +277,6 @@ func (a *processQueue) fill(pulled *messages.Pulled, slots []slot) {
 	w.atEnd, w.failure = w.next >= pulled.MaxOffset, nil
 }
 
-// rewind moves a window, and has its next commit replace the stored progress.
-func (b *board) rewind(w *window, keepBelow, next uint64) {
-	w.rewind(keepBelow, next)
-	for _, t := range w.tracks {
-		b.list(t)
-	}
-	b.progressed(w)
-	w.rewoundAt = w.changes
-	b.hurry(w.share)
-	b.nudge(w)
-}
-
 func (a *processQueue) sendBack(s *slot) {
 	if a.returning == nil {
 		a.returning, a.returnIDs = map[*slot]*returnAttempt{}, map[uint64]*slot{}
@@ -313,13 +301,6 @@ func (a *processQueue) sendBack(s *slot) {
 	}}
 	attempt.inFlight = true
 	a.returnIDs[a.consumer.client.link.Start(call)] = s
-}
-
-func (f *failure) delayMs() int64 {
-	if f.delay == 0 {
-		return 0
-	}
-	return ceilMs(f.delay)
 }
 
 func (a *processQueue) onSentBack(s *slot, failure *messages.Failure) {

@@ -7,32 +7,11 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupemq/troupe/messages"
 )
-
-// ConsumeShared is Consume for a group whose members share every queue. It is NewSharedConsumer, Subscribe
-// and Run in one call.
-func (c *Client) ConsumeShared(ctx context.Context, topic, group string, handler Handler, options ...ConsumeOption) error {
-	consumerOptions, subscribeOptions := splitOptions(options)
-	k, err := c.NewSharedConsumer(group, consumerOptions...)
-	if err != nil {
-		return err
-	}
-	if err := k.Subscribe(ctx, topic, subscribeOptions...); err != nil && ctx.Err() == nil {
-		return errors.Join(err, k.Close())
-	}
-	return k.Run(ctx, handler)
-}
-
-// WithInvisibility sets how long a SharedConsumer's messages stay hidden from the group once it stops
-// extending them, as when its process dies. The default is 10 s.
-func WithInvisibility(duration time.Duration) ConsumerOption {
-	return func(s *consumerSettings) { s.invisibility = duration }
-}
 
 // SharedConsumer takes single messages from any queue of its topics, so a group can have more members than
 // queues, and a member that hangs holds only the messages in its hands. It keeps those hidden from the others
@@ -159,7 +138,7 @@ func (k *SharedConsumer) Commit(ctx context.Context, deliveries ...*Delivery) (l
 	return cmp.Or(err, lost)
 }
 
-// Status lists no queues, since the consumer holds none.
+// Status says what the consumer is doing. It lists no queues, since the consumer holds none.
 func (k *SharedConsumer) Status() Status {
 	t := k.tray
 	t.mu.Lock()

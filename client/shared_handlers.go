@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime/debug"
 	"time"
@@ -33,9 +32,6 @@ func (t *tray) work(parent context.Context, handler Handler) {
 		err = t.handle(ctx, m, handler)
 	}
 }
-
-// errGoexit is what remains if a handler calls runtime.Goexit, as a test's Fatal does.
-var errGoexit = errors.New("the handler ended its goroutine")
 
 // next settles the last message and waits for another, under one lock, which it takes itself. It does
 // neither if the context has been cancelled, and returns nil once the consumer is closing.

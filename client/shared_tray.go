@@ -29,10 +29,9 @@ type tray struct {
 	client   *Client
 	settings *consumerSettings
 
-	mu sync.Mutex
-	// arrived wakes handlers, and changed everyone else who waits.
+	monitor
+	// arrived wakes handlers, and the monitor everyone else who waits.
 	arrived sync.Cond
-	changed chan struct{}
 
 	subscriptions *subscriptions
 	routes        map[string]*link.Watch
@@ -98,31 +97,6 @@ func (m *popped) held() bool { return m.state <= poppedOut }
 
 func deliveryEnded(m *popped) error {
 	return messages.Fail(messages.Code_CODE_FENCED, "this delivery of offset %d in queue %d of topic %s has ended", m.offset, m.name.queue, m.name.topic)
-}
-
-// locked takes the mutex itself.
-func (t *tray) locked(do func()) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	do()
-}
-
-func (t *tray) notify() {
-	if t.changed != nil {
-		close(t.changed)
-		t.changed = nil
-	}
-}
-
-// await waits until done, which runs under the mutex, is true. It takes the mutex itself.
-func (t *tray) await(ctx context.Context, done func() bool) error {
-	return awaitChange(ctx, &t.mu, &t.changed, done)
-}
-
-func (t *tray) awaitFor(limit time.Duration, done func() bool) {
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
-	defer cancel()
-	_ = t.await(ctx, done) // The caller goes on either way.
 }
 
 func (t *tray) ring() {

@@ -33,7 +33,7 @@ type Status struct {
 	Lost uint64
 }
 
-// Status takes time in proportion to the queues held.
+// Status says what the consumer is doing. It takes time in proportion to the queues held.
 func (k *Consumer) Status() Status {
 	status := k.unsortedStatus()
 	slices.SortFunc(status.Queues, func(x, y Queue) int { return cmp.Or(cmp.Compare(x.Topic, y.Topic), x.Number-y.Number) })

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -57,7 +56,7 @@ func (w *worker) run() {
 	defer func() {
 		if exited { // The handler called runtime.Goexit, as a test's Fatal does.
 			b.locked(func() {
-				w.abandon(errors.New("the handler ended its goroutine"))
+				w.abandon(errGoexit)
 				w.settle(0, nil)
 			})
 		}

@@ -1,0 +1,77 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+// Handler handles one message. Returning nil finishes it. An error or a panic makes it come again, until
+// its attempts are used up and it is dead-lettered. The context is cancelled when the handler times out
+// or the consumer loses the queue.
+type Handler func(ctx context.Context, delivery *Delivery) error
+
+// BatchHandler handles messages of one queue, in order, and returns how many of the first ones it
+// finished. The others fail with its error. If that is Permanent or the consumer is orderly, only the
+// first of them fails, and the rest come again with no attempt counted. It must not keep the slice.
+type BatchHandler func(ctx context.Context, batch []*Delivery) (finished int, err error)
+
+// verdictError is a handler's error with its wish for what happens next.
+type verdictError struct {
+	error
+	permanent bool
+	delay     time.Duration
+}
+
+func (e *verdictError) Unwrap() error { return e.error }
+
+// Permanent marks an error that retrying cannot cure, so that the message is dead-lettered at once.
+// It returns nil for nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &verdictError{error: err, permanent: true}
+}
+
+// RetryAfter sets how long after this failure the message comes again. It returns nil for nil.
+func RetryAfter(delay time.Duration, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &verdictError{error: err, delay: max(delay, time.Millisecond)}
+}
+
+// failure is what the consumer keeps of a handler's error.
+type failure struct {
+	reason    string
+	permanent bool
+	delay     time.Duration
+}
+
+func failureOf(err error) (f *failure) {
+	const maxReason = 512
+	defer func() {
+		if reason := recover(); reason != nil { // A nil pointer returned as an error does this.
+			f = &failure{reason: fmt.Sprintf("the handler's error, a %T, panicked when it was read", err)}
+		}
+	}()
+	f = &failure{reason: messages.Text([]byte(err.Error()), maxReason)}
+	if verdict, ok := errors.AsType[*verdictError](err); ok {
+		f.permanent, f.delay = verdict.permanent, verdict.delay
+	}
+	return f
+}
+
+func (f *failure) delayMs() int64 {
+	if f.delay == 0 {
+		return 0
+	}
+	return ceilMs(f.delay)
+}
+
+// errGoexit is what remains if a handler calls runtime.Goexit, as a test's Fatal does.
+var errGoexit = errors.New("the handler ended its goroutine")
