@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,7 +19,6 @@ import (
 const standardStream = "-"
 
 func backupCommand() *cobra.Command {
-	var force bool
 	command := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Copy a running cluster into one file",
@@ -31,7 +29,7 @@ delays and the groups' progress. The file appears only once it is whole.`,
 		Args: arguments,
 		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
 			if args[0] != standardStream {
-				return backUpToFile(command, c, args[0], force)
+				return backUpToFile(command, c, args[0])
 			}
 			if show.IsTerminal(os.Stdout) {
 				return misuse("a backup is not text; redirect stdout or name a file")
@@ -39,7 +37,7 @@ delays and the groups' progress. The file appears only once it is whole.`,
 			return backUp(command, c, os.Stdout)
 		}),
 	}
-	command.Flags().BoolVar(&force, "force", false, "replace FILE without asking")
+	addForceFlag(command)
 	return clientCommand(command, time.Minute)
 }
 
@@ -59,15 +57,15 @@ func backUp(command *cobra.Command, c *admin.Client, out *os.File) error {
 	})
 }
 
-func backUpToFile(command *cobra.Command, c *admin.Client, path string, force bool) error {
+func backUpToFile(command *cobra.Command, c *admin.Client, path string) error {
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err
 	case !info.Mode().IsRegular():
 		return misuse("%s is not a regular file; name one, or use - for stdout", path)
-	case !force:
-		if err := show.Confirm(command.Context(), os.Stdin, command.ErrOrStderr(), fmt.Sprintf("Replace %s?", path)); err != nil {
+	default:
+		if err := confirm(command, "Replace %s?", path); err != nil {
 			return err
 		}
 	}
@@ -92,7 +90,5 @@ func backUpToFile(command *cobra.Command, c *admin.Client, path string, force bo
 		File  string `json:"file"`
 		Bytes int64  `json:"bytes"`
 	}{path, info.Size()}
-	return report(command, result, func(table show.Table) {
-		table.Row(fmt.Sprintf("Backed up %s to %s", humanize.IBytes(uint64(result.Bytes)), path))
-	})
+	return reportDone(command, result, "Backed up %s to %s", humanize.IBytes(uint64(result.Bytes)), path)
 }

@@ -23,7 +23,7 @@ func (r checkedReplica) broken() bool { return len(r.Damage) > 0 && r.Lost == ni
 
 func checkCommand() *cobra.Command {
 	var dir string
-	var salvage, force bool
+	var salvage bool
 	command := &cobra.Command{
 		Use:   "check [DIR]",
 		Short: "Verify a stopped node's data directory",
@@ -46,7 +46,7 @@ is intact and lists what is gone.`,
 				return err
 			}
 			if salvage && slices.ContainsFunc(replicas, checkedReplica.broken) {
-				err = salvageReplicas(command, inspection, replicas, force)
+				err = salvageReplicas(command, inspection, replicas)
 			} else if slices.ContainsFunc(replicas, checkedReplica.broken) {
 				err = fmt.Errorf("%s is damaged; %s", dir, remedy(inspection))
 			}
@@ -55,7 +55,7 @@ is intact and lists what is gone.`,
 	}
 	addDataFlag(command, &dir)
 	command.Flags().BoolVar(&salvage, "salvage", false, "give up what is damaged, so that the node can serve the rest")
-	command.Flags().BoolVar(&force, "force", false, "do not ask")
+	addForceFlag(command)
 	addJSONFlag(command)
 	return command
 }
@@ -85,15 +85,13 @@ func checkReplicas(command *cobra.Command, inspection *cluster.Inspection) ([]ch
 	return replicas, nil
 }
 
-func salvageReplicas(command *cobra.Command, inspection *cluster.Inspection, replicas []checkedReplica, force bool) (err error) {
+func salvageReplicas(command *cobra.Command, inspection *cluster.Inspection, replicas []checkedReplica) (err error) {
 	question := "Give up the damaged messages for good?"
 	if inspection.Nodes() > 1 {
 		question = "The salvaged replicas will replace those on every other node, even healthy ones. " + question
 	}
-	if !force {
-		if err := show.Confirm(command.Context(), os.Stdin, command.ErrOrStderr(), question); err != nil {
-			return err
-		}
+	if err := confirm(command, "%s", question); err != nil {
+		return err
 	}
 	for i, replica := range replicas {
 		if replica.broken() {

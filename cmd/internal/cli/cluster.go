@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -37,12 +35,7 @@ its owner can read, or else to stdout.`,
 				_, err := fmt.Fprintln(command.OutOrStdout(), peer.NewKey())
 				return err
 			}
-			file, err := os.OpenFile(args[0], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-			if err != nil {
-				return err
-			}
-			_, err = fmt.Fprintln(file, peer.NewKey())
-			return errors.Join(err, file.Sync(), file.Close())
+			return writeSecret(args[0], peer.NewKey())
 		},
 	}
 }

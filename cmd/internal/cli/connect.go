@@ -69,14 +69,6 @@ func withClient(run func(*cobra.Command, *admin.Client, []string) error) func(*c
 	}
 }
 
-// topicArguments is arguments for a command whose first one names a topic.
-func topicArguments(command *cobra.Command, args []string) error {
-	if err := arguments(command, args); err != nil {
-		return err
-	}
-	return messages.CheckTopic(args[0])
-}
-
 // reachable fails unless the topic's brokers answer within the client's timeout. Any answer will do.
 func reachable(ctx context.Context, c *client.Client, topic string) error {
 	if _, err := c.DescribeTopic(ctx, topic); messages.CodeOf(err).Retryable() {

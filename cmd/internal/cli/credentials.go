@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -56,4 +57,20 @@ func clientTLS(command *cobra.Command) (*tls.Config, error) {
 		secure.Certificates = []tls.Certificate{pair}
 	}
 	return secure, nil
+}
+
+// writeCredentials makes a secret, and a new file for it.
+func writeCredentials(path, name string) (secret string, err error) {
+	secret = rand.Text()
+	return secret, writeSecret(path, name+":"+secret)
+}
+
+// writeSecret writes a line to a new file that only its owner can read.
+func writeSecret(path, line string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(file, line)
+	return errors.Join(err, file.Sync(), file.Close())
 }

@@ -53,14 +53,6 @@ func groupUpdateCommand() *cobra.Command {
 	return clientCommand(command, briefPatience)
 }
 
-func requireFlags(command *cobra.Command, names ...string) {
-	for _, name := range names {
-		if err := command.MarkFlagRequired(name); err != nil {
-			panic(err) // The command lacks the flag.
-		}
-	}
-}
-
 func groupSkipCommand() *cobra.Command {
 	var at admin.MessagePlace
 	command := &cobra.Command{

@@ -127,13 +127,6 @@ func showMessage(command *cobra.Command, c *admin.Client, find func(context.Cont
 	})
 }
 
-func positive(n int) string {
-	if n == 0 {
-		return ""
-	}
-	return fmt.Sprint(n)
-}
-
 func messageFields(table show.Table, m admin.StoredMessage) {
 	fields := [][2]string{
 		{"id", m.ID}, {"state", string(m.State)}, {"place", fmt.Sprintf("%s, queue %d, offset %s, in %s", m.Topic, m.Queue, offsetOf(m), m.Broker)},

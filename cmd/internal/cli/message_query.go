@@ -75,11 +75,3 @@ func (f *queryFlags) list(command *cobra.Command, find finder, headings []any, r
 		}
 	}
 }
-
-// asMisuse marks a query that no broker could answer.
-func asMisuse(err error) error {
-	if errors.Is(err, client.ErrInvalid) || errors.Is(err, client.ErrBadName) {
-		return misuseError{err}
-	}
-	return err
-}

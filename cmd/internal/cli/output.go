@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
 
@@ -34,4 +37,66 @@ func report[T any](command *cobra.Command, value T, rows func(show.Table)) error
 // notify tells the user something on stderr, where it does not mix with a command's results.
 func notify(command *cobra.Command, format string, args ...any) {
 	fmt.Fprintln(command.ErrOrStderr(), show.Safe(fmt.Sprintf(format, args...)))
+}
+
+// reportPartial is report for a call that may have left some broker groups out. It prints what there is,
+// and then fails with their names.
+func reportPartial[T any](command *cobra.Command, value T, err error, rows func(show.Table)) error {
+	if err != nil && !client.IsPartial(err) {
+		return err
+	}
+	return errors.Join(report(command, value, rows), incomplete(err))
+}
+
+func incomplete(err error) error {
+	if client.IsPartial(err) {
+		return fmt.Errorf("this is incomplete, since not every broker group answered:\n%w", err)
+	}
+	return err
+}
+
+// reportDone prints a value under --json, and otherwise a sentence.
+func reportDone[T any](command *cobra.Command, value T, format string, args ...any) error {
+	return report(command, value, func(table show.Table) { table.Row(fmt.Sprintf(format, args...)) })
+}
+
+// clock writes a local time in a form that the flags take back.
+func clock(at time.Time) string {
+	if at.IsZero() {
+		return ""
+	}
+	return at.Local().Format("2006-01-02T15:04:05.000Z07:00")
+}
+
+func age(elapsed admin.Elapsed) string {
+	if elapsed.Duration < time.Minute {
+		return show.Duration(elapsed.Duration)
+	}
+	return elapsed.Round(time.Second).String()
+}
+
+// cell keeps a table's columns countable, and its rows narrow.
+func cell(text string) string {
+	const width = 60
+	if text == "" {
+		return "-"
+	}
+	if runes := []rune(text[:min(len(text), 4*width+4)]); len(runes) > width {
+		return string(runes[:width-1]) + "…"
+	}
+	return text
+}
+
+func amount[N int | uint64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func positive(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprint(n)
 }

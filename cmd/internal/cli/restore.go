@@ -15,11 +15,6 @@ import (
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
 
-// addDataFlag is for commands that work on a stopped node's directory, which they find as serve does.
-func addDataFlag(command *cobra.Command, dir *string) {
-	command.Flags().StringVar(dir, "data", cmp.Or(os.Getenv("TROUPE_DATA"), cluster.DefaultConfig().DataDir), "the data directory, as a `PATH`")
-}
-
 func restoreCommand() *cobra.Command {
 	var dir string
 	command := &cobra.Command{
@@ -35,9 +30,7 @@ Empty nodes can join it.`,
 			if err != nil {
 				return err
 			}
-			return report(command, restored, func(table show.Table) {
-				table.Row(fmt.Sprintf("Restored %s as of %s into %s", strings.Join(restored.Brokers, ", "), restored.Taken.Format(time.RFC3339), dir))
-			})
+			return reportDone(command, restored, "Restored %s as of %s into %s", strings.Join(restored.Brokers, ", "), restored.Taken.Format(time.RFC3339), dir)
 		},
 	}
 	addDataFlag(command, &dir)

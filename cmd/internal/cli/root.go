@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/troupemq/troupe/client"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
 
@@ -120,14 +121,10 @@ func parentCommand(name, short string, children ...*cobra.Command) *cobra.Comman
 	return parent
 }
 
-// arguments accepts the arguments that the command's Use names: each WORD is required, each [WORD] optional.
-func arguments(command *cobra.Command, args []string) error {
-	names := strings.Fields(command.Use)[1:]
-	switch {
-	case len(args) > len(names):
-		return misuse("unexpected argument %q; usage: %s", args[len(names)], command.UseLine())
-	case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
-		return misuse("%s is missing; usage: %s", names[len(args)], command.UseLine())
+// asMisuse marks a query that no broker could answer.
+func asMisuse(err error) error {
+	if errors.Is(err, client.ErrInvalid) || errors.Is(err, client.ErrBadName) {
+		return misuseError{err}
 	}
-	return nil
+	return err
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupemq/troupe/cluster/config"
+	"github.com/troupemq/troupe/cmd/internal/localcluster"
 )
 
 func serveCommand() *cobra.Command {
@@ -93,4 +95,20 @@ func withCPUProfile(name string, run func() error) error {
 		pprof.StopCPUProfile()
 	}
 	return errors.Join(err, file.Close())
+}
+
+func addLifelineFlag(command *cobra.Command) {
+	command.Flags().Bool(localcluster.LifelineFlag, false, "stop when stdin closes, so as not to outlive the process that holds it open")
+}
+
+// withLifeline returns the command's context, which under the flag also ends with stdin.
+func withLifeline(command *cobra.Command) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(command.Context())
+	if wanted, _ := command.Flags().GetBool(localcluster.LifelineFlag); wanted {
+		go func() {
+			_, _ = io.Copy(io.Discard, command.InOrStdin()) // A broken pipe is as closed.
+			cancel()
+		}()
+	}
+	return ctx, cancel
 }

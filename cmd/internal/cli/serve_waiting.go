@@ -2,15 +2,11 @@ package cli
 
 import (
 	"context"
-	"io"
 	"log/slog"
 	"slices"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/troupemq/troupe/cluster"
-	"github.com/troupemq/troupe/cmd/internal/localcluster"
 )
 
 // repeatWaiting is how often a node says again what it still waits for.
@@ -33,20 +29,4 @@ func explainWaiting(ctx context.Context, node *cluster.Node, log *slog.Logger) {
 			}
 		}
 	}
-}
-
-func addLifelineFlag(command *cobra.Command) {
-	command.Flags().Bool(localcluster.LifelineFlag, false, "stop when stdin closes, so as not to outlive the process that holds it open")
-}
-
-// withLifeline returns the command's context, which under the flag also ends with stdin.
-func withLifeline(command *cobra.Command) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(command.Context())
-	if wanted, _ := command.Flags().GetBool(localcluster.LifelineFlag); wanted {
-		go func() {
-			_, _ = io.Copy(io.Discard, command.InOrStdin()) // A broken pipe is as closed.
-			cancel()
-		}()
-	}
-	return ctx, cancel
 }

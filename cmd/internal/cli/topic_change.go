@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -13,7 +13,7 @@ import (
 	"github.com/troupemq/troupe/client"
 	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster/config"
-	"github.com/troupemq/troupe/cmd/internal/show"
+	"github.com/troupemq/troupe/messages"
 )
 
 func addRetentionFlags(command *cobra.Command) {
@@ -109,35 +109,6 @@ func topicPolicy(command *cobra.Command) (options []client.TopicOption, err erro
 	return options, nil
 }
 
-// policyJSON leaves out what is at its default.
-type policyJSON struct {
-	Retention      admin.Elapsed `json:"retention_seconds,omitzero"`
-	RetentionBytes int64         `json:"retention_bytes,omitempty"`
-	DenySend       bool          `json:"deny_send,omitempty"`
-	DenyConsume    bool          `json:"deny_consume,omitempty"`
-}
-
-func policyView(topic client.Topic) policyJSON {
-	return policyJSON{admin.Elapsed{Duration: topic.Retention}, topic.RetentionBytes, topic.DenySend, topic.DenyConsume}
-}
-
-func (p policyJSON) String() string {
-	var parts []string
-	if p.Retention.Duration > 0 {
-		parts = append(parts, "retention "+p.Retention.String())
-	}
-	if p.RetentionBytes > 0 {
-		parts = append(parts, "retention size "+humanize.IBytes(uint64(p.RetentionBytes)))
-	}
-	if p.DenySend {
-		parts = append(parts, "sends denied")
-	}
-	if p.DenyConsume {
-		parts = append(parts, "consuming denied")
-	}
-	return strings.Join(parts, ", ")
-}
-
 func topicDeleteCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "delete NAME",
@@ -162,17 +133,71 @@ func topicDeleteCommand() *cobra.Command {
 	return clientCommand(command, briefPatience)
 }
 
-// topicRows has a column of settings only if some topic has any.
-func topicRows(table show.Table, topics ...topicJSON) {
-	headings := []any{"TOPIC", "QUEUES", "WRITE QUEUES", "MESSAGES"}
-	columns := len(headings)
-	for _, topic := range topics {
-		if topic.policyJSON != (policyJSON{}) {
-			columns = len(headings) + 1
-		}
+// topicOptions returns the settings that the flags of create or update name.
+func topicOptions(command *cobra.Command) (options []client.TopicOption, err error) {
+	if options, err = topicPolicy(command); err != nil {
+		return nil, err
 	}
-	table.Row(append(headings, "SETTINGS")[:columns]...)
-	for _, topic := range topics {
-		table.Row([]any{topic.Name, topic.Queues, topic.WriteQueues, topic.Messages, cmp.Or(topic.String(), "-")}[:columns]...)
+	if queues, _ := command.Flags().GetInt("queues"); command.Flags().Changed("queues") {
+		options = append(options, client.WithQueues(queues))
+		err = checkRange("queues", queues, 1, messages.MaxQueues)
 	}
+	return options, err
+}
+
+func topicCreateCommand() *cobra.Command {
+	var options []client.TopicOption
+	command := &cobra.Command{
+		Use:   "create NAME",
+		Short: "Create a topic",
+		Args:  topicArguments,
+		PreRunE: func(command *cobra.Command, _ []string) (err error) {
+			options, err = topicOptions(command)
+			return err
+		},
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
+			topic, err := c.CreateTopic(command.Context(), args[0], options...)
+			if err != nil {
+				return err
+			}
+			return reportTopic(command, topic)
+		}),
+	}
+	command.Flags().Int("queues", 0, "make `N` queues (default: the broker's, which is 4 unless set)")
+	addRetentionFlags(command)
+	return clientCommand(command, briefPatience)
+}
+
+func topicUpdateCommand() *cobra.Command {
+	var options []client.TopicOption
+	command := &cobra.Command{
+		Use:   "update NAME",
+		Short: "Change a topic's queues, retention or permissions",
+		Args:  topicArguments,
+		PreRunE: func(command *cobra.Command, _ []string) (err error) {
+			if options, err = topicOptions(command); err == nil && len(options) == 0 {
+				return errors.New("nothing to change; pass --queues, --retention, --retention-size, --deny-send or --deny-consume")
+			}
+			return err
+		},
+		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
+			if err := confirmRetention(command, c, args[0]); err != nil {
+				return err
+			}
+			topic, err := c.UpdateTopic(command.Context(), args[0], options...)
+			if err == nil {
+				topic, err = c.DescribeTopic(command.Context(), args[0]) // Only this counts the messages.
+			}
+			if err != nil {
+				return err
+			}
+			topic.QueueDetails = nil
+			return reportTopic(command, topic)
+		}),
+	}
+	command.Flags().Int("queues", 0, "send to `N` queues; none is removed, but ordering keys move")
+	addRetentionFlags(command)
+	addPermissionFlags(command)
+	addForceFlag(command)
+	return clientCommand(command, briefPatience)
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -34,17 +33,6 @@ func userInitCommand() *cobra.Command {
 			return err
 		},
 	}
-}
-
-// writeCredentials makes a secret, and a new file for it that only its owner can read.
-func writeCredentials(path, name string) (secret string, err error) {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return "", err
-	}
-	secret = rand.Text()
-	_, err = fmt.Fprintf(file, "%s:%s\n", name, secret)
-	return secret, errors.Join(err, file.Sync(), file.Close())
 }
 
 func addUserFlags(command *cobra.Command) *cobra.Command {
@@ -185,7 +173,7 @@ func userDeleteCommand() *cobra.Command {
 			if err := c.DeleteUser(command.Context(), args[0]); err != nil {
 				return err
 			}
-			return report(command, map[string]string{"deleted": args[0]}, func(table show.Table) { table.Row("deleted user " + args[0]) })
+			return reportDone(command, map[string]string{"deleted": args[0]}, "deleted user %s", args[0])
 		}),
 	}, longPatience)
 }
