@@ -69,3 +69,13 @@ const (
 	KindInbox            = "Inbox"
 	KindSharedGroup      = "SharedGroup"
 )
+
+// Retention is a broker's rules for deleting messages.
+type Retention struct {
+	// Age is for topics that have none of their own.
+	Age time.Duration
+	// Interval is the time between sweeps.
+	Interval time.Duration
+	// Hours are the hours of the local day in which messages past their age go even if they are unread.
+	Hours []int
+}

@@ -21,26 +21,9 @@ type consumerGroup struct {
 	presence map[string]*presence
 	outcomes outcomes
 	guests   guestBook
-	watching []parkedRequest
+	watching polls
 	// heartbeats wait for the Replica to log them or to confirm that it still leads.
 	heartbeats map[uint64]*messages.Request
-}
-
-type presence struct {
-	expires time.Time
-	// connection carried the latest heartbeat; nil if none has come in this term.
-	connection *actor.PID
-	// former carried heartbeats before it, and has not closed. The latest is not always the newest: a node
-	// that was paused passes on old ones when it wakes.
-	former   *actor.PID
-	switched time.Time
-	report   *messages.MemberReport
-	guest    bool
-}
-
-type parkedRequest struct {
-	request  *messages.Request
-	deadline time.Time
 }
 
 // newConsumerGroup returns the actor for one consumer group.
@@ -74,10 +57,7 @@ func (g *consumerGroup) Receive(ctx actor.Context) {
 		g.origin = &messages.Origin{ReplyTo: ctx.Self()}
 		g.start(ctx.Self(), &messages.Watch{Group: g.name})
 	case *actor.Stopping, *actor.Restarting:
-		var unanswered []*messages.Request
-		for _, watcher := range g.watching {
-			unanswered = append(unanswered, watcher.request)
-		}
+		unanswered := g.watching.requests()
 		for _, id := range slices.Sorted(maps.Keys(g.heartbeats)) {
 			unanswered = append(unanswered, g.heartbeats[id])
 		}
@@ -120,11 +100,7 @@ func (g *consumerGroup) follow(state *messages.GroupState) {
 	}
 	g.followGuests(now)
 	g.answerWatchers(now)
-	early := g.early
-	g.early = nil
-	for _, request := range early {
-		g.serve(request)
-	}
+	g.serveEarly(g.serve)
 }
 
 func (g *consumerGroup) renew(member *messages.Member, ifGuest time.Duration, now time.Time) *presence {
@@ -189,25 +165,6 @@ func (g *consumerGroup) leave(request *messages.Request, leave *messages.Leave) 
 		return
 	}
 	g.Propose(request)
-}
-
-// switchSettles is how long after a change of connection a further heartbeat confirms it.
-const switchSettles = 500 * time.Millisecond
-
-func samePID(a, b *actor.PID) bool { return a.GetId() == b.GetId() && a.GetAddress() == b.GetAddress() }
-
-// outlives notes that a connection has closed, and reports whether the member may have another.
-func (p *presence) outlives(closed *actor.PID) bool {
-	switch {
-	case samePID(closed, p.former):
-		p.former = nil
-	case !samePID(closed, p.connection):
-	case p.former != nil:
-		p.connection, p.former = p.former, nil
-	default:
-		return false
-	}
-	return true
 }
 
 // expire removes silent members. It asks again until the log shows that they have gone.

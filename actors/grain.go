@@ -7,7 +7,6 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupemq/troupe/messages"
-	"github.com/troupemq/troupe/messages/mailbox"
 )
 
 // leaderGrains are the kinds of virtual actor that live only on a leader, and for one term.
@@ -78,6 +77,15 @@ func (g *grain) start(self *actor.PID, watch *messages.Watch) {
 	}
 }
 
+// serveEarly serves the requests that came before the first state.
+func (g *grain) serveEarly(serve func(*messages.Request)) {
+	early := g.early
+	g.early = nil
+	for _, request := range early {
+		serve(request)
+	}
+}
+
 // idleStep passivates a grain that has been neither used nor busy for a whole timeout.
 func (g *grain) idleStep(now time.Time, busy bool) {
 	if !now.Before(g.idleCheck) {
@@ -103,37 +111,5 @@ func (g *grain) stop(ctx actor.Context, unanswered []*messages.Request) {
 		} else {
 			g.host.Route(request)
 		}
-	}
-}
-
-// alarm sends an actor Alarm by the earliest time asked for. It may also ring when nothing is due.
-type alarm struct {
-	system *mailbox.System
-	to     *actor.PID
-	timer  *time.Timer
-	at     time.Time
-}
-
-func (a *alarm) ringBy(at time.Time) {
-	switch {
-	case a.timer == nil:
-		a.timer = a.system.After(time.Until(at), a.to, &messages.Alarm{})
-	case a.at.IsZero() || at.Before(a.at):
-		a.timer.Reset(time.Until(at))
-	default:
-		return
-	}
-	a.at = at
-}
-
-// rang must be called on each Alarm, after which the actor asks again for all its deadlines.
-func (a *alarm) rang() time.Time {
-	a.at = time.Time{}
-	return time.Now()
-}
-
-func (a *alarm) stop() {
-	if a.timer != nil {
-		a.timer.Stop()
 	}
 }

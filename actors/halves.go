@@ -96,12 +96,7 @@ func (a *applier) listTransactions(request *messages.Request, query *messages.Li
 	pending, checks := held.Pending.Clone(), maps.Clone(held.Checks)
 	broker.offload(request, func() error {
 		policy, now := broker.config.Rules.Checks, broker.config.Now()
-		list := &messages.TransactionList{Pending: pending.GetCardinality()}
-		for _, check := range checks {
-			if policy.Undecided(check, now) {
-				list.Undecided++
-			}
-		}
+		list := &messages.TransactionList{}
 		limit, examined := int(min(cmp.Or(query.Limit, defaultListedHalves), messages.MaxPullCount)), 0
 		tickets := pending.Iterator()
 		for tickets.AdvanceIfNeeded(query.FromTicket); tickets.HasNext(); {

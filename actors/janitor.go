@@ -6,7 +6,6 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/troupemq/troupe/actors/sequencer"
 	"github.com/troupemq/troupe/actors/state"
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/store"
@@ -17,47 +16,6 @@ const (
 	hurriedInterval  = 500 * time.Millisecond
 	maxTrimsPerEntry = 16384
 )
-
-// Retention is a broker's rules for deleting messages.
-type Retention struct {
-	// Age is for topics that have none of their own.
-	Age time.Duration
-	// Interval is the time between sweeps.
-	Interval time.Duration
-	// Hours are the hours of the local day in which messages past their age go even if they are unread.
-	Hours []int
-}
-
-// Space is what the node knows of the disks under a broker group.
-type Space struct {
-	sequencer.Room
-	// Short asks for room to be freed as soon as it can be.
-	Short bool
-	// Excess is how many bytes of the oldest messages must go, read or not.
-	Excess uint64
-}
-
-// SetSpace replaces what the replica knows of its group's disks.
-func (g *BrokerGroup) SetSpace(space *Space) { g.space.Store(space) }
-
-func (g *BrokerGroup) room() *sequencer.Room {
-	if space := g.space.Load(); space != nil {
-		return &space.Room
-	}
-	return nil
-}
-
-func (g *BrokerGroup) short() bool {
-	space := g.space.Load()
-	return space != nil && space.Short
-}
-
-func (g *BrokerGroup) sweepInterval() time.Duration {
-	if g.short() {
-		return min(g.config.Retention.Interval, hurriedInterval)
-	}
-	return g.config.Retention.Interval
-}
 
 // janitor frees the disk. On every replica it reclaims what checkpoints have given up, and on the leader
 // it proposes trims. Each sweep starts from a survey of the state, so it needs no answers and may

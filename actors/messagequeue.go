@@ -56,11 +56,7 @@ func (q *messageQueue) Receive(ctx actor.Context) {
 func (q *messageQueue) follow(state *messages.QueueState) {
 	q.state, q.tail, q.filters, q.seatFilters = state, state.MaxOffset, nil, nil
 	q.wake()
-	early := q.early
-	q.early = nil
-	for _, request := range early {
-		q.serve(request)
-	}
+	q.serveEarly(q.serve)
 	// Otherwise requests for made-up names would each hold an actor for the whole timeout.
 	if code := state.Refusal.GetCode(); code == messages.Code_CODE_TOPIC_NOT_FOUND || code == messages.Code_CODE_QUEUE_NOT_FOUND {
 		q.Passivate()

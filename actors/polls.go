@@ -10,7 +10,12 @@ import (
 // maxPollBytes is when the answer to a poll takes no further record.
 const maxPollBytes = 1 << 20
 
-// polls is parked requests that each take what no other will get. They are served in order of arrival.
+type parkedRequest struct {
+	request  *messages.Request
+	deadline time.Time
+}
+
+// polls is parked requests, in order of arrival.
 type polls []parkedRequest
 
 func (p *polls) add(request *messages.Request, wait time.Duration) {

@@ -139,11 +139,7 @@ func (g *sharedGroup) follow(news *messages.SharedState) {
 	for _, queue := range news.Queues {
 		g.note(queue)
 	}
-	early := g.early
-	g.early = nil
-	for _, request := range early {
-		g.serve(request)
-	}
+	g.serveEarly(g.serve)
 }
 
 // refuseIfStale ends a pop whose member has left or changed since it came.

@@ -29,7 +29,7 @@ func (r *replica) sendSnapshot(ctx actor.Context, id uint64) {
 		r.raft.ReportSnapshot(id, raft.SnapshotFailure)
 		return
 	}
-	head := &messages.SnapshotChunk{Broker: r.config.Broker, Replica: id, Epoch: r.epoch()}
+	head := &messages.SnapshotChunk{Replica: id, Epoch: r.epoch()}
 	receiver, incarnation := actor.NewPID(to.Address, receiverName(r.config.Broker)), r.Incarnation
 	props := r.system.Props(KindSnapshotSender, func() actor.Actor { return &snapshotSender{Incarnation: incarnation, to: receiver, head: head} })
 	r.leadership.stopSnapshot(ctx, id)

@@ -2,17 +2,12 @@ package actors
 
 import (
 	"math"
-	"time"
 
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/store"
 )
 
-const (
-	maxBriefText = 128
-	// outcomeHalfLife is stated by GroupReports.
-	outcomeHalfLife = 20 * time.Second
-)
+const maxBriefText = 128
 
 // place is an offset in a queue.
 type place struct {
@@ -81,38 +76,4 @@ func (i *Incarnation) brief(topicID uint64, queue uint32, offset uint64) *messag
 		brief.LastError = messages.Text(properties.Get(messages.PropertyLastError), 4*maxBriefText)
 	}
 	return brief
-}
-
-// outcomes weighs a group's recent deliveries.
-type outcomes struct {
-	succeeded, failed float64
-	at                time.Time
-}
-
-func (o *outcomes) age(now time.Time) {
-	weight := math.Exp2(-float64(now.Sub(o.at)) / float64(outcomeHalfLife))
-	o.succeeded, o.failed, o.at = o.succeeded*weight, o.failed*weight, now
-}
-
-// note counts what a member has done since its previous report.
-func (o *outcomes) note(previous *presence, report *messages.MemberReport, now time.Time) {
-	if previous == nil || previous.report == nil || report == nil {
-		return
-	}
-	o.age(now)
-	o.succeeded += float64(report.Succeeded - min(previous.report.Succeeded, report.Succeeded))
-	o.failed += float64(report.Failed - min(previous.report.Failed, report.Failed))
-}
-
-func (g *consumerGroup) showReports(request *messages.Request) {
-	g.outcomes.age(time.Now())
-	reports := &messages.GroupReports{
-		Members: map[string]*messages.MemberReport{}, RecentlySucceeded: g.outcomes.succeeded, RecentlyFailed: g.outcomes.failed,
-	}
-	for _, member := range g.state.View.Members {
-		if present := g.presence[member.Id]; present != nil && present.report != nil {
-			reports.Members[member.Id] = present.report
-		}
-	}
-	g.system.Reply(request, messages.AdminAnswer(&messages.AdminReply{Reports: reports}))
 }

@@ -636,7 +636,7 @@ type TopicLag struct {
 	Oldest  *Brief `protobuf:"bytes,5,opt,name=oldest,proto3" json:"oldest,omitempty"`
 	// Only in the survey of one group.
 	Queues []*QueueLag `protobuf:"bytes,6,rep,name=queues,proto3" json:"queues,omitempty"`
-	// Members share the queues. These are the sum, and the highest, of what QueueLag has.
+	// Members share the queues. Outstanding sums QueueLag's, and attempts is the most that any queue's oldest has had.
 	Shared        bool   `protobuf:"varint,7,opt,name=shared,proto3" json:"shared,omitempty"`
 	Outstanding   uint64 `protobuf:"varint,8,opt,name=outstanding,proto3" json:"outstanding,omitempty"`
 	Attempts      uint32 `protobuf:"varint,9,opt,name=attempts,proto3" json:"attempts,omitempty"`
@@ -749,9 +749,8 @@ type QueueLag struct {
 	Oldest *Brief `protobuf:"bytes,7,opt,name=oldest,proto3" json:"oldest,omitempty"`
 	// Members share the queue, so it needs no owner.
 	Shared bool `protobuf:"varint,8,opt,name=shared,proto3" json:"shared,omitempty"`
-	// Messages that they have taken in and not finished, and how often the oldest has been delivered.
+	// Messages that they have taken in and not finished.
 	Outstanding   uint64 `protobuf:"varint,9,opt,name=outstanding,proto3" json:"outstanding,omitempty"`
-	Attempts      uint32 `protobuf:"varint,10,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -845,13 +844,6 @@ func (x *QueueLag) GetShared() bool {
 func (x *QueueLag) GetOutstanding() uint64 {
 	if x != nil {
 		return x.Outstanding
-	}
-	return 0
-}
-
-func (x *QueueLag) GetAttempts() uint32 {
-	if x != nil {
-		return x.Attempts
 	}
 	return 0
 }
@@ -2089,7 +2081,7 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\x06queues\x18\x06 \x03(\v2\x10.troupe.QueueLagR\x06queues\x12\x16\n" +
 	"\x06shared\x18\a \x01(\bR\x06shared\x12 \n" +
 	"\voutstanding\x18\b \x01(\x04R\voutstanding\x12\x1a\n" +
-	"\battempts\x18\t \x01(\rR\battempts\"\x9b\x02\n" +
+	"\battempts\x18\t \x01(\rR\battempts\"\xff\x01\n" +
 	"\bQueueLag\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\rR\x05queue\x12\x1d\n" +
 	"\n" +
@@ -2101,9 +2093,7 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\x05owner\x18\x06 \x01(\tR\x05owner\x12%\n" +
 	"\x06oldest\x18\a \x01(\v2\r.troupe.BriefR\x06oldest\x12\x16\n" +
 	"\x06shared\x18\b \x01(\bR\x06shared\x12 \n" +
-	"\voutstanding\x18\t \x01(\x04R\voutstanding\x12\x1a\n" +
-	"\battempts\x18\n" +
-	" \x01(\rR\battempts\"\x91\x01\n" +
+	"\voutstanding\x18\t \x01(\x04R\voutstanding\"\x91\x01\n" +
 	"\x05Brief\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\rR\x05queue\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x0e\n" +

@@ -320,7 +320,6 @@ func (m *QueueLag) CloneVT() *QueueLag {
 	r.Oldest = m.Oldest.CloneVT()
 	r.Shared = m.Shared
 	r.Outstanding = m.Outstanding
-	r.Attempts = m.Attempts
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -1329,9 +1328,6 @@ func (this *QueueLag) EqualVT(that *QueueLag) bool {
 		return false
 	}
 	if this.Outstanding != that.Outstanding {
-		return false
-	}
-	if this.Attempts != that.Attempts {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -2661,11 +2657,6 @@ func (m *QueueLag) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
-	}
-	if m.Attempts != 0 {
-		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Attempts))
-		i--
-		dAtA[i] = 0x50
 	}
 	if m.Outstanding != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Outstanding))
@@ -4148,9 +4139,6 @@ func (m *QueueLag) SizeVT() (n int) {
 	}
 	if m.Outstanding != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Outstanding))
-	}
-	if m.Attempts != 0 {
-		n += 1 + protohelpers.SizeOfVarint(uint64(m.Attempts))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -6551,25 +6539,6 @@ func (m *QueueLag) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.Outstanding |= uint64(b&0x7F) << shift
-				if b < 0x80 {
-					break
-				}
-			}
-		case 10:
-			if wireType != 0 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Attempts", wireType)
-			}
-			m.Attempts = 0
-			for shift := uint(0); ; shift += 7 {
-				if shift >= 64 {
-					return protohelpers.ErrIntOverflow
-				}
-				if iNdEx >= l {
-					return io.ErrUnexpectedEOF
-				}
-				b := dAtA[iNdEx]
-				iNdEx++
-				m.Attempts |= uint32(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

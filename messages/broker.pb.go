@@ -1140,7 +1140,6 @@ func (*ReplicaChanged) Descriptor() ([]byte, []int) {
 // SnapshotChunk is a piece of a snapshot on its way to a replica that the log no longer reaches.
 type SnapshotChunk struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
-	Broker  uint32                 `protobuf:"varint,1,opt,name=broker,proto3" json:"broker,omitempty"`
 	Replica uint64                 `protobuf:"fixed64,2,opt,name=replica,proto3" json:"replica,omitempty"`
 	// Receives a SnapshotAck for each chunk.
 	Sender   *actor.PID `protobuf:"bytes,3,opt,name=sender,proto3" json:"sender,omitempty"`
@@ -1183,13 +1182,6 @@ func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
 // Deprecated: Use SnapshotChunk.ProtoReflect.Descriptor instead.
 func (*SnapshotChunk) Descriptor() ([]byte, []int) {
 	return file_troupemq_troupe_broker_proto_rawDescGZIP(), []int{21}
-}
-
-func (x *SnapshotChunk) GetBroker() uint32 {
-	if x != nil {
-		return x.Broker
-	}
-	return 0
 }
 
 func (x *SnapshotChunk) GetReplica() uint64 {
@@ -1488,9 +1480,8 @@ const file_troupemq_troupe_broker_proto_rawDesc = "" +
 	"\x05tries\x18\x01 \x01(\rR\x05tries\"\"\n" +
 	"\x06Reopen\x12\x18\n" +
 	"\ainstall\x18\x01 \x01(\bR\ainstall\"\x10\n" +
-	"\x0eReplicaChanged\"\xe9\x01\n" +
-	"\rSnapshotChunk\x12\x16\n" +
-	"\x06broker\x18\x01 \x01(\rR\x06broker\x12\x18\n" +
+	"\x0eReplicaChanged\"\xd1\x01\n" +
+	"\rSnapshotChunk\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x06R\areplica\x12\"\n" +
 	"\x06sender\x18\x03 \x01(\v2\n" +
 	".actor.PIDR\x06sender\x12\x1a\n" +

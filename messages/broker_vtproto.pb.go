@@ -449,7 +449,6 @@ func (m *SnapshotChunk) CloneVT() *SnapshotChunk {
 		return (*SnapshotChunk)(nil)
 	}
 	r := new(SnapshotChunk)
-	r.Broker = m.Broker
 	r.Replica = m.Replica
 	r.Sequence = m.Sequence
 	r.Last = m.Last
@@ -1086,9 +1085,6 @@ func (this *SnapshotChunk) EqualVT(that *SnapshotChunk) bool {
 	if this == that {
 		return true
 	} else if this == nil || that == nil {
-		return false
-	}
-	if this.Broker != that.Broker {
 		return false
 	}
 	if this.Replica != that.Replica {
@@ -2374,11 +2370,6 @@ func (m *SnapshotChunk) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0x11
 	}
-	if m.Broker != 0 {
-		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Broker))
-		i--
-		dAtA[i] = 0x8
-	}
 	return len(dAtA) - i, nil
 }
 
@@ -2928,9 +2919,6 @@ func (m *SnapshotChunk) SizeVT() (n int) {
 	}
 	var l int
 	_ = l
-	if m.Broker != 0 {
-		n += 1 + protohelpers.SizeOfVarint(uint64(m.Broker))
-	}
 	if m.Replica != 0 {
 		n += 9
 	}
@@ -5472,25 +5460,6 @@ func (m *SnapshotChunk) UnmarshalVT(dAtA []byte) error {
 			return fmt.Errorf("proto: SnapshotChunk: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
-		case 1:
-			if wireType != 0 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Broker", wireType)
-			}
-			m.Broker = 0
-			for shift := uint(0); ; shift += 7 {
-				if shift >= 64 {
-					return protohelpers.ErrIntOverflow
-				}
-				if iNdEx >= l {
-					return io.ErrUnexpectedEOF
-				}
-				b := dAtA[iNdEx]
-				iNdEx++
-				m.Broker |= uint32(b&0x7F) << shift
-				if b < 0x80 {
-					break
-				}
-			}
 		case 2:
 			if wireType != 1 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Replica", wireType)

@@ -423,10 +423,7 @@ type TransactionList struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Transactions []*Transaction         `protobuf:"bytes,1,rep,name=transactions,proto3" json:"transactions,omitempty"`
 	// Zero on the last page. Any page may be empty.
-	NextTicket uint64 `protobuf:"varint,2,opt,name=next_ticket,json=nextTicket,proto3" json:"next_ticket,omitempty"`
-	// Totals for the broker group, however the list was narrowed.
-	Pending       uint64 `protobuf:"varint,3,opt,name=pending,proto3" json:"pending,omitempty"`
-	Undecided     uint64 `protobuf:"varint,4,opt,name=undecided,proto3" json:"undecided,omitempty"`
+	NextTicket    uint64 `protobuf:"varint,2,opt,name=next_ticket,json=nextTicket,proto3" json:"next_ticket,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -471,20 +468,6 @@ func (x *TransactionList) GetTransactions() []*Transaction {
 func (x *TransactionList) GetNextTicket() uint64 {
 	if x != nil {
 		return x.NextTicket
-	}
-	return 0
-}
-
-func (x *TransactionList) GetPending() uint64 {
-	if x != nil {
-		return x.Pending
-	}
-	return 0
-}
-
-func (x *TransactionList) GetUndecided() uint64 {
-	if x != nil {
-		return x.Undecided
 	}
 	return 0
 }
@@ -631,13 +614,11 @@ const file_troupemq_troupe_transaction_proto_rawDesc = "" +
 	"\tundecided\x18\x04 \x01(\bR\tundecided\x12\x1f\n" +
 	"\vfrom_ticket\x18\x05 \x01(\x04R\n" +
 	"fromTicket\x12\x14\n" +
-	"\x05limit\x18\x06 \x01(\rR\x05limit\"\xa3\x01\n" +
+	"\x05limit\x18\x06 \x01(\rR\x05limit\"k\n" +
 	"\x0fTransactionList\x127\n" +
 	"\ftransactions\x18\x01 \x03(\v2\x13.troupe.TransactionR\ftransactions\x12\x1f\n" +
 	"\vnext_ticket\x18\x02 \x01(\x04R\n" +
-	"nextTicket\x12\x18\n" +
-	"\apending\x18\x03 \x01(\x04R\apending\x12\x1c\n" +
-	"\tundecided\x18\x04 \x01(\x04R\tundecided\"\xfd\x01\n" +
+	"nextTicket\"\xfd\x01\n" +
 	"\vTransaction\x12\x16\n" +
 	"\x06ticket\x18\x01 \x01(\x04R\x06ticket\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +

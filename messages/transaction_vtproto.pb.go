@@ -131,8 +131,6 @@ func (m *TransactionList) CloneVT() *TransactionList {
 	}
 	r := new(TransactionList)
 	r.NextTicket = m.NextTicket
-	r.Pending = m.Pending
-	r.Undecided = m.Undecided
 	if rhs := m.Transactions; rhs != nil {
 		tmpContainer := make([]*Transaction, len(rhs))
 		for k, v := range rhs {
@@ -343,12 +341,6 @@ func (this *TransactionList) EqualVT(that *TransactionList) bool {
 		}
 	}
 	if this.NextTicket != that.NextTicket {
-		return false
-	}
-	if this.Pending != that.Pending {
-		return false
-	}
-	if this.Undecided != that.Undecided {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -740,16 +732,6 @@ func (m *TransactionList) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
-	if m.Undecided != 0 {
-		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Undecided))
-		i--
-		dAtA[i] = 0x20
-	}
-	if m.Pending != 0 {
-		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Pending))
-		i--
-		dAtA[i] = 0x18
-	}
 	if m.NextTicket != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.NextTicket))
 		i--
@@ -994,12 +976,6 @@ func (m *TransactionList) SizeVT() (n int) {
 	}
 	if m.NextTicket != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.NextTicket))
-	}
-	if m.Pending != 0 {
-		n += 1 + protohelpers.SizeOfVarint(uint64(m.Pending))
-	}
-	if m.Undecided != 0 {
-		n += 1 + protohelpers.SizeOfVarint(uint64(m.Undecided))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -1905,44 +1881,6 @@ func (m *TransactionList) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.NextTicket |= uint64(b&0x7F) << shift
-				if b < 0x80 {
-					break
-				}
-			}
-		case 3:
-			if wireType != 0 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Pending", wireType)
-			}
-			m.Pending = 0
-			for shift := uint(0); ; shift += 7 {
-				if shift >= 64 {
-					return protohelpers.ErrIntOverflow
-				}
-				if iNdEx >= l {
-					return io.ErrUnexpectedEOF
-				}
-				b := dAtA[iNdEx]
-				iNdEx++
-				m.Pending |= uint64(b&0x7F) << shift
-				if b < 0x80 {
-					break
-				}
-			}
-		case 4:
-			if wireType != 0 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Undecided", wireType)
-			}
-			m.Undecided = 0
-			for shift := uint(0); ; shift += 7 {
-				if shift >= 64 {
-					return protohelpers.ErrIntOverflow
-				}
-				if iNdEx >= l {
-					return io.ErrUnexpectedEOF
-				}
-				b := dAtA[iNdEx]
-				iNdEx++
-				m.Undecided |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

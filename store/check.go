@@ -11,7 +11,6 @@ import (
 
 // Report is what Check found.
 type Report struct {
-	Segments int
 	// Messages and Bytes count what was read and verified, trimmed or not.
 	Messages, Bytes uint64
 	// Damage is in files that nothing here can restore. It takes a peer, a backup or Salvage.
@@ -122,7 +121,6 @@ func (y *survey) loadSegments(names []string) error {
 			y.gaps = append(y.gaps, gap{stored.Base, stored.End, nil})
 		}
 	}
-	y.Segments = len(l.segments)
 	return nil
 }
 

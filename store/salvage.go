@@ -17,8 +17,6 @@ type Losses struct {
 	// Entries are stretches of the log after the checkpoint, whose commands are gone too. Messages that
 	// were there show in Messages only if their queue has a later one; otherwise their offsets are reused.
 	Entries []LostEntries
-	// Vote is set if Raft's vote was lost.
-	Vote bool
 }
 
 // LostMessages is a queue's offsets from From up to To.
@@ -64,7 +62,6 @@ func salvage(o Options) (*Losses, error) {
 		return nil, y.store.noCheckpoint()
 	}
 	v := &salvager{survey: y, listing: &messages.StoredSnapshot{}}
-	v.Vote = y.badVote
 	if v.incoming, err = f.startStaging(); err != nil {
 		return nil, err
 	}

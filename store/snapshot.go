@@ -19,8 +19,6 @@ import (
 type Snapshot struct {
 	// Mark is the last entry in the stream.
 	Mark Mark
-	// State is that of the stream's checkpoint, if it has one.
-	State []byte
 	// Size is the length of the stream.
 	Size int64
 
@@ -76,7 +74,6 @@ func (n *Snapshot) addCheckpoint(s *Store, g generation) error {
 	if err != nil {
 		return err
 	}
-	n.State = stored.State
 	for _, number := range slices.Sorted(maps.Keys(g.files)) {
 		// The receiver rebuilds an index that is missing or short.
 		if err := n.addFile(s, indexKind.file(number), int64(g.files[number])); err != nil && !IsDamage(err) {

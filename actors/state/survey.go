@@ -104,7 +104,7 @@ func (t *Topic) lagOf(group *Group, everyQueue bool) *messages.TopicLag {
 			sum.Outstanding, sum.Attempts = sum.Outstanding+uint64(outstanding), max(sum.Attempts, oldest.Attempts)
 			sum.Queues = append(sum.Queues, &messages.QueueLag{
 				Queue: number, MinOffset: queue.Min, MaxOffset: queue.Max, Offset: first, Lag: lag, Owner: cursor.Owner,
-				Shared: sum.Shared && cursor.Owner == "", Outstanding: uint64(outstanding), Attempts: oldest.Attempts,
+				Shared: sum.Shared && cursor.Owner == "", Outstanding: uint64(outstanding),
 			})
 		}
 	}

@@ -1,0 +1,40 @@
+package actors
+
+import (
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+type presence struct {
+	expires time.Time
+	// connection carried the latest heartbeat; nil if none has come in this term.
+	connection *actor.PID
+	// former carried heartbeats before it, and has not closed. The latest is not always the newest: a node
+	// that was paused passes on old ones when it wakes.
+	former   *actor.PID
+	switched time.Time
+	report   *messages.MemberReport
+	guest    bool
+}
+
+// switchSettles is how long after a change of connection a further heartbeat confirms it.
+const switchSettles = 500 * time.Millisecond
+
+func samePID(a, b *actor.PID) bool { return a.GetId() == b.GetId() && a.GetAddress() == b.GetAddress() }
+
+// outlives notes that a connection has closed, and reports whether the member may have another.
+func (p *presence) outlives(closed *actor.PID) bool {
+	switch {
+	case samePID(closed, p.former):
+		p.former = nil
+	case !samePID(closed, p.connection):
+	case p.former != nil:
+		p.connection, p.former = p.former, nil
+	default:
+		return false
+	}
+	return true
+}

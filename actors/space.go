@@ -1,0 +1,38 @@
+package actors
+
+import (
+	"time"
+
+	"github.com/troupemq/troupe/actors/sequencer"
+)
+
+// Space is what the node knows of the disks under a broker group.
+type Space struct {
+	sequencer.Room
+	// Short asks for room to be freed as soon as it can be.
+	Short bool
+	// Excess is how many bytes of the oldest messages must go, read or not.
+	Excess uint64
+}
+
+// SetSpace replaces what the replica knows of its group's disks.
+func (g *BrokerGroup) SetSpace(space *Space) { g.space.Store(space) }
+
+func (g *BrokerGroup) room() *sequencer.Room {
+	if space := g.space.Load(); space != nil {
+		return &space.Room
+	}
+	return nil
+}
+
+func (g *BrokerGroup) short() bool {
+	space := g.space.Load()
+	return space != nil && space.Short
+}
+
+func (g *BrokerGroup) sweepInterval() time.Duration {
+	if g.short() {
+		return min(g.config.Retention.Interval, hurriedInterval)
+	}
+	return g.config.Retention.Interval
+}
