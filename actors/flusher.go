@@ -98,7 +98,7 @@ func (f *flusher) finish(self *actor.PID) {
 		f.scheduleSync(self)
 	} else if f.unsynced || f.syncDue {
 		start := time.Now()
-		must(f.sync())
+		f.system.Block(func() { must(f.sync()) })
 		f.syncTimes.note(start, time.Now()) // Nobody waits for those in the background.
 		f.unsynced = false
 	}

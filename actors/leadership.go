@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+	buffers "github.com/libp2p/go-buffer-pool"
 	"go.etcd.io/raft/v3"
 
 	"github.com/troupemq/troupe/actors/sequencer"
@@ -234,6 +235,7 @@ func (l *leadership) propose() {
 		}
 		l.proposed++
 		l.backlog.proposed(l.proposed, len(data))
+		buffers.Put(data) // Raft has taken a copy.
 		l.launch()
 	case !l.open.empty():
 		// The requests changed nothing, but their answers are only true if this replica still leads.

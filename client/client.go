@@ -59,18 +59,19 @@ func Dial(ctx context.Context, addresses string, options ...DialOption) (*Client
 	if err := c.settings.check(); err != nil {
 		return nil, err
 	}
+	c.system = mailbox.NewSystem(mailbox.Options{Logger: c.settings.logger, Intercept: mailbox.InterceptOf(ctx)})
 	c.link = link.New(link.Options{
 		Seeds: seeds, Dial: c.settings.dial, Silence: max(minSilence, c.settings.timeout), RouteRefresh: routeRefresh,
-		User: c.settings.user, Secret: c.settings.secret, TLS: c.settings.tls,
+		User: c.settings.user, Secret: c.settings.secret, TLS: c.settings.tls, Schedule: c.system.Start,
 	})
 	if err := c.link.Connect(ctx, c.settings.timeout); err != nil {
 		c.link.Close()
+		c.system.Close()
 		return nil, fmt.Errorf("connect to %s: %w", strings.Join(seeds, ","), err)
 	}
 	c.holder = calls.Hold(calls.Caller{Link: c.link, Timeout: c.settings.timeout})
 	c.caller = calls.Of(c)
 	c.ids.seed()
-	c.system = mailbox.NewSystem(mailbox.Options{Logger: c.settings.logger, Intercept: mailbox.InterceptOf(ctx)})
 	c.outbox = newOutbox(c)
 	return c, nil
 }

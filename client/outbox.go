@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+	buffers "github.com/libp2p/go-buffer-pool"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/troupemq/troupe/messages"
@@ -52,7 +53,7 @@ func newOutbox(c *Client) *outbox {
 
 // weight lets a send that is larger than the buffer have all of it.
 func (o *outbox) weight(p *Pending) int64 {
-	return min(int64(len(p.records.Bytes)+sendOverhead), o.size)
+	return min(int64(len(p.records)+sendOverhead), o.size)
 }
 
 func (o *outbox) put(ctx context.Context, p *Pending) error {
@@ -97,7 +98,7 @@ func (o *outbox) finish(p *Pending) {
 	if p.records != nil {
 		o.freed += o.weight(p)
 		o.finished++
-		p.records.Free()
+		buffers.Put(p.records)
 		p.records, p.batch, p.lane = nil, nil, nil
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupemq/troupe/client/internal/link"
 	"github.com/troupemq/troupe/messages"
 )
 
@@ -24,7 +23,7 @@ type Pending struct {
 	queued bool
 
 	// These belong to the Producer, and outlive its restarts.
-	records  *link.Buffer // Nil once the Producer has finished with the send.
+	records  []byte // Pooled; nil once the Producer has finished with the send.
 	queuedAt time.Time
 	batch    *batch // Set while the send is part of a request that may be stored.
 	lane     *lane

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	buffers "github.com/libp2p/go-buffer-pool"
+
 	"github.com/troupemq/troupe/client/internal/link"
 	"github.com/troupemq/troupe/messages"
 )
@@ -101,7 +103,7 @@ func (a *producer) nextBatch(l *lane) *batch {
 		if !b.admits(p) {
 			break
 		}
-		b.sends, b.size, b.count = append(b.sends, p), b.size+len(p.records.Bytes), b.count+p.count
+		b.sends, b.size, b.count = append(b.sends, p), b.size+len(p.records), b.count+p.count
 		p.batch = b
 	}
 	if l.waiting = slices.Delete(l.waiting, 0, used); len(b.sends) == 0 {
@@ -112,7 +114,7 @@ func (a *producer) nextBatch(l *lane) *batch {
 
 func (b *batch) admits(p *Pending) bool {
 	return len(b.sends) == 0 || !p.alone && !b.sends[0].alone &&
-		b.size+len(p.records.Bytes) <= maxBatchBytes && b.count+p.count <= messages.MaxSendCount
+		b.size+len(p.records) <= maxBatchBytes && b.count+p.count <= messages.MaxSendCount
 }
 
 // sendCall is the parts of a send's request, in one allocation.
@@ -124,15 +126,16 @@ type sendCall struct {
 
 func (a *producer) transmit(l *lane, b *batch) {
 	c := &sendCall{send: messages.Send{Topic: l.topic.name, Queue: uint32(b.queue), Producer: a.outbox.producerID, Sequence: b.sequence}}
-	c.Done, c.Timeout, c.Buffer = a.reply, a.client.settings.timeout, link.NewBuffer(b.size)
+	c.Done, c.Timeout = a.reply, a.client.settings.timeout
 	if b.retries < a.client.settings.retries {
 		c.Timeout /= 2 // Leaves time to ask again if the answer is lost.
 	}
+	records := buffers.Get(b.size)[:0]
 	for _, p := range b.sends {
-		c.Buffer.Bytes = append(c.Buffer.Bytes, p.records.Bytes...)
+		records = append(records, p.records...)
 	}
 	c.body.Send = &c.send
-	c.Request.Broker, c.Request.Body, c.Request.Records = b.broker, &c.body, c.Buffer.Bytes
+	c.Request.Broker, c.Request.Body, c.Request.Records, c.Request.Pooled = b.broker, &c.body, records, true
 	l.inFlight, l.sentAt = true, a.now
 	a.flights[a.client.link.Start(&c.Call)] = l
 }

@@ -91,7 +91,7 @@ func (a *producer) chooseQueue(t *sendTopic, topic *messages.Topic, p *Pending) 
 	if selector.random {
 		return d.queues[rand.IntN(len(d.queues))], nil
 	}
-	return d.deal(a.takes, len(p.records.Bytes)), nil
+	return d.deal(a.takes, len(p.records)), nil
 }
 
 // dealerOf returns the topic's dealer, set to its healthy queues or, if it has none, to all of them.
@@ -147,7 +147,7 @@ func (s *Selector) callCustom(p *Pending, queues int) (queue int, err error) {
 			err = invalid("the queue selector panicked: %v", reason)
 		}
 	}()
-	record, _, err := messages.CutRecord(p.records.Bytes)
+	record, _, err := messages.CutRecord(p.records)
 	if err != nil {
 		return 0, err
 	}

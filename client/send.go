@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	buffers "github.com/libp2p/go-buffer-pool"
+
 	"github.com/troupemq/troupe/client/internal/link"
 	"github.com/troupemq/troupe/messages"
 )
@@ -101,7 +103,7 @@ func (c *Client) submit(ctx context.Context, topic string, batch []Message, opti
 		err = c.outbox.put(ctx, p)
 	}
 	if p.queued = err == nil; !p.queued {
-		p.records.Free()
+		buffers.Put(p.records)
 		p.settle(err)
 	}
 	return p
@@ -127,25 +129,25 @@ func (p *Pending) encode(batch []Message, settings *sendSettings) error {
 	c := p.client
 	p.firstNumber = c.ids.reserve(len(batch))
 	p.firstID = c.ids.format(p.firstNumber)
-	scratch := link.NewBuffer(0)
-	defer scratch.Free()
+	var room [256]byte
+	scratch := room[:0]
 	for i := range batch {
-		properties, err := appendProperties(scratch.Bytes[:0], p.id(i), &batch[i], settings)
+		properties, err := appendProperties(scratch[:0], p.id(i), &batch[i], settings)
 		if err != nil {
 			return err
 		}
-		scratch.Bytes = properties
+		scratch = properties
 		draft := messages.Draft{Topic: p.topic, Properties: properties, BornMs: p.queuedAt.UnixMilli()}
 		if draft.Body, draft.Flags, err = c.settings.storedBody(batch[i].Body); err != nil {
 			return err
 		}
 		if i == 0 {
-			p.records = link.NewBuffer(min(draft.Size()*len(batch), messages.MaxSendSize))
+			p.records = buffers.Get(min(draft.Size()*len(batch), messages.MaxSendSize))[:0]
 		}
-		if size := len(p.records.Bytes) + draft.Size(); size > messages.MaxSendSize {
+		if size := len(p.records) + draft.Size(); size > messages.MaxSendSize {
 			return tooLarge("the batch has at least", size, messages.MaxSendSize)
 		}
-		p.records.Bytes = messages.AppendRecord(p.records.Bytes, &draft)
+		p.records = messages.AppendRecord(p.records, &draft)
 	}
 	return nil
 }

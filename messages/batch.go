@@ -1,12 +1,13 @@
 package messages
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"math"
+
+	buffers "github.com/libp2p/go-buffer-pool"
 )
 
 // BatchRecordsAt is where the records start in the data of an ordinary log entry. They come first, so
@@ -27,17 +28,20 @@ const (
 	FirstTopicID = 16
 )
 
-// SealBatch returns the data of an entry that holds the batch and these pieces of records.
+// SealBatch returns the data of an entry that holds the batch and these pieces of records. It comes from
+// the buffer pool.
 func SealBatch(batch *Batch, records ...[]byte) ([]byte, error) {
-	encoded, err := batch.MarshalVT()
-	if err != nil {
-		return nil, err
+	size := 0
+	for _, piece := range records {
+		size += len(piece)
 	}
-	parts := make([][]byte, 0, len(records)+2)
-	parts = append(append(append(parts, make([]byte, BatchRecordsAt)), records...), encoded)
-	data := bytes.Join(parts, nil)
-	binary.BigEndian.PutUint32(data, uint32(len(data)-BatchRecordsAt-len(encoded)))
-	return data, nil
+	data := buffers.Get(BatchRecordsAt + size + batch.SizeVT())
+	filled := binary.BigEndian.AppendUint32(data[:0], uint32(size))
+	for _, piece := range records {
+		filled = append(filled, piece...)
+	}
+	_, err := batch.MarshalToSizedBufferVT(data)
+	return data, err
 }
 
 // OpenBatch splits an ordinary entry's data into its batch and its records.

@@ -37,6 +37,8 @@ type Request struct {
 	Forwarded bool `protobuf:"varint,5,opt,name=forwarded,proto3" json:"forwarded,omitempty"`
 	// Set by the broker: the strings and nested messages of a large request, which cost memory beyond their bytes.
 	Parts uint32 `protobuf:"varint,37,opt,name=parts,proto3" json:"parts,omitempty"`
+	// Set by the broker: the records came from the buffer pool, and go back once they have been copied into an entry.
+	Pooled bool `protobuf:"varint,51,opt,name=pooled,proto3" json:"pooled,omitempty"`
 	// Set by the broker: a majority has confirmed its leadership since the request came.
 	Confirmed bool `protobuf:"varint,50,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
 	// Types that are valid to be assigned to Body:
@@ -147,6 +149,13 @@ func (x *Request) GetParts() uint32 {
 		return x.Parts
 	}
 	return 0
+}
+
+func (x *Request) GetPooled() bool {
+	if x != nil {
+		return x.Pooled
+	}
+	return false
 }
 
 func (x *Request) GetConfirmed() bool {
@@ -1274,14 +1283,15 @@ var File_troupemq_troupe_request_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_request_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtroupemq/troupe/request.proto\x12\x06troupe\x1a\x1ctroupemq/troupe/access.proto\x1a\vactor.proto\x1a\x1btroupemq/troupe/admin.proto\x1a\x1ctroupemq/troupe/backup.proto\x1a\x1dtroupemq/troupe/cluster.proto\x1a\x1atroupemq/troupe/deal.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/guest.proto\x1a\x1etroupemq/troupe/internal.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/reply.proto\x1a\x1ctroupemq/troupe/shared.proto\x1a\x1btroupemq/troupe/topic.proto\x1a!troupemq/troupe/transaction.proto\"\xd8\r\n" +
+	"\x1dtroupemq/troupe/request.proto\x12\x06troupe\x1a\x1ctroupemq/troupe/access.proto\x1a\vactor.proto\x1a\x1btroupemq/troupe/admin.proto\x1a\x1ctroupemq/troupe/backup.proto\x1a\x1dtroupemq/troupe/cluster.proto\x1a\x1atroupemq/troupe/deal.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/guest.proto\x1a\x1etroupemq/troupe/internal.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1btroupemq/troupe/reply.proto\x1a\x1ctroupemq/troupe/shared.proto\x1a\x1btroupemq/troupe/topic.proto\x1a!troupemq/troupe/transaction.proto\"\xf0\r\n" +
 	"\aRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
 	"\x06broker\x18\x02 \x01(\rR\x06broker\x12\x18\n" +
 	"\arecords\x18\x03 \x01(\fR\arecords\x12&\n" +
 	"\x06origin\x18\x04 \x01(\v2\x0e.troupe.OriginR\x06origin\x12\x1c\n" +
 	"\tforwarded\x18\x05 \x01(\bR\tforwarded\x12\x14\n" +
-	"\x05parts\x18% \x01(\rR\x05parts\x12\x1c\n" +
+	"\x05parts\x18% \x01(\rR\x05parts\x12\x16\n" +
+	"\x06pooled\x183 \x01(\bR\x06pooled\x12\x1c\n" +
 	"\tconfirmed\x182 \x01(\bR\tconfirmed\x12\"\n" +
 	"\x04ping\x18\x06 \x01(\v2\f.troupe.PingH\x00R\x04ping\x12\"\n" +
 	"\x04send\x18\a \x01(\v2\f.troupe.SendH\x00R\x04send\x12\"\n" +

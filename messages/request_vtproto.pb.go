@@ -30,6 +30,7 @@ func (m *Request) CloneVT() *Request {
 	r.Origin = m.Origin.CloneVT()
 	r.Forwarded = m.Forwarded
 	r.Parts = m.Parts
+	r.Pooled = m.Pooled
 	r.Confirmed = m.Confirmed
 	if rhs := m.Records; rhs != nil {
 		tmpBytes := make([]byte, len(rhs))
@@ -680,6 +681,9 @@ func (this *Request) EqualVT(that *Request) bool {
 		return false
 	}
 	if this.Confirmed != that.Confirmed {
+		return false
+	}
+	if this.Pooled != that.Pooled {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -2194,6 +2198,18 @@ func (m *Request) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 			return 0, err
 		}
 		i -= size
+	}
+	if m.Pooled {
+		i--
+		if m.Pooled {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x3
+		i--
+		dAtA[i] = 0x98
 	}
 	if m.Confirmed {
 		i--
@@ -3893,6 +3909,9 @@ func (m *Request) SizeVT() (n int) {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.Parts))
 	}
 	if m.Confirmed {
+		n += 3
+	}
+	if m.Pooled {
 		n += 3
 	}
 	n += len(m.unknownFields)
@@ -6200,6 +6219,26 @@ func (m *Request) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Confirmed = bool(v != 0)
+		case 51:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Pooled", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Pooled = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -1,7 +1,7 @@
 // Package remote serves clients' sockets. It turns their frames into Requests for a Broker, and the
 // Replies back into frames.
 //
-// Each socket has a reading goroutine, a writing goroutine and, between them, a Connection actor, which
+// Each socket has a reader, a writer and, between them, a Connection actor, which
 // owns the table of unanswered requests and the group members that live on the socket. Every request
 // gets one reply, if need be a timeout. A Protocol only translates; all the rest is shared.
 //

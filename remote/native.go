@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/rand"
 
+	buffers "github.com/libp2p/go-buffer-pool"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -55,14 +56,18 @@ func (n *native) Next() (frame.Size, error) {
 func (n *native) Decode(requests []*messages.Request) ([]*messages.Request, error) {
 	request := &messages.Request{}
 	n.decoding = request
-	records, err := n.ReadFrame(n)
+	size, err := n.ReadHeader(n)
 	if n.decoding = nil; err != nil {
+		return requests, err
+	}
+	records, err := n.Fill(buffers.Get(size))
+	if err != nil {
 		return requests, err
 	}
 	if login := request.GetLogIn(); login != nil {
 		return requests, n.logIn(request.Id, login)
 	}
-	request.Records, request.Origin, request.Forwarded = records, nil, false
+	request.Records, request.Pooled, request.Origin, request.Forwarded = records, true, nil, false
 	return append(requests, request), nil
 }
 

@@ -16,7 +16,7 @@ type Protocol interface {
 // Translator turns one connection's frames into requests, and their replies into frames. It numbers its
 // requests as it likes, from 1; a frame that it can answer by itself becomes a Ping.
 //
-// Encode runs on the socket's writing goroutine and the rest on its reading goroutine. An error in reading
+// Encode runs in the socket's writer and the rest in its reader, each one call at a time. An error in reading
 // ends the connection; if it is a *messages.Failure, the last reply has ID 0 and that failure.
 type Translator interface {
 	// Greet reads whatever precedes the first frame.

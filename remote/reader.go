@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"errors"
 	"net"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,9 @@ import (
 
 // frameChecks is how often within FrameTimeout an unfinished frame is looked at.
 const frameChecks = 16
+
+// lendsAfter is how many batches make a connection busy enough for the deep stack that running actors takes.
+const lendsAfter = 32
 
 // reader takes credit for a socket's frames and passes their requests to its actor, all that one read
 // brought at a time.
@@ -23,14 +27,30 @@ type reader struct {
 	// lastBatch is a guess at the next one's length.
 	lastBatch int
 	// taken is the credit held for the batch and the frame being decoded.
-	taken int
+	taken   int
+	batches int
+	// relief goes on reading on another goroutine.
+	relief func()
 }
 
-func (r *reader) run() (err error) {
-	defer r.flush()
+// errRelieved ends a goroutine's reading because another has taken over.
+var errRelieved = errors.New("relieved")
+
+func (r *reader) start() {
+	r.relief = func() { r.run(r.readFrame) }
+	r.run(func() error { return r.watched(false, r.translator.Greet) })
+}
+
+func (r *reader) run(first func() error) {
+	if err := r.read(first); !errors.Is(err, errRelieved) {
+		r.flush()
+		r.socket.finish(r.translator, err)
+	}
+}
+
+func (r *reader) read(first func() error) (err error) {
 	defer r.socket.contain(&err)
-	err = r.watched(false, r.translator.Greet)
-	for err == nil {
+	for err = first(); err == nil; {
 		err = r.readFrame()
 	}
 	return err
@@ -38,7 +58,9 @@ func (r *reader) run() (err error) {
 
 func (r *reader) readFrame() error {
 	if !r.translator.Ready() {
-		r.flush()
+		if err := r.handOver(); err != nil {
+			return err
+		}
 		if err := r.awaitFrame(); err != nil {
 			return err
 		}
@@ -87,10 +109,26 @@ func (r *reader) awaitFrame() error {
 	})
 }
 
-func (r *reader) flush() {
-	r.socket.submit(r.batch, r.taken)
-	r.lastBatch, r.batch, r.taken = len(r.batch), nil, 0
+// handOver flushes before the reader waits. With nothing more to read, it runs the actors itself.
+func (r *reader) handOver() error {
+	if r.batches++; r.batches < lendsAfter || len(r.batch) == 0 || r.in.Buffered() > 0 {
+		r.flush()
+		return nil
+	}
+	batch, taken := r.take()
+	if !r.socket.server.system.Lend(func() { r.socket.submit(batch, taken) }, r.relief) {
+		return errRelieved
+	}
+	return nil
 }
+
+func (r *reader) take() (batch []*messages.Request, taken int) {
+	batch, taken = r.batch, r.taken
+	r.lastBatch, r.batch, r.taken = len(batch), nil, 0
+	return batch, taken
+}
+
+func (r *reader) flush() { r.socket.submit(r.take()) }
 
 // watched runs a read, and ends the connection if the client takes too long over it.
 func (r *reader) watched(holdsCredit bool, read func() error) error {

@@ -113,13 +113,12 @@ func (s *Server) open(conn net.Conn, inProcess bool) {
 	s.metrics.accepted.Inc(1)
 	s.connected++
 	s.metrics.open.Update(float64(s.connected))
-	s.running.Go(func() {
-		socket.serve(sync.OnceFunc(s.disconnected))
-		s.forget(socket)
-	})
+	s.running.Add(1)
+	go socket.serve()
 }
 
 func (s *Server) forget(socket *Socket) {
+	defer s.running.Done()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.sockets, socket)

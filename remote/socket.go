@@ -26,8 +26,9 @@ type Socket struct {
 	conn                      net.Conn
 	requests, parked, replies *share
 
-	inProcess bool
-	login     atomic.Pointer[messages.Login]
+	inProcess  bool
+	loginTimer *time.Timer
+	login      atomic.Pointer[messages.Login]
 
 	// stream is conn, or the TLS over it.
 	stream net.Conn
@@ -35,8 +36,9 @@ type Socket struct {
 	refusal *messages.Failure
 
 	// These are set once the first byte has named the protocol.
-	writer *frame.Writer[outgoing]
-	pid    atomic.Pointer[actor.PID]
+	writer  *frame.Writer[outgoing]
+	pid     atomic.Pointer[actor.PID]
+	stopped <-chan struct{}
 
 	// read is set once the reading goroutine has finished with the input.
 	read atomic.Bool
@@ -111,22 +113,26 @@ func (s *Socket) write(cost int, items ...outgoing) bool {
 	return false
 }
 
-// serve is the reading goroutine, and the socket's whole life. It calls closed at least once.
-func (s *Socket) serve(closed func()) {
-	defer closed()
-	defer s.release()
-	defer time.AfterFunc(s.server.options.LoginTimeout, s.expelStranger).Stop()
+// serve is the start of the reading goroutine, and finish its end.
+func (s *Socket) serve() {
+	s.loginTimer = time.AfterFunc(s.server.options.LoginTimeout, s.expelStranger)
 	in, first, err := s.enter()
 	if err != nil {
+		s.server.disconnected()
+		s.release()
 		return
 	}
 	translator := s.translatorFor(first, in)
 	s.writer = newWriter(s, translator)
 	connection := newConnection(s)
+	s.stopped = connection.stopped
 	// A restart keeps the same value, which is finished by then and only stops itself.
 	s.pid.Store(s.server.system.Spawn("Connection", func() actor.Actor { return connection }))
+	(&reader{socket: s, in: in, translator: translator}).start()
+}
 
-	err = (&reader{socket: s, in: in, translator: translator}).run()
+func (s *Socket) finish(translator Translator, err error) {
+	defer s.release()
 	if ender, ok := translator.(Ender); ok {
 		ender.End()
 	}
@@ -134,8 +140,8 @@ func (s *Socket) serve(closed func()) {
 	s.server.system.Send(s.pid.Load(), &messages.InputEnded{Failure: s.blame(err)})
 	<-s.writer.Ended()
 	s.hangUp()
-	closed()
-	<-connection.stopped // Its requests use the broker's memory until they are answered, so they keep their credit.
+	s.server.disconnected()
+	<-s.stopped // Its requests use the broker's memory until they are answered, so they keep their credit.
 }
 
 func (s *Socket) translatorFor(first byte, in *frame.Input) Translator {
@@ -189,6 +195,8 @@ func (s *Socket) release() {
 	s.requests.close()
 	s.parked.close()
 	s.replies.close()
+	s.loginTimer.Stop()
+	s.server.forget(s)
 }
 
 // contain, when deferred, makes a panic in translation cost only this socket.

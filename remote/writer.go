@@ -15,7 +15,7 @@ type outgoing struct {
 	cost   int
 }
 
-// encoder runs on a socket's writing goroutine, where waiting for the log's pages or for the client
+// encoder runs in a socket's writer, where waiting for the log's pages or for the client
 // holds up no actor.
 type encoder struct {
 	socket     *Socket
@@ -27,7 +27,7 @@ type encoder struct {
 func newWriter(socket *Socket, translator Translator) *frame.Writer[outgoing] {
 	e := &encoder{socket: socket, translator: translator}
 	return frame.NewWriter(socket.stream, frame.WriterOptions[outgoing]{
-		Encode: e.encode, Done: e.done, Stall: socket.server.options.WriteTimeout,
+		Encode: e.encode, Done: e.done, Stall: socket.server.options.WriteTimeout, Schedule: socket.server.system.Schedule,
 	})
 }
 

@@ -42,6 +42,9 @@ func (s *Sequencer) Send(admitted *messages.Admitted) (*messages.Reply, error) {
 		s.state.Mark(mark)
 		s.commands.Producers = append(s.commands.Producers, mark)
 	}
+	if admitted.Request.Pooled {
+		s.pooled = append(s.pooled, admitted.Request.Records)
+	}
 	return sentReply(sent), nil
 }
 

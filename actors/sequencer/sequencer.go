@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	buffers "github.com/libp2p/go-buffer-pool"
+
 	"github.com/troupemq/troupe/actors/state"
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/messages/filter"
@@ -50,6 +52,8 @@ type Sequencer struct {
 	records         [][]byte
 	recordsSize     int
 	size            int
+	// pooled has the sends' buffers that Seal gives back.
+	pooled [][]byte
 }
 
 // New continues from a state whose log ends at the given position.
@@ -152,10 +156,13 @@ func (s *Sequencer) Seal() ([]byte, error) {
 		return nil, fmt.Errorf("encode commands: %w", err)
 	}
 	data, err := messages.SealBatch(&messages.Batch{TimeMs: s.state.TimeMs, Runs: s.runs, Commands: commands}, s.records...)
+	for _, records := range s.pooled {
+		buffers.Put(records)
+	}
 	s.index++
 	s.position += store.EntryHeaderSize + uint64(len(data))
 	s.begun, s.size, s.recordsSize = false, 0, 0
-	s.runs, s.records = reset(s.runs), reset(s.records)
+	s.runs, s.records, s.pooled = reset(s.runs), reset(s.records), reset(s.pooled)
 	s.commands.Commands, s.commands.Producers = reset(s.commands.Commands), reset(s.commands.Producers)
 	return data, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
+	buffers "github.com/libp2p/go-buffer-pool"
 	"github.com/pierrec/lz4/v4"
 
 	"github.com/troupemq/troupe/messages"
@@ -71,13 +72,15 @@ func Pack(codec Codec, body []byte) (stored []byte, flags uint32) {
 	}
 	writer := pool.Get().(packer)
 	defer pool.Put(writer)
-	packed := bytes.NewBuffer(make([]byte, 0, len(body)/2))
+	room := buffers.Get(len(body) + len(body)/64 + 64) // Enough for one that does not shrink.
+	defer buffers.Put(room)
+	packed := bytes.NewBuffer(room[:0])
 	writer.Reset(packed)
 	_, err := writer.Write(body)
 	if errors.Join(err, writer.Close()) != nil || packed.Len() >= len(body) {
 		return body, 0
 	}
-	return packed.Bytes(), messages.FlagCompressed | uint32(codec)
+	return bytes.Clone(packed.Bytes()), messages.FlagCompressed | uint32(codec)
 }
 
 // Unpack returns the body that was sent, given the stored one and its record's flags.

@@ -35,7 +35,7 @@ type System struct {
 
 	intercept  func(kind string, message proto.Message)
 	runtime    Runtime
-	dispatcher dispatcher
+	dispatcher *dispatcher
 	strategy   *restartStrategy
 
 	mu    sync.Mutex
@@ -46,7 +46,7 @@ type System struct {
 func NewSystem(options Options) *System {
 	s := &System{
 		Log: options.Logger, Metrics: options.Metrics, Backoff: options.Backoff,
-		intercept: options.Intercept, runtime: options.Runtime, kinds: map[string]*kindStats{},
+		intercept: options.Intercept, runtime: options.Runtime, dispatcher: newDispatcher(), kinds: map[string]*kindStats{},
 	}
 	if s.Log == nil {
 		s.Log = slog.New(slog.DiscardHandler)
@@ -87,7 +87,7 @@ func (s *System) Props(kind string, produce func() actor.Actor) *actor.Props {
 	stats := s.statsOf(kind)
 	return actor.PropsFromProducer(
 		func() actor.Actor { return newShell(s, stats, produce()) },
-		actor.WithDispatcher(&s.dispatcher),
+		actor.WithDispatcher(s.dispatcher),
 		actor.WithMailbox(func() actor.Mailbox { return &gate{Mailbox: newMailbox(s.runtime.Mailbox(kind), stats)} }),
 	)
 }
@@ -133,6 +133,6 @@ func (s *System) Drain(pids ...*actor.PID) {
 
 // Close ends the system's goroutines. Drain its actors first.
 func (s *System) Close() {
-	s.dispatcher.close()
+	s.dispatcher.pool.close()
 	s.Shutdown()
 }

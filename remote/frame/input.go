@@ -102,9 +102,15 @@ func (in *Input) Take(n int) ([]byte, error) {
 		part, err := in.Borrow(n)
 		return append([]byte(nil), part...), err
 	}
-	whole := make([]byte, n)
-	head, _ := in.Borrow(in.Buffered())
-	copy(whole, head)
+	return in.Fill(make([]byte, n))
+}
+
+// Fill reads the next len(whole) bytes, which must be there, and returns whole.
+func (in *Input) Fill(whole []byte) ([]byte, error) {
+	head, _ := in.Borrow(min(in.Buffered(), len(whole)))
+	if copy(whole, head) == len(whole) {
+		return whole, nil
+	}
 	in.giveBack()
 	if _, err := io.ReadFull(in.source, whole[len(head):]); err != nil {
 		return nil, cutShort(err)

@@ -68,20 +68,29 @@ type Header interface{ UnmarshalVT([]byte) error }
 
 // ReadFrame decodes the next frame's header and returns its records, which the caller keeps.
 func (r *Reader) ReadFrame(header Header) ([]byte, error) {
-	size, err := r.Next()
+	records, err := r.ReadHeader(header)
 	if err != nil {
 		return nil, err
+	}
+	return r.Take(records)
+}
+
+// ReadHeader decodes the next frame's header and returns the size of its records, which are to be read next.
+func (r *Reader) ReadHeader(header Header) (records int, err error) {
+	size, err := r.Next()
+	if err != nil {
+		return 0, err
 	}
 	encoded, err := r.Borrow(PrefixSize + size.Header)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	if err := header.UnmarshalVT(encoded[PrefixSize:]); messages.CodeOf(err) != 0 {
-		return nil, err
+		return 0, err
 	} else if err != nil {
-		return nil, messages.Fail(messages.Code_CODE_BAD_FRAME, "the frame's header is garbled: %v", err)
+		return 0, messages.Fail(messages.Code_CODE_BAD_FRAME, "the frame's header is garbled: %v", err)
 	}
-	return r.Take(size.Records)
+	return size.Records, nil
 }
 
 // ReadRequest returns the next frame as a request, which shares no memory with any other.

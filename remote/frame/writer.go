@@ -9,7 +9,7 @@ import (
 // keptItems is the largest queue that a Writer keeps for reuse while it is idle.
 const keptItems = 256
 
-// WriterOptions says how a Writer treats its items. Its functions run on the Writer's goroutine.
+// WriterOptions says how a Writer treats its items. Encode and Done run one at a time.
 type WriterOptions[T any] struct {
 	// Encode adds an item's bytes, as (*Output).Request does. An error ends the Writer.
 	Encode func(*Output, T) error
@@ -18,9 +18,11 @@ type WriterOptions[T any] struct {
 	Done func(items []T, err error)
 	// Stall ends the Writer if the other side takes this long over 512 KiB or less. Zero waits for ever.
 	Stall time.Duration
+	// Schedule runs a spell of writing, which may block. If it is nil, each spell gets a goroutine.
+	Schedule func(run func())
 }
 
-// Writer writes to a socket from a goroutine of its own. All that is queued during one write shares the
+// Writer writes to a socket without holding up its callers. All that is queued during one write shares the
 // next, and nothing waits on a timer. The queue is unbounded: callers need credits.
 //
 // When a write fails the Writer closes the socket, so that its reader notices.
@@ -29,31 +31,40 @@ type Writer[T any] struct {
 	out     Output
 	ended   chan struct{}
 
-	mu     sync.Mutex
-	wake   sync.Cond
-	queue  []T
-	closed bool
-	err    error
+	spell func()
+
+	mu           sync.Mutex
+	queue, spare []T
+	// writing is set during a spell, and for good once the Writer has ended.
+	writing, closed bool
+	err             error
 }
 
-// NewWriter starts a Writer, which runs until it is closed or fails.
+// NewWriter returns a Writer, which has no goroutine while it has nothing to write.
 func NewWriter[T any](conn net.Conn, options WriterOptions[T]) *Writer[T] {
 	w := &Writer[T]{options: options, out: Output{conn: conn, stall: options.Stall}, ended: make(chan struct{})}
-	w.wake.L = &w.mu
-	go w.run()
+	if w.spell = w.run; options.Schedule == nil {
+		w.options.Schedule = func(run func()) { go run() }
+	}
 	return w
 }
 
 // Write queues items without blocking. It returns false, and takes none, once the Writer is closed or has failed.
 func (w *Writer[T]) Write(items ...T) bool {
 	w.mu.Lock()
-	open := !w.closed
-	if open {
+	defer w.mu.Unlock()
+	if !w.closed {
 		w.queue = append(w.queue, items...)
+		w.wake()
 	}
-	w.mu.Unlock()
-	w.wake.Signal()
-	return open
+	return !w.closed
+}
+
+func (w *Writer[T]) wake() {
+	if !w.writing {
+		w.writing = true
+		w.options.Schedule(w.spell)
+	}
 }
 
 // Close ends the Writer once it has written what is queued. It does not block, and leaves the socket open.
@@ -71,15 +82,14 @@ func (w *Writer[T]) Err() error {
 
 func (w *Writer[T]) stop(err error) {
 	w.mu.Lock()
+	defer w.mu.Unlock()
 	if w.closed = true; err != nil {
 		w.err = err
 	}
-	w.mu.Unlock()
-	w.wake.Signal()
+	w.wake()
 }
 
 func (w *Writer[T]) run() {
-	defer close(w.ended)
 	var err error
 	for batch := w.take(nil); len(batch) > 0; batch = w.take(batch) {
 		if err == nil {
@@ -94,18 +104,22 @@ func (w *Writer[T]) run() {
 	}
 }
 
-// take swaps a finished batch for the queue, and returns nothing only at the end.
-func (w *Writer[T]) take(spare []T) []T {
-	if clear(spare); cap(spare) > keptItems {
-		spare = nil
-	}
+// take swaps a finished batch for the queue. When that is empty the spell is over.
+func (w *Writer[T]) take(finished []T) (batch []T) {
+	clear(finished)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for len(w.queue) == 0 && !w.closed {
-		w.wake.Wait()
+	if finished != nil && cap(finished) <= keptItems {
+		w.spare = finished[:0]
 	}
-	batch := w.queue
-	w.queue = spare[:0]
+	switch {
+	case len(w.queue) > 0:
+		batch, w.queue, w.spare = w.queue, w.spare, nil
+	case w.closed:
+		close(w.ended)
+	default:
+		w.writing = false
+	}
 	return batch
 }
 

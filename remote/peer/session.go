@@ -50,7 +50,7 @@ func (l *link) connect() (*session, error) {
 	}
 	s.ctx, s.fail = context.WithCancelCause(context.Background())
 	for i, conn := range s.conns {
-		s.writers[i] = frame.NewWriter(conn, frame.WriterOptions[*parcel]{Encode: s.encode, Done: l.finished})
+		s.writers[i] = frame.NewWriter(conn, frame.WriterOptions[*parcel]{Encode: s.encode, Done: l.finished, Schedule: t.system.Start})
 	}
 	return s, nil
 }
@@ -120,7 +120,7 @@ func (s *session) finish() {
 	s.readers.Wait()
 }
 
-// encode runs on a lane's writing goroutine.
+// encode runs in a lane's writer.
 func (s *session) encode(out *frame.Output, p *parcel) error {
 	t := s.link.transport
 	copies := 1

@@ -3,6 +3,8 @@ package rocketmq
 import (
 	"bytes"
 
+	buffers "github.com/libp2p/go-buffer-pool"
+
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/remote/frame"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
@@ -176,13 +178,9 @@ func (stage *sendStage) runFor(topic string, queue uint32, queueID int64, plain 
 
 // sealSends encodes the staged sends, copying each body once, and adds their requests to the batch.
 func (s *session) sealSends() {
-	stage, total := &s.sends, 0
+	stage := &s.sends
 	for _, run := range stage.runs {
-		total += run.size
-	}
-	records := make([]byte, total)
-	for _, run := range stage.runs {
-		run.request.Broker, run.request.Records, records = s.broker, records[:0:run.size], records[run.size:]
+		run.request.Broker, run.request.Records, run.request.Pooled = s.broker, buffers.Get(run.size)[:0], true
 		s.batch = append(s.batch, s.await(&run.request, run))
 	}
 	for i := range stage.drafts {

@@ -36,7 +36,7 @@ type session struct {
 	acks     *ackRun
 	verifier verifier
 
-	// ids belongs to the writing goroutine.
+	// ids belongs to the writer.
 	ids []byte
 
 	mu      sync.Mutex
@@ -52,7 +52,7 @@ type session struct {
 
 // awaiter is what a session remembers of a request to the broker.
 type awaiter interface {
-	// answer runs on the writing goroutine. The records are valid only during the call.
+	// answer runs in the writer. The records are valid only during the call.
 	answer(s *session, out *frame.Output, reply *messages.Reply, records [][]byte)
 }
 
@@ -209,7 +209,7 @@ func (s *session) respond(request wire.Header, response *wire.Command) {
 	}
 }
 
-// write answers a request on the writing goroutine, up to its body. fill may be nil.
+// write answers a request in the writer, up to its body. fill may be nil.
 func write(out *frame.Output, request wire.Header, code int32, remark string, bodySize int, fill func(wire.Builder) wire.Builder) {
 	if request.Flag&wire.FlagOneWay != 0 {
 		return

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	buffers "github.com/libp2p/go-buffer-pool"
+
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/remote/frame"
 )
@@ -152,10 +154,13 @@ func (c *conn) open(socket net.Conn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.writer = frame.NewWriter(socket, frame.WriterOptions[*Call]{
-		Encode: func(out *frame.Output, call *Call) error { return out.Request(&call.Request) },
+		Schedule: c.link.options.Schedule,
+		Encode:   func(out *frame.Output, call *Call) error { return out.Request(&call.Request) },
 		Done: func(calls []*Call, _ error) {
 			for _, call := range calls {
-				call.Buffer.Free()
+				if call.Request.Pooled {
+					buffers.Put(call.Request.Records)
+				}
 			}
 		},
 	})

@@ -27,6 +27,8 @@ type Options struct {
 	Silence time.Duration
 	// RouteRefresh is how long a request for a route's next change parks.
 	RouteRefresh time.Duration
+	// Schedule runs the writes to sockets.
+	Schedule func(run func())
 }
 
 // Target says which node should get a request.
@@ -41,14 +43,13 @@ const (
 	AnyNode
 )
 
-// Call is one attempt at a request. It and its request belong to the link once started.
+// Call is one attempt at a request. It and its request belong to the link once started, and pooled records
+// go back to their pool once they are written.
 type Call struct {
 	Request messages.Request
 	Target  Target
 	// Timeout starts after the time for which the request may park.
 	Timeout time.Duration
-	// Buffer, if set, holds the request's records and is freed once they are written.
-	Buffer *Buffer
 	// Done gets the reply. It must not block, and may run before Start returns.
 	Done func(*messages.Reply)
 
@@ -213,36 +214,4 @@ func (l *Link) monitor() {
 			}
 		}
 	}
-}
-
-// Buffer is reusable room for encoded records.
-type Buffer struct{ Bytes []byte }
-
-// Small and large buffers are kept apart, so that a waiting message does not hold a batch's room.
-const smallBuffer, largestBuffer = 2 << 10, 2 << 20
-
-var smallBuffers, largeBuffers sync.Pool
-
-// NewBuffer returns an empty buffer with room for size bytes.
-func NewBuffer(size int) *Buffer {
-	buffer, _ := poolFor(size).Get().(*Buffer)
-	if buffer == nil {
-		buffer = &Buffer{}
-	}
-	buffer.Bytes = slices.Grow(buffer.Bytes[:0], size)
-	return buffer
-}
-
-// Free lets the buffer be reused.
-func (b *Buffer) Free() {
-	if b != nil && cap(b.Bytes) <= largestBuffer {
-		poolFor(len(b.Bytes)).Put(b)
-	}
-}
-
-func poolFor(size int) *sync.Pool {
-	if size <= smallBuffer {
-		return &smallBuffers
-	}
-	return &largeBuffers
 }
