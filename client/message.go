@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -119,8 +118,8 @@ func ceilMs(d time.Duration) int64 { return (d - 1).Milliseconds() + 1 }
 
 // appendProperties validates and encodes all of a message but its body.
 func appendProperties(encoded messages.Properties, id string, message *Message, settings *sendSettings) (messages.Properties, error) {
-	if tag := message.Tag; tag != strings.TrimSpace(tag) || strings.Contains(tag, "||") {
-		return nil, invalid("no filter could select the tag %q, which has a space at one end or contains ||", tag)
+	if err := messages.CheckTag(message.Tag); err != nil {
+		return nil, err
 	}
 	encoded = append(encoded.Append(messages.PropertyID, id), settings.own...)
 	for _, field := range [...]struct{ name, value string }{

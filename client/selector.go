@@ -4,8 +4,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/troupemq/troupe/client/internal/calls"
 	"github.com/troupemq/troupe/messages"
 )
@@ -58,9 +56,9 @@ func (p *Pending) aim(settings *sendSettings) {
 	case settings.hasQueue:
 		p.pin = pin{byQueue, uint64(settings.queue)}
 	case settings.orderingKey != "":
-		p.pin = pin{byHash, xxhash.Sum64String(settings.orderingKey)}
+		p.pin = pin{byHash, messages.KeyHash(settings.orderingKey)}
 	case settings.idempotencyKey != "":
-		p.pin = pin{byHash, xxhash.Sum64String(settings.idempotencyKey)}
+		p.pin = pin{byHash, messages.KeyHash(settings.idempotencyKey)}
 	}
 }
 

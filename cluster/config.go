@@ -28,6 +28,8 @@ type Config struct {
 	// NameServerListen and Listen are the name server's and the broker's addresses. Port 0 picks a free one.
 	// Broker group n also listens on its own port, 10n above the broker's.
 	NameServerListen, Listen string
+	// GRPCListen is the address for RocketMQ's gRPC clients. It defaults to a free port if the broker's is one.
+	GRPCListen string
 	// AdvertiseHost is how clients and peers reach this machine. By default it is the host that each port
 	// listens on or, for all interfaces, the machine's name.
 	AdvertiseHost string
@@ -115,6 +117,7 @@ func DefaultConfig() Config {
 		DataDir:          "troupe-data",
 		NameServerListen: "127.0.0.1:9876",
 		Listen:           "127.0.0.1:10911",
+		GRPCListen:       "127.0.0.1:8081",
 		PeerListen:       "127.0.0.1:10912",
 		FlushInterval:    500 * time.Millisecond,
 		DefaultQueues:    4,
@@ -140,6 +143,7 @@ func (c *Config) fillDefaults() {
 	fill(&c.DataDir, d.DataDir)
 	fill(&c.NameServerListen, d.NameServerListen)
 	fill(&c.Listen, d.Listen)
+	fill(&c.GRPCListen, c.defaultGRPCListen())
 	fill(&c.PeerListen, d.PeerListen)
 	fill(&c.FlushInterval, d.FlushInterval)
 	fill(&c.DefaultQueues, d.DefaultQueues)

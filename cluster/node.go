@@ -17,6 +17,7 @@ import (
 	"github.com/troupemq/troupe/messages/mailbox"
 	"github.com/troupemq/troupe/remote"
 	"github.com/troupemq/troupe/remote/access"
+	"github.com/troupemq/troupe/remote/grpc"
 	"github.com/troupemq/troupe/remote/peer"
 	"github.com/troupemq/troupe/store"
 )
@@ -41,6 +42,7 @@ type Node struct {
 	grains   *placement
 	ports    brokerPorts
 	external brokerPorts
+	grpc     port
 	guard    *access.Guard
 	observer *messages.User
 	tls      *tls.Config
@@ -139,12 +141,16 @@ func (n *Node) start() error {
 	if err := n.joinPeers(peers); err != nil {
 		return err
 	}
-	if err := n.startActors(); err != nil {
+	calls := n.newGRPCGateway()
+	if err := n.startActors(calls); err != nil {
 		return err
 	}
 	n.guard.Update(n.applied.Load(), false) // The name server may not have seen it yet, and it may close the node to strangers.
 	for _, listener := range listeners {
 		n.server.Serve(listener)
+	}
+	if n.grpc.Listener != nil {
+		n.server.ServeCalls(n.grpc, calls)
 	}
 	return nil
 }
@@ -156,7 +162,7 @@ func (n *Node) onClose(undo func()) {
 // release closes a listener that may or may not have been handed to a server, which closes it too.
 func (n *Node) release(listener io.Closer) { n.onClose(func() { _ = listener.Close() }) }
 
-func (n *Node) startActors() error {
+func (n *Node) startActors(calls *grpc.Gateway) error {
 	news := &directory{nodes: map[string]*heard{}}
 	n.spawn(kindNameServer, func() actor.Actor { return &nameServer{node: n, directory: news} })
 	n.spawn(kindReporter, func() actor.Actor { return &reporter{node: n} })
@@ -166,6 +172,7 @@ func (n *Node) startActors() error {
 	n.onClose(func() { n.system.Drain(n.diskWatch, n.relay, n.lobby, n.reporter, n.nameServer) })
 	n.onClose(n.stopReplicas)
 	n.onClose(n.server.Close)
+	n.onClose(calls.Close)
 
 	stop := make(chan struct{})
 	var clock sync.WaitGroup

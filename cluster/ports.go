@@ -143,6 +143,9 @@ func (n *Node) listen() ([]port, error) {
 	}
 	n.release(broker)
 	n.ports.put(0, broker)
+	if err := n.openGRPCPort(); err != nil {
+		return nil, err
+	}
 	external, err := n.openExternalPort(0)
 	if external.Listener != nil {
 		n.release(external)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 // Properties is a record's properties: each a name, 0x01, a value and 0x02. The last 0x02 is optional.
@@ -66,6 +68,17 @@ func CheckProperty(name, value string) error {
 	}
 	return nil
 }
+
+// CheckTag returns a failure unless a filter could select the tag.
+func CheckTag(tag string) error {
+	if tag != strings.TrimSpace(tag) || strings.Contains(tag, "||") {
+		return Fail(Code_CODE_BAD_REQUEST, "no filter could select the tag %q, which has a space at one end or contains ||", tag)
+	}
+	return nil
+}
+
+// KeyHash picks the queue for an ordering key, modulo the queues that are open to producers.
+func KeyHash(key string) uint64 { return xxhash.Sum64String(key) }
 
 // Append adds a property that CheckProperty accepts.
 func (p Properties) Append(name, value string) Properties {

@@ -56,7 +56,6 @@ func (s *Socket) enter() (in *frame.Input, first byte, err error) {
 		s.refusal = errPlaintext
 	}
 	if err != nil {
-		s.server.system.Log.Debug("a connection ended before its first request", "client", s.conn.RemoteAddr(), "error", err)
 		return nil, 0, err
 	}
 	return in, start[0], nil
@@ -98,7 +97,9 @@ func (s *Server) turnAway(conn net.Conn) {
 // connections. It must log in like any other.
 func (s *Server) Connect() net.Conn {
 	client, served := net.Pipe()
-	s.open(served, true)
+	socket := newSocket(s, served)
+	socket.inProcess = true
+	s.open(socket)
 	return client
 }
 
@@ -110,7 +111,7 @@ func (s *Server) Disconnect(users map[string]bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for socket := range s.sockets {
-		if users[socket.User()] {
+		if socket.usedBy(users) {
 			_ = socket.conn.Close()
 			socket.stopReading()
 		}

@@ -77,10 +77,10 @@ var requestType = (&messages.Request{}).ProtoReflect().Descriptor()
 func (n *native) UnmarshalVT(header []byte) error {
 	parts := 0
 	if len(header) > countPartsFrom {
-		parts = countParts(header, requestType)
-	}
-	if parts > maxParts {
-		return messages.Fail(messages.Code_CODE_TOO_LARGE, "the request has %d strings and nested messages; the limit is %d", parts, maxParts)
+		var err error
+		if parts, err = limitParts(header, requestType); err != nil {
+			return err
+		}
 	}
 	if cost := parts * partCost; cost > 1<<20 {
 		if !n.socket.requests.try(cost) {
@@ -91,6 +91,14 @@ func (n *native) UnmarshalVT(header []byte) error {
 	err := n.decoding.UnmarshalVT(header)
 	n.decoding.Parts = uint32(parts)
 	return err
+}
+
+func limitParts(encoded []byte, schema protoreflect.MessageDescriptor) (int, error) {
+	parts := countParts(encoded, schema)
+	if parts > maxParts {
+		return 0, messages.Fail(messages.Code_CODE_TOO_LARGE, "the request has %d strings and nested messages; the limit is %d", parts, maxParts)
+	}
+	return parts, nil
 }
 
 // countParts takes garbled bytes for the most parts that they could hold, since the decoder is more lenient.

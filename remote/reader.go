@@ -38,7 +38,7 @@ var errRelieved = errors.New("relieved")
 
 func (r *reader) start() {
 	r.relief = func() { r.run(r.readFrame) }
-	r.run(func() error { return r.watched(false, r.translator.Greet) })
+	r.run(func() error { return r.socket.watched(false, r.translator.Greet) })
 }
 
 func (r *reader) run(first func() error) {
@@ -80,7 +80,7 @@ func (r *reader) readFrame() error {
 	if r.translator.Ready() {
 		return r.decode()
 	}
-	return r.watched(true, r.decode)
+	return r.socket.watched(true, r.decode)
 }
 
 func (r *reader) decode() (err error) {
@@ -100,7 +100,7 @@ func (r *reader) awaitFrame() error {
 	if _, err := r.in.Peek(1); err != nil || r.translator.Ready() {
 		return err
 	}
-	return r.watched(false, func() error {
+	return r.socket.watched(false, func() error {
 		size, err := r.translator.Next()
 		if err == nil {
 			_, err = r.in.Peek(min(size.Total(), frame.BufferSize))
@@ -131,8 +131,8 @@ func (r *reader) take() (batch []*messages.Request, taken int) {
 func (r *reader) flush() { r.socket.submit(r.take()) }
 
 // watched runs a read, and ends the connection if the client takes too long over it.
-func (r *reader) watched(holdsCredit bool, read func() error) error {
-	w := &watchdog{socket: r.socket, holdsCredit: holdsCredit}
+func (s *Socket) watched(holdsCredit bool, read func() error) error {
+	w := &watchdog{socket: s, holdsCredit: holdsCredit}
 	timer := time.AfterFunc(w.interval(), w.check)
 	defer timer.Stop()
 	defer w.done.Store(true)

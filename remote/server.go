@@ -84,6 +84,10 @@ func NewServer(system *mailbox.System, broker Broker, options Options) *Server {
 // Serve accepts clients from the listener until Close closes it. It returns at once. All listeners share
 // the server's budgets.
 func (s *Server) Serve(listener net.Listener) {
+	s.serve(listener, func(conn net.Conn) { s.open(newSocket(s, conn)) })
+}
+
+func (s *Server) serve(listener net.Listener, admit func(net.Conn)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closing.Load() {
@@ -91,24 +95,20 @@ func (s *Server) Serve(listener net.Listener) {
 		return
 	}
 	s.listeners = append(s.listeners, listener)
-	s.running.Go(func() { accept.Loop(listener, s.system.Log, s.admit) })
+	s.running.Go(func() { accept.Loop(listener, s.system.Log, admit) })
 }
 
-func (s *Server) admit(conn net.Conn) { s.open(conn, false) }
-
-func (s *Server) open(conn net.Conn, inProcess bool) {
+func (s *Server) open(socket *Socket) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closing.Load() {
-		_ = conn.Close()
+		_ = socket.conn.Close()
 		return
 	}
-	if len(s.sockets) >= s.options.MaxConnections && !inProcess {
-		s.turnAway(conn)
+	if len(s.sockets) >= s.options.MaxConnections && !socket.inProcess {
+		s.turnAway(socket.conn)
 		return
 	}
-	socket := newSocket(s, conn)
-	socket.inProcess = inProcess
 	s.sockets[socket] = struct{}{}
 	s.metrics.accepted.Inc(1)
 	s.connected++

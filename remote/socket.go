@@ -26,6 +26,9 @@ type Socket struct {
 	conn                      net.Conn
 	requests, parked, replies *share
 
+	// calls is set on the port of a CallProtocol.
+	calls *Calls
+
 	inProcess  bool
 	loginTimer *time.Timer
 	login      atomic.Pointer[messages.Login]
@@ -36,7 +39,7 @@ type Socket struct {
 	refusal *messages.Failure
 
 	// These are set once the first byte has named the protocol.
-	writer  *frame.Writer[outgoing]
+	writer  replyWriter
 	pid     atomic.Pointer[actor.PID]
 	stopped <-chan struct{}
 
@@ -116,19 +119,33 @@ func (s *Socket) write(cost int, items ...outgoing) bool {
 // serve is the start of the reading goroutine, and finish its end.
 func (s *Socket) serve() {
 	s.loginTimer = time.AfterFunc(s.server.options.LoginTimeout, s.expelStranger)
-	in, first, err := s.enter()
+	open := s.openFrames
+	if s.calls != nil {
+		open = s.openCalls
+	}
+	read, err := open()
 	if err != nil {
+		s.server.system.Log.Debug("a connection ended before its first request", "client", s.conn.RemoteAddr(), "error", err)
 		s.server.disconnected()
 		s.release()
 		return
 	}
-	translator := s.translatorFor(first, in)
-	s.writer = newWriter(s, translator)
 	connection := newConnection(s)
 	s.stopped = connection.stopped
 	// A restart keeps the same value, which is finished by then and only stops itself.
 	s.pid.Store(s.server.system.Spawn("Connection", func() actor.Actor { return connection }))
-	(&reader{socket: s, in: in, translator: translator}).start()
+	read()
+}
+
+// openFrames sets the writer, and returns what reads the connection and then finishes it.
+func (s *Socket) openFrames() (read func(), err error) {
+	in, first, err := s.enter()
+	if err != nil {
+		return nil, err
+	}
+	translator := s.translatorFor(first, in)
+	s.writer = newWriter(s, translator)
+	return (&reader{socket: s, in: in, translator: translator}).start, nil
 }
 
 func (s *Socket) finish(translator Translator, err error) {

@@ -15,6 +15,13 @@ type outgoing struct {
 	cost   int
 }
 
+// replyWriter takes a socket's replies without blocking, as a frame.Writer does.
+type replyWriter interface {
+	Write(items ...outgoing) bool
+	Close()
+	Ended() <-chan struct{}
+}
+
 // encoder runs in a socket's writer, where waiting for the log's pages or for the client
 // holds up no actor.
 type encoder struct {
@@ -78,8 +85,12 @@ func (e *encoder) done(items []outgoing, err error) {
 	}
 	e.failed = true
 	e.socket.stopReading()
-	if server := e.socket.server; errors.Is(err, os.ErrDeadlineExceeded) {
-		server.metrics.slowReaders.Inc(1)
-		server.system.Log.Warn("closed a connection that does not read its replies", "client", e.socket.conn.RemoteAddr())
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		e.socket.server.noteSlowReader(e.socket)
 	}
+}
+
+func (s *Server) noteSlowReader(socket *Socket) {
+	s.metrics.slowReaders.Inc(1)
+	s.system.Log.Warn("closed a connection that does not read its replies", "client", socket.conn.RemoteAddr())
 }

@@ -81,6 +81,11 @@ func (s *Sequencer) backoff(back *messages.SendBack, earlier uint32) time.Durati
 	return s.settings.Level(firstRetryLevel + int64(earlier))
 }
 
+// RetryDelays returns the waits before a message's retries. The last applies to all further ones.
+func (s *Settings) RetryDelays() []time.Duration {
+	return s.DelayLevels[min(firstRetryLevel, len(s.DelayLevels))-1:]
+}
+
 // DueAfter rounds up, so that nothing falls due early.
 func DueAfter(now time.Time, delay time.Duration) int64 {
 	return now.Add(delay + time.Millisecond - 1).UnixMilli()

@@ -27,7 +27,7 @@ func Start(t testing.TB, options ...func(*cluster.Config)) *Broker {
 }
 
 func prepare(t testing.TB, options []func(*cluster.Config)) *Broker {
-	b := &Broker{t: t, Config: cluster.Config{DataDir: t.TempDir(), NameServerListen: anyPort, Listen: anyPort, PeerListen: anyPort}}
+	b := &Broker{t: t, Config: cluster.Config{DataDir: t.TempDir(), NameServerListen: anyPort, Listen: anyPort, GRPCListen: anyPort, PeerListen: anyPort}}
 	for _, option := range options {
 		option(&b.Config)
 	}

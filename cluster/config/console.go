@@ -20,16 +20,16 @@ type Console struct {
 
 func defaultConsole() Console { return Console{Listen: "127.0.0.1:8180"} }
 
-func (c *Console) port() pflag.Value {
-	number := port(&c.Listen)
+func portOrOff(address *string, off *bool) pflag.Value {
+	number := port(address)
 	get := func() string {
-		if c.Off {
+		if *off {
 			return cluster.Off
 		}
 		return number.String()
 	}
 	return value{"PORT", get, func(text string) error {
-		if c.Off = strings.EqualFold(text, cluster.Off); !c.Off && number.Set(text) != nil {
+		if *off = strings.EqualFold(text, cluster.Off); !*off && number.Set(text) != nil {
 			return errors.New("expected a whole number from 0 to 65535, or off")
 		}
 		return nil
@@ -48,10 +48,12 @@ func (c *Console) hosts() pflag.Value {
 	}, func(list []string) string { return strings.Join(list, ",") })
 }
 
-// followFreePort gives the console a free port along with the broker, as whoever asks for that runs several.
+// followFreePort gives the console and gRPC free ports along with the broker, as whoever asks for that runs several.
 func (l *loader) followFreePort(c *Config) {
-	if _, number, _ := net.SplitHostPort(c.Node.Listen); number == "0" && l.sources["consolePort"] == "" {
-		host, _, _ := net.SplitHostPort(c.Console.Listen)
-		c.Console.Listen, l.sources["consolePort"] = net.JoinHostPort(host, number), l.sources["listenPort"]
+	for key, address := range map[string]*string{"consolePort": &c.Console.Listen, "grpcServerPort": &c.Node.GRPCListen} {
+		if _, number, _ := net.SplitHostPort(c.Node.Listen); number == "0" && l.sources[key] == "" {
+			host, _, _ := net.SplitHostPort(*address)
+			*address, l.sources[key] = net.JoinHostPort(host, number), l.sources["listenPort"]
+		}
 	}
 }

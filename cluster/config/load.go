@@ -69,6 +69,9 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (Loaded, error) {
 	for _, s := range l.settings {
 		loaded.Settings = append(loaded.Settings, Effective{s.key, s.value.String(), cmp.Or(l.sources[s.key], "default")})
 	}
+	if loaded.grpcOff {
+		loaded.Node.GRPCListen = cluster.Off
+	}
 	loaded.Notices = l.notices
 	return loaded, errors.Join(l.faults...)
 }

@@ -21,7 +21,7 @@ type Config struct {
 	externalPort                       int
 	acl, authentication, authorization bool
 	role                               role
-	dledger                            bool
+	dledger, grpcOff                   bool
 }
 
 // maxReplicas only bounds the number; the node says which combinations it takes.
@@ -39,11 +39,12 @@ func (c *Config) settings() []setting {
 	n := &c.Node
 	return []setting{
 		{"storePathRootDir", "data", path(&n.DataDir), "the data directory"},
-		{"bindAddress", "bind", host(&n.Listen, &n.NameServerListen, &n.PeerListen, &c.Console.Listen), "the address to listen on"},
+		{"bindAddress", "bind", host(&n.Listen, &n.NameServerListen, &n.GRPCListen, &n.PeerListen, &c.Console.Listen), "the address to listen on"},
 		{"brokerIP1", "advertise", field(&n.AdvertiseHost, "HOST", parseHost, verbatim), "the address that clients are told to use"},
 		{"nameServerPort", "name-server-port", port(&n.NameServerListen), "the name server's port; 0 picks a free one"},
 		{"listenPort", "port", port(&n.Listen), "the broker's port; 0 picks a free one"},
-		{"consolePort", "console-port", c.Console.port(), "the port of the web console, metrics and health checks; 0 picks a free one, and off opens none"},
+		{"grpcServerPort", "grpc-port", portOrOff(&n.GRPCListen, &c.grpcOff), "the port for RocketMQ's gRPC clients; 0 picks a free one, and off opens none"},
+		{"consolePort", "console-port", portOrOff(&c.Console.Listen, &c.Console.Off), "the port of the web console, metrics and health checks; 0 picks a free one, and off opens none"},
 		{"consoleHosts", "console-hosts", c.Console.hosts(), "more names by which that port may be asked, such as a proxy's"},
 		{"externalPort", "external-port", number(&c.externalPort, 0, 65535), "a further port, for clients outside the nodes' network; 0 opens none"},
 		{"externalAddress", "external-address", field(&n.ExternalAddress, "HOST:PORT", func(text string) (string, error) { return text, nil }, verbatim), "the address by which those clients reach that port"},

@@ -165,7 +165,7 @@ func serve(t *testing.T, flags ...string) *broker {
 }
 
 func (b *broker) serveCommand() *exec.Cmd {
-	return b.command(append([]string{"serve", "--data", b.dir, "--bind", b.host, "--name-server-port", b.nameServerPort, "--port", b.port, "--console-port", "0"}, b.flags...)...)
+	return b.command(append([]string{"serve", "--data", b.dir, "--bind", b.host, "--name-server-port", b.nameServerPort, "--port", b.port, "--console-port", "0", "--grpc-port", "0"}, b.flags...)...)
 }
 
 func (b *broker) start() {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	buffers "github.com/libp2p/go-buffer-pool"
@@ -29,6 +30,10 @@ const (
 )
 
 const (
+	// gzipCodec lies outside the flags of a record: it is never stored.
+	gzipCodec Codec = 1
+	gzipMagic       = "\x1f\x8b"
+
 	zlibLevel = 5
 	// maxZstdWindow is what Zstandard's highest ordinary level asks for when it streams.
 	maxZstdWindow = 8 << 20
@@ -88,8 +93,20 @@ func Unpack(stored []byte, flags uint32) ([]byte, error) {
 	if flags&messages.FlagCompressed == 0 {
 		return stored, nil
 	}
+	return unpack(stored, Codec(flags&messages.FlagCodecMask))
+}
+
+// Gunzip unpacks what a gRPC client calls gzip, which may also be zlib.
+func Gunzip(sent []byte) ([]byte, error) {
+	if bytes.HasPrefix(sent, []byte(gzipMagic)) {
+		return unpack(sent, gzipCodec)
+	}
+	return unpack(sent, Zlib)
+}
+
+func unpack(stored []byte, codec Codec) ([]byte, error) {
 	body := bytes.NewBuffer(make([]byte, 0, min(4*len(stored), messages.MaxBodySize)+bytes.MinRead))
-	if err := inflate(body, bytes.NewReader(stored), Codec(flags&messages.FlagCodecMask)); err != nil {
+	if err := inflate(body, bytes.NewReader(stored), codec); err != nil {
 		return nil, messages.Fail(messages.Code_CODE_BAD_REQUEST, "the body cannot be decompressed: %v", err)
 	}
 	if body.Len() > messages.MaxBodySize {
@@ -123,6 +140,8 @@ func inflate(body *bytes.Buffer, stored *bytes.Reader, codec Codec) (err error) 
 		if err == nil {
 			defer zlibReaders.Put(reader)
 		}
+	case gzipCodec:
+		reader, err = gzip.NewReader(stored)
 	default:
 		err = fmt.Errorf("its codec %d is unknown", codec>>8)
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/internal/errand"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
 
@@ -97,7 +98,7 @@ func topicConfig(c *call) (*wire.Command, error) {
 		return nil, err
 	}
 	if route.Topic == nil {
-		return nil, noTopic(name)
+		return nil, errand.NoTopic(name)
 	}
 	return withBody(struct {
 		Name string `json:"topicName"`

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/internal/errand"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
 
@@ -77,7 +78,7 @@ func (s *session) assignable(topic string, pops bool) ([]wire.Assignment, error)
 		return nil, err
 	}
 	if route.Topic == nil {
-		return nil, noTopic(topic)
+		return nil, errand.NoTopic(topic)
 	}
 	all := []wire.Assignment{}
 	for number, broker := range route.Brokers {

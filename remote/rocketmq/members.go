@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/internal/errand"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
 
@@ -174,12 +175,12 @@ func (s *session) beat(g *group) error {
 func (s *session) followGroup(ctx context.Context, g *group) {
 	var version uint64
 	s.poll(ctx, func() *messages.Request {
-		watch := &messages.WatchGroup{Group: g.name, KnownVersion: version, WaitMs: pollMs}
+		watch := &messages.WatchGroup{Group: g.name, KnownVersion: version, WaitMs: errand.PollMs}
 		return &messages.Request{Broker: s.broker, Body: &messages.Request_WatchGroup{WatchGroup: watch}}
 	}, func(reply *messages.Reply) {
 		view := reply.GetView()
 		if !view.Unchanged && s.assignsPops(g.name) != (len(view.Settings.GetPoppedTopics()) > 0) {
-			pause(ctx, noticeInterval) // The catalog is about to follow.
+			errand.Pause(ctx, noticeInterval) // The catalog is about to follow.
 			return
 		}
 		s.mu.Lock()
@@ -190,13 +191,13 @@ func (s *session) followGroup(ctx context.Context, g *group) {
 				slices.EqualFunc(other.Subscriptions, member.Subscriptions, (*messages.Subscription).EqualVT)
 		})
 		if !logged && messages.CodeOf(s.beat(g)).Retryable() {
-			pause(ctx, pollPause)
+			errand.Pause(ctx, errand.PollPause)
 			return
 		}
 		if version = view.Version; !view.Unchanged && len(member.GetSubscriptions()) > 0 {
 			s.notify(g.name)
 		}
-		pause(ctx, noticeInterval)
+		errand.Pause(ctx, noticeInterval)
 	})
 }
 

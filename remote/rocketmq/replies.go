@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/internal/errand"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
 
@@ -38,7 +39,7 @@ func (s *session) watchReplies(clientID string) {
 	}
 	s.watch(watcherName{"replies", clientID}, func(ctx context.Context) {
 		s.poll(ctx, func() *messages.Request {
-			return &messages.Request{Body: &messages.Request_PollReplies{PollReplies: &messages.PollReplies{ClientId: clientID, WaitMs: pollMs}}}
+			return &messages.Request{Body: &messages.Request_PollReplies{PollReplies: &messages.PollReplies{ClientId: clientID, WaitMs: errand.PollMs}}}
 		}, func(reply *messages.Reply) {
 			for record := range messages.Records(reply.Records) {
 				s.pushReply(record)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/internal/errand"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
 
@@ -18,10 +19,7 @@ const (
 
 func init() { serve(getRoute, wire.GetRoute) }
 
-func (s *session) route(topic string) (*messages.Route, error) {
-	reply, err := s.ask(&messages.Request{Body: &messages.Request_GetRoute{GetRoute: &messages.GetRoute{Topic: topic}}})
-	return reply.GetRoute(), err
-}
+func (s *session) route(topic string) (*messages.Route, error) { return errand.Route(s.ask, topic) }
 
 func getRoute(c *call) (*wire.Command, error) {
 	name := c.Fields.Text("topic")
@@ -46,7 +44,7 @@ func getRoute(c *call) (*wire.Command, error) {
 		}
 	}
 	if body.Queues == nil {
-		return nil, noTopic(name)
+		return nil, errand.NoTopic(name)
 	}
 	if c.Version < wire.Version494 && c.Fields.Text("acceptStandardJsonOnly") != "true" {
 		return withBody(body)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/remote/frame"
+	"github.com/troupemq/troupe/remote/internal/errand"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
 
@@ -235,7 +236,7 @@ func (run *sendRun) acknowledge(s *session, out *frame.Output, request wire.Head
 		if held && run.half {
 			b.Text("transactionId", run.id)
 		} else if held && run.id != "" {
-			b.Text("recallHandle", recallHandle{topic: run.send.Topic, broker: s.brokerName(), ticket: offset, id: run.id}.String())
+			b.Text("recallHandle", errand.RecallHandle{Topic: run.send.Topic, Broker: s.brokerName(), Ticket: offset, ID: run.id}.String())
 		}
 		return b
 	})

@@ -1,16 +1,11 @@
 package rocketmq
 
 import (
-	"time"
-
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/internal/errand"
 )
 
-const (
-	maxCachedTopics = 4096
-	// A topic this new may have yet to reach the session's broker group, for which a request waits adoptionWait.
-	newTopicAge, adoptionWait, adoptionPoll = 5 * time.Second, 2 * time.Second, 10 * time.Millisecond
-)
+const maxCachedTopics = 4096
 
 // topic is a topic as the session's broker group holds it. It never changes.
 type topic struct {
@@ -75,9 +70,7 @@ func (s *session) findTopic(name []byte, create *messages.CreateTopic) (*topic, 
 	if err != nil {
 		return nil, err
 	}
-	if time.Since(time.UnixMilli(settings.CreatedMs)).Abs() < newTopicAge {
-		s.awaitAdoption(settings.Name)
-	}
+	errand.AwaitAdoption(s.ask, settings, s.broker)
 	found := topicIn(settings, s.broker)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -88,39 +81,10 @@ func (s *session) findTopic(name []byte, create *messages.CreateTopic) (*topic, 
 }
 
 func (s *session) topicSettings(name string, catalog *messages.Catalog, create *messages.CreateTopic) (*messages.Topic, error) {
-	if err := messages.CheckTopic(name); err != nil {
-		return nil, err
-	}
 	if messages.IsGroupTopic(name) {
-		return messages.GroupTopic(name, int(s.broker)+1), nil
+		return messages.GroupTopic(name, int(s.broker)+1), messages.CheckTopic(name)
 	}
-	if settings := messages.Find(catalog.GetTopics(), name); settings != nil {
-		return settings, nil
-	}
-	route, err := s.route(name)
-	switch {
-	case err != nil || route.Topic != nil:
-		return route.GetTopic(), err
-	case create == nil:
-		return nil, noTopic(name)
-	}
-	// The client counts on as many queues under every broker name.
-	create.Name, create.Automatic, create.Queues = name, true, create.Queues*uint32(len(route.Brokers))
-	reply, err := s.ask(&messages.Request{Body: &messages.Request_CreateTopic{CreateTopic: create}})
-	return reply.GetTopic(), err
-}
-
-func noTopic(name string) error {
-	return messages.Fail(messages.Code_CODE_TOPIC_NOT_FOUND, "topic %q does not exist", name)
-}
-
-func (s *session) awaitAdoption(name string) {
-	for deadline := time.Now().Add(adoptionWait); time.Now().Before(deadline); time.Sleep(adoptionPoll) {
-		_, err := s.ask(&messages.Request{Body: &messages.Request_ListTopics{ListTopics: &messages.ListTopics{Name: name}}})
-		if messages.CodeOf(err) != messages.Code_CODE_TOPIC_NOT_FOUND {
-			return
-		}
-	}
+	return errand.FindTopic(s.ask, name, catalog, create)
 }
 
 // queue returns the topic and the cluster-wide queue that the request's fields name.

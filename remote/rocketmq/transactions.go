@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/internal/errand"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
 
@@ -35,7 +36,7 @@ func (s *session) watchChecks(group string) {
 	}
 	s.watch(watcherName{"checks", group}, func(ctx context.Context) {
 		s.poll(ctx, func() *messages.Request {
-			poll := &messages.PollChecks{ProducerGroup: group, WaitMs: pollMs}
+			poll := &messages.PollChecks{ProducerGroup: group, WaitMs: errand.PollMs}
 			return &messages.Request{Broker: s.broker, Body: &messages.Request_PollChecks{PollChecks: poll}}
 		}, func(reply *messages.Reply) {
 			for half := range messages.Records(reply.Records) {

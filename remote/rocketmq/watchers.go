@@ -2,17 +2,13 @@ package rocketmq
 
 import (
 	"context"
-	"time"
 
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/internal/errand"
 )
 
-const (
-	pollMs    = 50_000
-	pollPause = 500 * time.Millisecond
-	// maxWatchers leaves room for every consumer group of a connection, and as many producer groups.
-	maxWatchers = 2 * maxGroups
-)
+// maxWatchers leaves room for every consumer group of a connection, and as many producer groups.
+const maxWatchers = 2 * maxGroups
 
 type watcherName struct{ kind, subject string }
 
@@ -39,28 +35,14 @@ func (s *session) unwatch(name watcherName) {
 	}
 }
 
-// poll repeats a request that parks, until the context ends or the request fails for good.
+// poll is errand.Poll, and withdraws the request that is parked when the context ends.
 func (s *session) poll(ctx context.Context, next func() *messages.Request, use func(*messages.Reply)) {
-	for ctx.Err() == nil {
-		request := next()
+	errand.Poll(ctx, func(request *messages.Request) (*messages.Reply, error) {
 		cancellation := request.Cancellation()
 		reply, err := s.askUntil(ctx, request)
-		switch code := messages.CodeOf(err); {
-		case err == nil:
-			use(reply)
-		case ctx.Err() != nil && cancellation != nil:
+		if err != nil && ctx.Err() != nil && cancellation != nil {
 			s.tell(cancellation)
-		case code == messages.Code_CODE_BAD_NAME || code == messages.Code_CODE_FORBIDDEN:
-			return
-		default:
-			pause(ctx, pollPause)
 		}
-	}
-}
-
-func pause(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
-	}
+		return reply, err
+	}, next, use)
 }

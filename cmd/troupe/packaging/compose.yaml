@@ -4,6 +4,7 @@
 #   CLUSTER_KEY=$(cat cluster.key) ADMIN_KEY=$(cat admin.key) docker compose up
 #
 # Containers use troupe-1:9876. Programs on the machine use 127.0.0.1:19101, and the console is at 127.0.0.1:8180.
+# gRPC clients use 127.0.0.1:8081, 8082 and 8083.
 name: troupe
 
 x-node: &node
@@ -26,17 +27,17 @@ services:
   troupe-1:
     <<: *node
     environment: {<<: *settings, TROUPE_ADVERTISE: troupe-1, TROUPE_EXTERNAL_ADDRESS: "127.0.0.1:19101"}
-    ports: ["127.0.0.1:19101:19000", "127.0.0.1:8180:8180"]
+    ports: ["127.0.0.1:19101:19000", "127.0.0.1:8081:8081", "127.0.0.1:8180:8180"]
     volumes: ["data-1:/data"]
   troupe-2:
     <<: *node
     environment: {<<: *settings, TROUPE_ADVERTISE: troupe-2, TROUPE_EXTERNAL_ADDRESS: "127.0.0.1:19102"}
-    ports: ["127.0.0.1:19102:19000"]
+    ports: ["127.0.0.1:19102:19000", "127.0.0.1:8082:8081"]
     volumes: ["data-2:/data"]
   troupe-3:
     <<: *node
     environment: {<<: *settings, TROUPE_ADVERTISE: troupe-3, TROUPE_EXTERNAL_ADDRESS: "127.0.0.1:19103"}
-    ports: ["127.0.0.1:19103:19000"]
+    ports: ["127.0.0.1:19103:19000", "127.0.0.1:8083:8081"]
     volumes: ["data-3:/data"]
 
 volumes: {data-1: {}, data-2: {}, data-3: {}}

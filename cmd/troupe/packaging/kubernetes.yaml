@@ -17,6 +17,7 @@ spec:
     - {name: name-server, port: 9876}
     - {name: broker, port: 10911}
     - {name: peers, port: 10912}
+    - {name: grpc, port: 8081}
     - {name: console, port: 8180}
 ---
 apiVersion: policy/v1

@@ -5,10 +5,10 @@ import "time"
 // maxSeconds is some centuries, beyond every limit and short of an overflow.
 const maxSeconds = 1 << 33
 
-// TimestampOf takes milliseconds since 1970.
-func TimestampOf(ms int64) *Timestamp {
+// SetMs takes milliseconds since 1970.
+func (t *Timestamp) SetMs(ms int64) {
 	at := time.UnixMilli(ms)
-	return &Timestamp{Seconds: at.Unix(), Nanos: int32(at.Nanosecond())}
+	t.Seconds, t.Nanos = at.Unix(), int32(at.Nanosecond())
 }
 
 // Ms returns milliseconds since 1970.

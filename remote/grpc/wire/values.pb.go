@@ -754,7 +754,7 @@ func (x *Address) GetPort() int32 {
 type MessageQueue struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Topic *Resource              `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
-	// Here, the queue's cluster-wide number.
+	// Here, the number of a broker group.
 	Id                 int32         `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
 	Permission         Permission    `protobuf:"varint,3,opt,name=permission,proto3,enum=troupe.grpc.Permission" json:"permission,omitempty"`
 	Broker             *Broker       `protobuf:"bytes,4,opt,name=broker,proto3" json:"broker,omitempty"`

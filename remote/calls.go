@@ -1,0 +1,230 @@
+package remote
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/troupemq/troupe/messages"
+)
+
+const (
+	// maxWaitingCalls limits a connection's calls that wait for credit, each with the start of its request unread.
+	maxWaitingCalls = 256
+	// countCallPartsFrom is the size below which a request cannot decode to much.
+	countCallPartsFrom = 4 << 10
+	// stallBytes is how much a client must read in each WriteTimeout.
+	stallBytes = 512 << 10
+)
+
+var errClosed = messages.Fail(messages.Code_CODE_INTERRUPTED, "the connection is closing")
+
+// CallProtocol has a port of its own, and a library that reads and writes the connection and runs each
+// call on a goroutine.
+type CallProtocol interface {
+	// TLS returns what to answer a handshake with.
+	TLS() (*tls.Config, error)
+	// Carry serves a connection, and returns once it has ended.
+	Carry(conn net.Conn, calls *Calls)
+}
+
+// Calls gives a CallProtocol's calls what frames get: the Connection actor, the budgets and the timeouts.
+// Each call has its own login. The methods are safe for any goroutine.
+type Calls struct {
+	socket   *Socket
+	protocol CallProtocol
+	awaited  awaited
+	// users has the name of each user that has called, and "" for anonymous clients.
+	users sync.Map
+	// These let one goroutine at a time wait on a share.
+	reading, writing sync.Mutex
+	waiting          atomic.Int32
+}
+
+// LogIn returns the login to make a call under, which is nil for an anonymous client.
+func (c *Calls) LogIn(user string, proves func(secret []byte) bool) (*messages.Login, error) {
+	if c.socket.refusal != nil {
+		return nil, c.socket.refusal
+	}
+	login, err := c.socket.server.options.Guard.Verify(user, proves)
+	if err != nil {
+		return nil, err
+	}
+	if _, known := c.users.Load(login.GetUser()); !known {
+		c.users.Store(login.GetUser(), nil)
+		c.socket.login.CompareAndSwap(nil, login)
+	}
+	return login, nil
+}
+
+// Decodable is a protobuf message that may share the bytes that it is decoded from.
+type Decodable interface {
+	protoreflect.ProtoMessage
+	UnmarshalVTUnsafe([]byte) error
+}
+
+// Read takes credit for a request of this size, and only then reads and decodes it. Whatever the error,
+// the caller must Release the credit.
+func (c *Calls) Read(size int, read func() ([]byte, error), request Decodable) (credit int, err error) {
+	if size > messages.MaxFrameSize {
+		return 0, messages.Fail(messages.Code_CODE_TOO_LARGE, "the request has %d bytes; the limit is %d", size, messages.MaxFrameSize)
+	}
+	if err := c.take(c.socket.requests, &c.reading, requestOverhead+size); err != nil {
+		return 0, err
+	}
+	credit = requestOverhead + size
+	var encoded []byte
+	err = c.socket.watched(true, func() (err error) {
+		encoded, err = read()
+		return err
+	})
+	if err != nil {
+		return credit, err
+	}
+	if size > countCallPartsFrom {
+		parts, err := limitParts(encoded, request.ProtoReflect().Descriptor())
+		if err != nil {
+			return credit, err
+		}
+		credit += parts * partCost
+		c.socket.requests.add(parts * partCost)
+	}
+	if err := request.UnmarshalVTUnsafe(encoded); err != nil {
+		return credit, messages.Fail(messages.Code_CODE_BAD_REQUEST, "the request is garbled: %v", err)
+	}
+	return credit, nil
+}
+
+// Release gives back the credit that Read took.
+func (c *Calls) Release(credit int) { c.socket.requests.add(-credit) }
+
+func (c *Calls) take(from *share, turn *sync.Mutex, cost int) error {
+	if c.waiting.Load() == 0 && from.try(cost) {
+		return nil
+	}
+	defer c.waiting.Add(-1)
+	if c.waiting.Add(1) > maxWaitingCalls && from == c.socket.requests {
+		c.socket.server.metrics.limited.Inc(1)
+		return messages.Fail(messages.Code_CODE_LIMIT, "the broker is busy, and this connection has reached its limit of %d waiting calls", maxWaitingCalls)
+	}
+	turn.Lock()
+	defer turn.Unlock()
+	if !from.take(cost) {
+		return errClosed
+	}
+	return nil
+}
+
+// Ask routes a request and waits for its reply, whose failure it returns as the error. When the context ends
+// it withdraws a parked request, but still waits, so that the caller learns what the request has taken.
+func (c *Calls) Ask(ctx context.Context, login *messages.Login, request *messages.Request) (*messages.Reply, error) {
+	id, inbox := c.awaited.add()
+	if inbox == nil {
+		return nil, errClosed
+	}
+	origin, cancellation := &messages.Origin{Login: login}, request.Cancellation()
+	request.Id, request.Origin = id, origin
+	c.socket.Submit(request)
+	if cancellation != nil {
+		cancellation.Origin = origin
+		defer context.AfterFunc(ctx, func() { c.socket.Submit(cancellation) })()
+	}
+	switch reply := <-inbox; {
+	case reply == nil:
+		return nil, errClosed
+	case reply.Failure != nil:
+		return nil, reply.Failure
+	default:
+		return reply, nil
+	}
+}
+
+// Write takes credit for a reply's records and lends them to write. It closes a connection that is too slow
+// to take them.
+func (c *Calls) Write(reply *messages.Reply, write func(parts [][]byte) error) error {
+	cost := replyOverhead + len(reply.Records)
+	for _, span := range reply.Spans {
+		cost += int(span.Size)
+	}
+	if err := c.take(c.socket.replies, &c.writing, cost); err != nil {
+		return err
+	}
+	defer c.socket.replies.add(-cost)
+	server := c.socket.server
+	defer time.AfterFunc(server.options.WriteTimeout*time.Duration(1+cost/stallBytes), func() {
+		_ = c.socket.conn.Close()
+		c.socket.stopReading()
+		server.noteSlowReader(c.socket)
+	}).Stop()
+	if len(reply.Spans) == 0 {
+		return write([][]byte{reply.Records})
+	}
+	return server.broker.ReadSpans(reply.Broker, reply.Spans, write)
+}
+
+// Contain runs a call, and turns a panic into its error.
+func (c *Calls) Contain(call func() error) (err error) {
+	defer c.socket.contain(&err)
+	return call()
+}
+
+// Go runs work on a goroutine of its own, where a panic costs only this connection.
+func (c *Calls) Go(work func()) { c.socket.Go(work) }
+
+// awaited takes the place of a socket's writer, and hands each reply to the call that waits for it.
+type awaited struct {
+	socket *Socket
+	ended  chan struct{}
+
+	mu   sync.Mutex
+	last uint64
+	// inboxes is nil once closed.
+	inboxes map[uint64]chan *messages.Reply
+}
+
+func (a *awaited) add() (uint64, <-chan *messages.Reply) {
+	inbox := make(chan *messages.Reply, 1)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.inboxes == nil {
+		return 0, nil
+	}
+	a.last++
+	a.inboxes[a.last] = inbox
+	return a.last, inbox
+}
+
+func (a *awaited) Write(items ...outgoing) bool {
+	cost := 0
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, item := range items {
+		cost += item.cost
+		if id := item.reply.GetId(); a.inboxes[id] != nil {
+			a.inboxes[id] <- item.reply
+			delete(a.inboxes, id)
+		}
+	}
+	a.socket.replies.add(-cost)
+	return true
+}
+
+func (a *awaited) Close() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.inboxes == nil {
+		return
+	}
+	for _, inbox := range a.inboxes {
+		close(inbox)
+	}
+	a.inboxes = nil
+	close(a.ended)
+}
+
+func (a *awaited) Ended() <-chan struct{} { return a.ended }

@@ -1,0 +1,151 @@
+package grpc
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote"
+	"github.com/troupemq/troupe/remote/grpc/wire"
+)
+
+// methods has a function for each call that is supported. If it returns an error, that is the response.
+var methods = map[string]func(*call) error{
+	"QueryRoute":                      unary(queryRoute),
+	"QueryAssignment":                 unary(queryAssignment),
+	"Heartbeat":                       unary(heartbeat),
+	"NotifyClientTermination":         unary(notifyTermination),
+	"SendMessage":                     unary(sendMessage),
+	"RecallMessage":                   unary(recallMessage),
+	"EndTransaction":                  unary(endTransaction),
+	"AckMessage":                      unary(ackMessage),
+	"ChangeInvisibleDuration":         unary(changeInvisibleDuration),
+	"ForwardMessageToDeadLetterQueue": unary(forwardToDeadLetters),
+	"ReceiveMessage":                  receiveMessage,
+	"Telemetry":                       telemetry,
+}
+
+// input is the library's own stream. Unlike RecvMsg it tells a request's size first, so that credit can be
+// taken before the client is allowed to send the rest.
+type input interface {
+	Method() string
+	ReadMessageHeader(header []byte) error
+	Read(size int) (mem.BufferSlice, error)
+}
+
+// call is a request that is being served.
+type call struct {
+	*session
+	// ctx ends when the client gives up.
+	ctx    context.Context
+	in     input
+	stream grpc.ServerStream
+	login  *messages.Login
+	prefix [5]byte
+}
+
+func dispatch(_ any, stream grpc.ServerStream) error {
+	ctx := stream.Context()
+	from, _ := peer.FromContext(ctx)
+	address, _ := from.Addr.(sessionAddr)
+	in, ok := grpc.ServerTransportStreamFromContext(ctx).(input)
+	if !ok {
+		return status.Error(codes.Internal, "the broker was built with a gRPC library whose streams it cannot read")
+	}
+	name, ok := strings.CutPrefix(in.Method(), "/"+wire.Service+"/")
+	if !ok {
+		return status.Error(codes.Unimplemented, "this port serves only "+wire.Service)
+	}
+	c := &call{session: address.session, ctx: ctx, in: in, stream: stream}
+	if err := c.calls.Contain(func() error { return c.serve(name) }); err != nil {
+		return stream.SendMsg(&wire.Outcome{Status: statusOf(err)})
+	}
+	return nil
+}
+
+func (c *call) serve(name string) (err error) {
+	if c.login, err = c.authenticate(); err != nil {
+		return err
+	}
+	if method := methods[name]; method != nil {
+		return method(c)
+	}
+	return messages.Fail(messages.Code_CODE_UNSUPPORTED, "this broker does not support %.100s", name)
+}
+
+func unary[R any, P interface {
+	*R
+	remote.Decodable
+}](handle func(*call, P) (wire.Payload, error)) func(*call) error {
+	return func(c *call) error {
+		request := P(new(R))
+		credit, err := c.read(request, true)
+		defer c.calls.Release(credit)
+		if err != nil {
+			return err
+		}
+		response, err := handle(c, request)
+		if err != nil {
+			return err
+		}
+		return c.stream.SendMsg(response)
+	}
+}
+
+// read decodes the call's next request. Whatever the error, the caller must release the credit.
+func (c *call) read(request remote.Decodable, only bool) (credit int, err error) {
+	if err := c.in.ReadMessageHeader(c.prefix[:]); err != nil {
+		return 0, err
+	}
+	if c.prefix[0] != 0 {
+		return 0, messages.Fail(messages.Code_CODE_UNSUPPORTED, "this broker takes compressed bodies, but not compressed calls")
+	}
+	size := int(binary.BigEndian.Uint32(c.prefix[1:]))
+	return c.calls.Read(size, func() ([]byte, error) {
+		parts, err := c.in.Read(size)
+		defer parts.Free()
+		if err == nil && only && !errors.Is(c.in.ReadMessageHeader(c.prefix[:]), io.EOF) {
+			err = invalid("the call must have exactly one request")
+		}
+		return parts.Materialize(), err
+	}, request)
+}
+
+// ask waits for the broker's reply, and returns its failure as the error.
+func (c *call) ask(request *messages.Request) (*messages.Reply, error) {
+	return c.calls.Ask(c.ctx, c.login, request)
+}
+
+func (c *call) header(name string) string {
+	if values := metadata.ValueFromIncomingContext(c.ctx, name); len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+// memberID returns the ID under which the caller consumes.
+func (c *call) memberID() (string, error) {
+	id := c.header(wire.HeaderClientID)
+	return messages.OwnedID(text(id), c.login.GetUser()), messages.CheckClientID(id)
+}
+
+// untilClosed makes the call's context end with the gateway too, for a call that waits for news.
+func (c *call) untilClosed() (done func()) {
+	ctx, cancel := context.WithCancel(c.ctx)
+	c.ctx = ctx
+	stop := context.AfterFunc(c.session.ctx, cancel)
+	return func() { stop(); cancel() }
+}
+
+// text makes a string fit for a protobuf.
+func text(value string) string { return strings.ToValidUTF8(value, "?") }

@@ -1,0 +1,103 @@
+package grpc
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/grpc/wire"
+	"github.com/troupemq/troupe/remote/internal/errand"
+)
+
+// sendMessage stores a batch in one queue, all of it or none.
+func sendMessage(c *call, request *wire.SendMessageRequest) (wire.Payload, error) {
+	if len(request.Messages) == 0 {
+		return nil, invalid("the send has no message")
+	}
+	first := request.Messages[0]
+	if err := messages.CheckTopic(first.GetTopic().GetName()); err != nil {
+		return nil, err
+	}
+	records, err := c.encode(request.Messages)
+	if err != nil {
+		return nil, err
+	}
+	// A new topic keeps its name, which must not pin the request.
+	topic, err := errand.FindTopic(c.ask, strings.Clone(first.Topic.Name), c.gateway.options.Catalog(), &messages.CreateTopic{})
+	if err != nil {
+		return nil, err
+	}
+	queue := c.chooseQueue(topic, first)
+	broker := topic.Placement[queue]
+	send := func() (*messages.Reply, error) {
+		return c.ask(&messages.Request{Broker: broker, Records: records, Body: &messages.Request_Send{Send: &messages.Send{Topic: topic.Name, Queue: queue}}})
+	}
+	reply, err := send()
+	if messages.CodeOf(err) == messages.Code_CODE_TOPIC_NOT_FOUND {
+		errand.AwaitAdoption(c.ask, topic, broker)
+		reply, err = send()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &wire.SendMessageResponse{Status: statusOK, Entries: c.results(request.Messages, broker, reply.GetSent())}, nil
+}
+
+func (c *call) encode(batch []*wire.Message) (records []byte, err error) {
+	total := 0
+	for _, message := range batch {
+		draft, size, err := draftOf(message)
+		switch total += size; {
+		case err != nil:
+			return nil, err
+		case draft.Topic != batch[0].Topic.Name || message.SystemProperties.MessageGroup != batch[0].SystemProperties.MessageGroup:
+			return nil, invalid("the messages of a batch must have one topic and one message group")
+		case total > messages.MaxSendSize:
+			return nil, messages.Fail(messages.Code_CODE_TOO_LARGE, "the send's bodies exceed the limit of %d bytes", messages.MaxSendSize)
+		}
+		draft.BornHost = c.bornHost
+		records = messages.AppendRecord(slices.Grow(records, draft.Size()), &draft)
+	}
+	return records, nil
+}
+
+// chooseQueue leaves it to the broker to refuse a topic that has no open queue.
+func (c *call) chooseQueue(topic *messages.Topic, message *wire.Message) uint32 {
+	queues := uint64(max(min(int(topic.WriteQueues), len(topic.Placement)), 1))
+	if key := cmp.Or(message.SystemProperties.MessageGroup, message.UserProperties[messages.PropertyIdempotencyKey]); key != "" {
+		return uint32(messages.KeyHash(key) % queues)
+	}
+	return uint32(c.turn.Add(1) % queues)
+}
+
+func (c *call) results(batch []*wire.Message, broker uint32, sent *messages.Sent) []*wire.SendResultEntry {
+	entries := make([]*wire.SendResultEntry, 0, len(batch))
+	for _, receipt := range sent.GetReceipts() {
+		for i := range uint64(receipt.Count) {
+			message := batch[len(entries)]
+			entry := &wire.SendResultEntry{Status: statusOK, MessageId: cmp.Or(receipt.Id, message.SystemProperties.MessageId), Offset: int64(receipt.Offset + i)}
+			if receipt.Held && message.SystemProperties.MessageType == wire.MessageType_TRANSACTION {
+				entry.TransactionId = transactionID(broker, receipt.Offset)
+				c.expectChecks(message.Topic.Name, broker)
+			} else if brokers := c.gateway.brokers(); receipt.Held && int(broker) < len(brokers) {
+				entry.RecallHandle = errand.RecallHandle{Topic: message.Topic.Name, Broker: brokers[broker].Name, Ticket: receipt.Offset, ID: entry.MessageId}.String()
+			}
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+func recallMessage(c *call, request *wire.RecallMessageRequest) (wire.Payload, error) {
+	handle, err := errand.ParseRecallHandle(request.RecallHandle, request.Topic.GetName())
+	if err != nil {
+		return nil, err
+	}
+	broker := slices.IndexFunc(c.gateway.brokers(), func(broker *messages.BrokerLayout) bool { return broker.Name == handle.Broker })
+	if broker < 0 {
+		return nil, invalid("the recall handle is for broker group %.127q, which this cluster lacks", handle.Broker)
+	}
+	_, err = c.ask(handle.Request(uint32(broker)))
+	return &wire.RecallMessageResponse{Status: statusOK, MessageId: handle.ID}, err
+}

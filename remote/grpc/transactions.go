@@ -1,0 +1,110 @@
+package grpc
+
+import (
+	"strings"
+	"sync"
+
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/grpc/wire"
+	"github.com/troupemq/troupe/remote/internal/errand"
+)
+
+// maxWatches limits the polls for check-backs that a connection's producers keep parked.
+const maxWatches = 4096
+
+var outcomes = map[wire.TransactionResolution]messages.Outcome{
+	wire.TransactionResolution_COMMIT: messages.Outcome_OUTCOME_COMMIT, wire.TransactionResolution_ROLLBACK: messages.Outcome_OUTCOME_ROLLBACK,
+}
+
+// producerGroup stands in for what these clients lack: any producer of a topic may be asked about its transactions.
+func producerGroup(topic string) string { return topic[:min(len(topic), messages.MaxGroupName)] }
+
+func endTransaction(c *call, request *wire.EndTransactionRequest) (wire.Payload, error) {
+	broker, ticket, err := parseTransactionID(request.TransactionId)
+	if err != nil {
+		return nil, err
+	}
+	outcome := outcomes[request.Resolution]
+	end := &messages.EndTransaction{Ticket: &ticket, Id: text(request.MessageId), Topic: text(request.Topic.GetName()), Outcome: outcome}
+	reply, err := c.ask(&messages.Request{Broker: broker, Body: &messages.Request_EndTransaction{EndTransaction: end}})
+	switch stands := reply.GetTransactionEnded().GetOutcome(); {
+	case err != nil || outcome == stands || outcome == messages.Outcome_OUTCOME_UNKNOWN:
+		return succeeded, err
+	case stands == messages.Outcome_OUTCOME_COMMIT:
+		return nil, messages.Fail(messages.Code_CODE_CONFLICT, "the transaction has already been committed")
+	default:
+		return nil, messages.Fail(messages.Code_CODE_CONFLICT, "the transaction has already been rolled back")
+	}
+}
+
+// producer is a client's telemetry stream, as the way for its check-backs.
+type producer struct {
+	*call
+	member string
+	checks chan checks
+	// watched has a watch for each poll.
+	watched sync.Map
+}
+
+type watch struct {
+	group  string
+	broker uint32
+}
+
+type checks struct {
+	broker uint32
+	reply  *messages.Reply
+}
+
+func newProducer(c *call, member string) *producer {
+	return &producer{call: c, member: member, checks: make(chan checks)}
+}
+
+// expectChecks covers a topic that the sender's settings did not name.
+func (c *call) expectChecks(topic string, broker uint32) {
+	member, _ := c.memberID() // Without an ID it has no stream.
+	stream, _ := c.producers.Load(member)
+	if p, ok := stream.(*producer); ok {
+		p.watch(topic, broker)
+	}
+}
+
+func (p *producer) watch(topic string, broker uint32) {
+	group := strings.Clone(producerGroup(topic))
+	if messages.CheckGroup(group) != nil || p.watches.Load() >= maxWatches {
+		return
+	}
+	if _, running := p.watched.LoadOrStore(watch{group, broker}, nil); running {
+		return
+	}
+	p.watches.Add(1)
+	p.calls.Go(func() {
+		defer p.watches.Add(-1)
+		errand.Poll(p.ctx, p.ask, func() *messages.Request {
+			poll := &messages.PollChecks{ProducerGroup: group, ClientId: p.member, WaitMs: errand.PollMs}
+			return &messages.Request{Broker: broker, Body: &messages.Request_PollChecks{PollChecks: poll}}
+		}, func(reply *messages.Reply) {
+			select {
+			case p.checks <- checks{broker, reply}:
+			case <-p.ctx.Done():
+			}
+		})
+	})
+}
+
+func (p *producer) writeChecks(due checks) error {
+	return p.calls.Write(due.reply, func([][]byte) error {
+		view := p.newView("")
+		for half := range messages.Records(due.reply.Records) {
+			message, err := view.of(half)
+			if err != nil {
+				continue // It is left for an operator, like any that no producer answers for.
+			}
+			check := &wire.RecoverOrphanedTransactionCommand{Message: message, TransactionId: transactionID(due.broker, half.Offset())}
+			if err := p.stream.SendMsg(&wire.TelemetryCommand{Status: statusOK, RecoverOrphanedTransactionCommand: check}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
