@@ -170,7 +170,16 @@ func (w *wire) readRange(topic string, broker, queue uint32, next, end uint64) (
 	for next < end {
 		request := pull(&messages.Pull{Topic: topic, Queue: queue, Offset: next, MaxMessages: uint32(end - next), WaitMs: 1000})
 		request.Broker = broker
-		reply := w.ask(request)
+		var reply *messages.Reply
+		// A follower serves pulls, and may have yet to apply the topic that its leader has acknowledged.
+		eventually(w.t, "the replica serves the queue", func() bool {
+			reply = w.try(request)
+			code := reply.Failure.GetCode()
+			return !code.Retryable() && code != messages.Code_CODE_TOPIC_NOT_FOUND
+		})
+		if reply.Failure != nil {
+			w.t.Fatalf("pull: %v", reply.Failure)
+		}
 		for record := range messages.Records(reply.Records) {
 			records = append(records, record)
 		}
