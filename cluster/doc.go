@@ -1,4 +1,5 @@
-// Package cluster starts a TroupeMQ node, alone or as one of many. It is the API for embedding a broker.
+// Package cluster starts a TroupeMQ node, alone or as one of many. It is the API for embedding a broker: see
+// [Start]. [Inspect] and [Restore] work on a stopped node's data directory.
 //
 // A node holds replicas of some broker groups and accepts every request: the router hands each to the
 // virtual actor or replica that serves it, here or on the group's leader. Four actors keep the node
