@@ -12,8 +12,8 @@ import (
 const (
 	commitInterval      = 5 * time.Millisecond
 	localCommitInterval = 100 * time.Millisecond
-	// maxCommitRanges keeps a commit far below the size of a frame. The other queues go with the next.
-	maxCommitRanges = 1 << 16
+	// These keep a request far below the broker's limits on its size and parts. The other queues go with the next.
+	maxCommitRanges, maxRequestQueues = 1 << 16, 1 << 15
 )
 
 // committing is a window's part in a commit.
@@ -44,7 +44,7 @@ func (a *rebalancer) sendCommit(s *session) {
 	var parts []committing
 	s.share.committing = nil
 	dirty := s.share.dirty
-	for ranges := 0; len(dirty) > 0 && ranges < maxCommitRanges; dirty = dirty[1:] {
+	for ranges := 0; len(dirty) > 0 && ranges < maxCommitRanges && len(parts) < maxRequestQueues; dirty = dirty[1:] {
 		w := dirty[0]
 		if w.dirty = false; w.dropped {
 			continue
@@ -55,7 +55,7 @@ func (a *rebalancer) sendCommit(s *session) {
 		if w.sealed {
 			w.releases++
 		}
-		if ranges += 1 + len(lease.Progress.Finished)/2; a.consumer.local != nil {
+		if ranges += len(lease.Progress.Finished)/2; a.consumer.local != nil {
 			a.consumer.local.noteEpoch(w.name, w.epoch)
 		}
 	}

@@ -241,7 +241,7 @@ func (a *rebalancer) dropIfEnded(s *session, w *window) {
 func (a *rebalancer) sendAcquire(s *session) {
 	acquire, asked := &messages.Acquire{Group: a.consumer.group, Member: a.consumer.memberID}, s.missing
 	for name := range asked {
-		if a.board.windows[name] == nil { // Otherwise it is still draining.
+		if a.board.windows[name] == nil && len(acquire.Queues) < maxRequestQueues { // One with a window is still draining.
 			acquire.Queues = append(acquire.Queues, &messages.Lease{Topic: name.topic, Queue: name.queue})
 		}
 	}
