@@ -1,6 +1,6 @@
 // Package outstanding keeps the messages of one queue that a sharing group has taken in and not finished.
 //
-// It is pure, has one owner, and costs about 50 bytes a message. Of the messages with one key only the
+// It is pure, has one owner, and costs about 40 bytes a message and 20 a key. Of the messages with one key only the
 // oldest can be delivered; the others are blocked until it is finished.
 package outstanding
 
@@ -28,17 +28,17 @@ type Message struct {
 	Size, Key, Attempts uint32
 
 	blocked bool
-	// follower is the offset of the next message with this key, or zero.
-	follower uint64
 }
 
 // Set is messages in order of offset. The zero value is empty, and so is the nil set, which can only be read.
 type Set struct {
 	// Invariant: no chunk is empty.
 	chunks []*chunk
-	// newest has the offset of each key's last message.
-	newest         map[uint32]uint64
-	count, blocked int
+	// newest has the low half of the offset of each key's last message, which halves the map.
+	newest map[uint32]uint32
+	// followers has the offset of each blocked message, under that of the one before it with its key.
+	followers map[uint64]uint64
+	count     int
 }
 
 type chunk struct {
@@ -66,19 +66,19 @@ func (s *Set) Len() (all, blocked int) {
 	if s == nil {
 		return 0, 0
 	}
-	return s.count, s.blocked
+	return s.count, len(s.followers)
 }
 
 // Add puts in a message whose offset is higher than any that the set has had.
 func (s *Set) Add(m Message) {
 	if m.Key != 0 {
-		if before, found := s.newest[m.Key]; found {
-			s.edit(before).follower, m.blocked = m.Offset, true
-			s.blocked++
-		} else if s.newest == nil {
-			s.newest = map[uint32]uint64{}
+		if s.newest == nil {
+			s.newest, s.followers = map[uint32]uint32{}, map[uint64]uint64{}
 		}
-		s.newest[m.Key] = m.Offset
+		if low, found := s.newest[m.Key]; found {
+			s.followers[s.newestBefore(m, low)], m.blocked = m.Offset, true
+		}
+		s.newest[m.Key] = uint32(m.Offset)
 	}
 	if len(s.chunks) == 0 || len(s.chunks[len(s.chunks)-1].messages) >= chunkSize {
 		s.chunks = append(s.chunks, &chunk{messages: make([]Message, 0, min(s.count+1, chunkSize))})
@@ -86,6 +86,16 @@ func (s *Set) Add(m Message) {
 	c := s.chunks[len(s.chunks)-1]
 	c.messages, c.last, c.dueMs = append(c.messages, m), m.Offset, unknown
 	s.count++
+}
+
+// newestBefore finds the last message with another's key from the low half of its offset. The first guess is
+// right unless four billion messages lie between them.
+func (s *Set) newestBefore(next Message, low uint32) uint64 {
+	offset := next.Offset - uint64(uint32(next.Offset)-low)
+	for m, _ := s.Get(offset); m.Key != next.Key && offset > math.MaxUint32; m, _ = s.Get(offset) {
+		offset -= math.MaxUint32 + 1
+	}
+	return offset
 }
 
 func (s *Set) find(offset uint64) (inChunk, at int, found bool) {
@@ -162,20 +172,22 @@ func (s *Set) tidy(inChunk int) {
 
 // unlink takes a message out of its key's line. Only an operator removes one that is not the first.
 func (s *Set) unlink(gone Message) {
+	follower, followed := s.followers[gone.Offset]
+	delete(s.followers, gone.Offset)
 	switch {
 	case gone.blocked:
-		s.blocked--
-		for m := range s.All() {
-			if m.Key == gone.Key && m.follower == gone.Offset {
-				if s.edit(m.Offset).follower = gone.follower; gone.follower == 0 {
-					s.newest[m.Key] = m.Offset
-				}
-				return
+		for before, offset := range s.followers {
+			if offset != gone.Offset {
+				continue
 			}
+			if s.followers[before] = follower; !followed {
+				delete(s.followers, before)
+				s.newest[gone.Key] = uint32(before)
+			}
+			return
 		}
-	case gone.follower != 0:
-		s.edit(gone.follower).blocked = false
-		s.blocked--
+	case followed:
+		s.edit(follower).blocked = false
 	default:
 		delete(s.newest, gone.Key)
 	}

@@ -33,7 +33,7 @@ func TestSetFollowsItsModel(t *testing.T) {
 			case at == len(model) || growing && choice < 7:
 				m := Message{Offset: next, Key: random.Uint32N(40), UntilMs: 1 + random.Int64N(100)}
 				set.Add(m)
-				model, next = append(model, m), next+1+random.Uint64N(2)
+				model, next = append(model, m), next+[]uint64{1, 1, 1, 2, 1 << 32}[random.IntN(5)]
 			case choice == 7:
 				model[at].UntilMs = random.Int64N(100)
 				set.Hide(model[at].Offset, model[at].UntilMs, 1, 1)
