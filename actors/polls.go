@@ -40,8 +40,9 @@ func (p *polls) cancel(cancellation *messages.Request, end func(*messages.Reques
 }
 
 func cancels(cancellation, poll *messages.Request) bool {
-	from := cancellation.GetOrigin().GetReplyTo()
-	return from != nil && from.Equal(poll.GetOrigin().GetReplyTo()) && poll.Cancellation().EqualVT(cancellation.Cancellation())
+	from, parker := cancellation.GetOrigin(), poll.GetOrigin()
+	return from.GetReplyTo() != nil && from.ReplyTo.Equal(parker.GetReplyTo()) && from.Login.GetUser() == parker.GetLogin().GetUser() &&
+		poll.Cancellation().EqualVT(cancellation.Cancellation())
 }
 
 // expire ends the polls whose wait is over, and sets the alarm for the others.

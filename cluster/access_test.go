@@ -181,3 +181,28 @@ func TestEachNetworkGetsItsOwnRoutes(t *testing.T) {
 		t.Errorf("the second group's external port gives %v", further)
 	}
 }
+
+func TestNobodyCancelsAnotherUsersParkedRequest(t *testing.T) {
+	t.Parallel()
+	broker := clustertest.Start(t, guarded)
+	root := connectAs(t, broker.Addr(), "root")
+	root.create("t", 1)
+	for _, name := range []string{"shop", "rival"} {
+		check(t, admin.New(dial(t, broker.Addr(), asUser("root"))).PutUser(t.Context(), trader(name, "t")))
+	}
+	shop, rival := sharer{connectAs(t, broker.Addr(), "shop"), messages.OwnedID("m", "shop")}, connectAs(t, broker.Addr(), "rival")
+	pop := shop.enrolling("t", "")
+	parked := shop.post(pop)
+	behind := shop.enrolling("t", "")
+	behind.GetPop().WaitMs = 0
+	shop.ask(behind) // So that the first is known to be parked.
+
+	rival.refused(pop.Cancellation(), messages.Code_CODE_FORBIDDEN)
+	replies := &messages.Request{Body: &messages.Request_PollReplies{PollReplies: &messages.PollReplies{ClientId: shop.id}}}
+	rival.refused(replies.Cancellation(), messages.Code_CODE_FORBIDDEN)
+	root.ask(pop.Cancellation()) // Not even an admin's ends it.
+	root.ask(send("t", record("t", "still wanted")))
+	if got := bodies(shop.await(parked)); len(got) != 1 {
+		t.Fatalf("the parked pop got %q", got)
+	}
+}

@@ -182,8 +182,11 @@ func (r *roster) checkAnonymous(request *messages.Request) error {
 	return nil
 }
 
-// withdraws recognises the tidying up after a closed connection, which outlives its user's rights.
+// withdraws recognises the tidying up after a closed connection, which outlives its user's rights. A cancellation
+// ends only what the same user parked on the same connection.
 func withdraws(request *messages.Request, user string) bool {
 	return request.GetLeave().GetDisconnected() && messages.Owns(user, request.GetLeave().GetMember()) ||
-		request.GetPop().GetCancel() || request.GetPollChecks().GetCancel() || request.GetPollReplies().GetCancel()
+		request.GetPop().GetCancel() && messages.Owns(user, request.GetPop().GetMember()) ||
+		request.GetPollReplies().GetCancel() && messages.Owns(user, request.GetPollReplies().GetClientId()) ||
+		request.GetPollChecks().GetCancel()
 }
