@@ -63,23 +63,24 @@ func (c *Client) NewConsumer(membership Membership, options ...ConsumerOption) (
 // the consumer, and returns nil unless the broker refused the consumer or its last progress was not stored.
 // Trouble that may pass, such as a broker being down, is waited out.
 func (k *Consumer) Run(ctx context.Context, handler Handler) error {
-	return k.run(ctx, &pool{single: handler, batchSize: 1})
+	return k.run(ctx, application{single: handler, batchSize: 1})
 }
 
 // RunBatch is Run with up to size messages a call. It does not wait to fill a batch.
 func (k *Consumer) RunBatch(ctx context.Context, size int, handler BatchHandler) error {
-	return k.run(ctx, &pool{batch: handler, batchSize: size})
+	return k.run(ctx, application{batch: handler, batchSize: size})
 }
 
-func (k *Consumer) run(ctx context.Context, p *pool) error {
-	if p.single == nil && p.batch == nil || p.batchSize < 1 {
-		return errors.Join(invalid("the handler is nil or its batch size is below 1"), k.Close())
+func (k *Consumer) run(ctx context.Context, code application) error {
+	if err := code.check(); err != nil {
+		return errors.Join(err, k.Close())
 	}
 	if ctx.Err() != nil {
 		return k.Close()
 	}
 	b := k.board
-	p.board, p.ctx = b, context.WithoutCancel(ctx)
+	code.hooks, code.log = b.settings.hooks, b.log
+	p := &pool{board: b, ctx: context.WithoutCancel(ctx), application: code}
 	var err error
 	b.locked(func() { err = k.start(p) })
 	if err != nil {

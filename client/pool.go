@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -16,10 +15,8 @@ import (
 type pool struct {
 	board *board
 	// ctx has the values of Run's context, and not its end.
-	ctx       context.Context
-	single    Handler
-	batch     BatchHandler
-	batchSize int
+	ctx context.Context
+	application
 	// running counts the workers that have been neither ended nor abandoned.
 	running sync.WaitGroup
 }
@@ -130,12 +127,7 @@ func (b *board) settle(slots []*slot, finished int, f *failure) {
 	for _, s := range slots[:finished] {
 		b.finish(s)
 	}
-	failed := slots[finished:]
-	if f == nil {
-		failed = nil
-	} else if f.permanent || b.ordered() {
-		failed = failed[:1]
-	}
+	failed := slots[finished:][:countFailed(len(slots)-finished, f, b.ordered())]
 	for _, s := range slices.Backward(slots[finished+len(failed):]) {
 		b.putBack(s)
 	}
@@ -157,7 +149,7 @@ func (w *worker) handle() (finished int, f *failure) {
 		w.deliveries = append(w.deliveries, delivery)
 	}
 	if len(w.deliveries) > 0 {
-		finished, err = w.callWithHooks()
+		finished, err = w.pool.handle(w.ctx, w.deliveries)
 	}
 	if err == nil {
 		return finished, nil
@@ -188,63 +180,6 @@ func (b *board) logUnretried(s *slot, err error) {
 	if !b.clustered {
 		b.log.Error("a message failed, and without a group it is not retried",
 			"topic", s.window.name.topic, "queue", s.window.name.queue, "offset", s.offset, "error", err)
-	}
-}
-
-func (w *worker) callWithHooks() (finished int, err error) {
-	hooks := w.pool.board.settings.hooks
-	if len(hooks) == 0 {
-		return w.call(w.ctx)
-	}
-	defer w.survive(&finished, &err)
-	ctx, ends := w.ctx, make([][]func(error), len(w.deliveries))
-	for i, delivery := range w.deliveries {
-		ctx = w.ctx
-		for _, hook := range hooks {
-			var end func(error)
-			if ctx, end = hook(ctx, delivery); end != nil {
-				ends[i] = append(ends[i], end)
-			}
-		}
-	}
-	finished, err = w.call(ctx)
-	for i := range ends {
-		for _, end := range slices.Backward(ends[i]) {
-			if i < finished {
-				end(nil)
-			} else {
-				end(err)
-			}
-		}
-	}
-	return finished, err
-}
-
-// call returns an error if and only if a message is left unfinished.
-func (w *worker) call(ctx context.Context) (finished int, err error) {
-	defer w.survive(&finished, &err)
-	if w.pool.single != nil {
-		if err := w.pool.single(ctx, w.deliveries[0]); err != nil {
-			return 0, err
-		}
-		return 1, nil
-	}
-	size := len(w.deliveries)
-	switch finished, err = w.pool.batch(w.ctx, w.deliveries); {
-	case finished < 0 || finished > size:
-		return 0, fmt.Errorf("the handler says that it finished %d of %d messages", finished, size)
-	case finished == size && err != nil:
-		return 0, err // Which message failed is unknown, so none may count as done.
-	case finished < size && err == nil:
-		return finished, fmt.Errorf("the handler finished only %d of %d messages", finished, size)
-	}
-	return finished, err
-}
-
-func (w *worker) survive(finished *int, err *error) {
-	if reason := recover(); reason != nil {
-		*finished, *err = 0, fmt.Errorf("panic: %v", reason)
-		w.pool.board.log.Error("a handler panicked", "topic", w.slots[0].window.name.topic, "reason", reason, "stack", string(debug.Stack()))
 	}
 }
 

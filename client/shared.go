@@ -74,19 +74,34 @@ func (k *SharedConsumer) start(polled bool) error {
 
 // Run gives each message to the handler until the context ends or the consumer is closed. It then closes
 // the consumer, and returns nil unless the broker refused it or its last outcomes were not stored.
-func (k *SharedConsumer) Run(ctx context.Context, handler Handler) (err error) {
-	if handler == nil {
-		return errors.Join(invalid("the handler is nil"), k.Close())
+func (k *SharedConsumer) Run(ctx context.Context, handler Handler) error {
+	return k.run(ctx, application{single: handler, batchSize: 1})
+}
+
+// RunBatch is Run with up to size messages a call. It does not wait to fill a batch.
+func (k *SharedConsumer) RunBatch(ctx context.Context, size int, handler BatchHandler) error {
+	return k.run(ctx, application{batch: handler, batchSize: size})
+}
+
+func (k *SharedConsumer) run(ctx context.Context, code application) (err error) {
+	if err := code.check(); err != nil {
+		return errors.Join(err, k.Close())
 	}
 	if ctx.Err() != nil {
 		return k.Close()
 	}
 	t := k.tray
-	if t.locked(func() { err = k.start(false) }); err != nil {
+	code.hooks, code.log = t.settings.hooks, k.client.log()
+	t.locked(func() {
+		if err = k.start(false); err == nil {
+			t.batchSize = min(code.batchSize, maxReadyCount)
+		}
+	})
+	if err != nil {
 		return err
 	}
 	for range t.settings.handlers {
-		go t.work(context.WithoutCancel(ctx), handler)
+		go t.work(context.WithoutCancel(ctx), &code)
 	}
 	_ = t.await(ctx, func() bool { err = t.fatal; return t.closing || err != nil }) // The context's end is no error here.
 	return errors.Join(err, k.Close())

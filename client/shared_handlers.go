@@ -3,97 +3,115 @@ package client
 import (
 	"context"
 	"fmt"
-	"runtime/debug"
 	"time"
 )
 
+// handful is the messages of one call of a handler, and what came of it.
+type handful struct {
+	messages   []*popped
+	deliveries []*Delivery
+	finished   int
+	err        error
+}
+
 // work is one handler goroutine of a SharedConsumer. Its messages share one context, so once that has been
 // cancelled it hands over to a new goroutine. It takes the mutex itself.
-func (t *tray) work(parent context.Context, handler Handler) {
+func (t *tray) work(parent context.Context, code *application) {
 	ctx, cancel := context.WithCancelCause(parent)
 	defer cancel(nil)
-	var m *popped
-	var err error
+	var h handful
 	defer func() {
-		if m != nil {
-			t.locked(func() { t.handled(m, err, time.Now()) })
-			go t.work(parent, handler)
+		if len(h.messages) > 0 {
+			t.locked(func() { t.handled(&h, time.Now()) })
+			go t.work(parent, code)
 		}
 	}()
-	for {
-		next, cancelled := t.next(ctx, cancel, m, err)
-		if cancelled {
-			return
-		}
-		if m = next; m == nil {
-			return
-		}
-		err = errGoexit
-		err = t.handle(ctx, m, handler)
+	for t.next(ctx, cancel, &h) {
+		h.finished, h.err = 0, errGoexit
+		h.finished, h.err = h.handle(ctx, code)
 	}
 }
 
-// next settles the last message and waits for another, under one lock, which it takes itself. It does
-// neither if the context has been cancelled, and returns nil once the consumer is closing.
-func (t *tray) next(ctx context.Context, cancel context.CancelCauseFunc, last *popped, err error) (m *popped, cancelled bool) {
+// next settles the last messages and waits for others, under one lock, which it takes itself. It does
+// neither if the context has been cancelled, and finds none once the consumer is closing.
+func (t *tray) next(ctx context.Context, cancel context.CancelCauseFunc, h *handful) (found bool) {
 	now := time.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if ctx.Err() != nil {
-		return nil, true
+		return false
 	}
-	if last != nil {
-		t.handled(last, err, now)
+	if len(h.messages) > 0 {
+		t.handled(h, now)
 	}
-	for m = t.take(now); m == nil && !t.closing; m = t.take(time.Now()) {
+	for t.fill(h, now); len(h.messages) == 0; t.fill(h, time.Now()) {
+		if t.closing {
+			return false
+		}
 		t.arrived.Wait()
 	}
-	if m != nil {
+	for _, m := range h.messages {
 		m.cancel = cancel
-		t.busy++
 	}
-	return m, false
+	t.busy++
+	return true
 }
 
-func (t *tray) handled(m *popped, err error, now time.Time) {
+// fill takes ready messages for as long as they are of one queue, and in its order.
+func (t *tray) fill(h *handful, now time.Time) {
+	for len(h.messages) < t.batchSize && len(t.ready) > 0 {
+		if count, next := len(h.messages), t.ready[0]; count > 0 && (next.name != h.messages[0].name || next.offset <= h.messages[count-1].offset) {
+			return
+		}
+		if m := t.takeFirst(now); m != nil {
+			h.messages = append(h.messages, m)
+		}
+	}
+}
+
+func (t *tray) handled(h *handful, now time.Time) {
 	// The pace follows a slow handler at once, and a quick one by degrees.
 	const smoothing = 8
-	took := max(now.Sub(m.startedAt), 1)
-	t.pace, m.cancel = max(took/2, t.pace+(took-t.pace)/smoothing, 1), nil
-	if err == nil {
-		t.settle(m, nil)
-	} else {
-		t.settle(m, failureOf(err))
+	took := max(now.Sub(h.messages[0].startedAt), 1)
+	t.pace = max(took/2, t.pace+(took-t.pace)/smoothing, 1)
+	var f *failure
+	if h.err != nil {
+		f = failureOf(h.err)
 	}
+	failed := countFailed(len(h.messages)-h.finished, f, t.settings.order != unordered)
+	for i, m := range h.messages {
+		switch m.cancel = nil; {
+		case i < h.finished:
+			t.settle(m, nil)
+		case i < h.finished+failed:
+			t.settle(m, f)
+		default:
+			t.giveBack(m)
+			t.ring()
+		}
+	}
+	clear(h.messages)
+	h.messages = h.messages[:0]
 	if t.busy--; t.closing {
 		t.notify()
 	}
 }
 
-// handle needs no mutex.
-func (t *tray) handle(ctx context.Context, m *popped, handler Handler) error {
-	delivery, err := m.open()
-	if err != nil {
-		return err
-	}
-	return t.callHooked(ctx, delivery, t.settings.hooks, handler)
-}
-
-func (t *tray) callHooked(ctx context.Context, delivery *Delivery, hooks []ConsumeHook, handler Handler) (err error) {
-	defer func() {
-		if reason := recover(); reason != nil {
-			err = fmt.Errorf("panic: %v", reason)
-			t.client.log().Error("a handler panicked", "topic", delivery.Topic, "reason", reason, "stack", string(debug.Stack()))
+// handle stops short of a message that cannot be read, unless that is the first. It needs no mutex.
+func (h *handful) handle(ctx context.Context, code *application) (finished int, err error) {
+	defer func() { clear(h.deliveries) }()
+	h.deliveries = h.deliveries[:0]
+	for _, m := range h.messages {
+		delivery, unreadable := m.open()
+		if err = unreadable; err != nil {
+			break
 		}
-	}()
-	if len(hooks) == 0 {
-		return handler(ctx, delivery)
+		h.deliveries = append(h.deliveries, delivery)
 	}
-	ctx, end := hooks[0](ctx, delivery)
-	if err = t.callHooked(ctx, delivery, hooks[1:], handler); end != nil {
-		end(err)
+	if len(h.deliveries) == 0 {
+		return 0, err
 	}
-	return err
+	return code.handle(ctx, h.deliveries)
 }
 
 // timeOut fails a message that has been out for too long. A handler that keeps a key's order is only

@@ -200,3 +200,32 @@ func TestKeysKeepTheirOrderThroughFailoversAndCrashes(t *testing.T) {
 	await(t, "every message is handled", func() bool { return done.Load() == keys*each })
 	awaitNoLag(t, c)
 }
+
+func TestASharedBatchFailsOnlyItsCulprit(t *testing.T) {
+	t.Parallel()
+	_, c := setUp(t, 1)
+	sendRange(t, c, 0, 10)
+	var mu sync.Mutex
+	var calls []string
+	k := sharing(t, c, nil, client.WithHandlers(1))
+	go func() {
+		_ = k.RunBatch(context.Background(), 10, func(_ context.Context, batch []*client.Delivery) (int, error) {
+			mu.Lock()
+			defer mu.Unlock()
+			calls = append(calls, fmt.Sprintf("%d from %d, attempt %d", len(batch), batch[0].Offset, batch[0].Attempt))
+			if batch[0].Offset == 0 {
+				return 3, client.Permanent(errors.New("the fourth is malformed"))
+			}
+			return len(batch), nil
+		}) // Close returns the same error.
+	}()
+	awaitNoLag(t, c)
+	check(t, k.Close())
+	mu.Lock()
+	defer mu.Unlock()
+	expect(t, calls, []string{"10 from 0, attempt 1", "6 from 4, attempt 1"})
+	group, err := admin.New(c).DescribeGroup(t.Context(), "billing", "")
+	if check(t, err); group.DeadLetters != 1 {
+		t.Fatalf("there are %d dead letters", group.DeadLetters)
+	}
+}

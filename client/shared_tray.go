@@ -45,6 +45,8 @@ type tray struct {
 	readyBytes int
 	// asked is what the latest Poll that found nothing wants, and busy counts the running handlers.
 	asked, busy, unfinished int
+	// batchSize is the most that a handler takes at once.
+	batchSize int
 	// pace is how long a handler has lately taken; zero before the first has returned.
 	pace              time.Duration
 	succeeded, failed uint64
@@ -114,9 +116,10 @@ func (t *tray) room() int {
 	case t.polled:
 		return t.asked - len(t.ready)
 	case t.pace == 0:
-		return handlers - t.busy - len(t.ready)
+		return (handlers-t.busy)*t.batchSize - len(t.ready)
 	default:
-		return handlers - t.busy + int(min(time.Duration(handlers)*(prefetchTime/t.pace), maxReadyCount)) - len(t.ready)
+		ahead := min(time.Duration(handlers)*(prefetchTime/t.pace), maxReadyCount)
+		return (handlers-t.busy)*t.batchSize + min(int(ahead)*t.batchSize, maxReadyCount) - len(t.ready)
 	}
 }
 
@@ -127,13 +130,21 @@ func (t *tray) offer(m *popped) {
 // take returns the next message that is still ours, or nil.
 func (t *tray) take(now time.Time) *popped {
 	for len(t.ready) > 0 {
-		m := t.shift()
-		if m.state == poppedReady && now.Before(m.haul.endsAt) {
-			m.state, m.startedAt = poppedOut, now
+		if m := t.takeFirst(now); m != nil {
 			return m
 		}
-		t.release(m, poppedLost)
 	}
+	return nil
+}
+
+// takeFirst returns nil if the first ready message is no longer ours.
+func (t *tray) takeFirst(now time.Time) *popped {
+	m := t.shift()
+	if m.state == poppedReady && now.Before(m.haul.endsAt) {
+		m.state, m.startedAt = poppedOut, now
+		return m
+	}
+	t.release(m, poppedLost)
 	return nil
 }
 
