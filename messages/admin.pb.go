@@ -750,7 +750,9 @@ type QueueLag struct {
 	// Members share the queue, so it needs no owner.
 	Shared bool `protobuf:"varint,8,opt,name=shared,proto3" json:"shared,omitempty"`
 	// Messages that they have taken in and not finished.
-	Outstanding   uint64 `protobuf:"varint,9,opt,name=outstanding,proto3" json:"outstanding,omitempty"`
+	Outstanding uint64 `protobuf:"varint,9,opt,name=outstanding,proto3" json:"outstanding,omitempty"`
+	// The deliveries made of the oldest of those.
+	Attempts      uint32 `protobuf:"varint,10,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -844,6 +846,13 @@ func (x *QueueLag) GetShared() bool {
 func (x *QueueLag) GetOutstanding() uint64 {
 	if x != nil {
 		return x.Outstanding
+	}
+	return 0
+}
+
+func (x *QueueLag) GetAttempts() uint32 {
+	if x != nil {
+		return x.Attempts
 	}
 	return 0
 }
@@ -1403,8 +1412,11 @@ type Standing struct {
 	Group    string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
 	Finished bool                   `protobuf:"varint,2,opt,name=finished,proto3" json:"finished,omitempty"`
 	// The group has members that read the topic, and the filter of none selects the message.
-	Unwanted      bool   `protobuf:"varint,3,opt,name=unwanted,proto3" json:"unwanted,omitempty"`
-	Owner         string `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
+	Unwanted bool   `protobuf:"varint,3,opt,name=unwanted,proto3" json:"unwanted,omitempty"`
+	Owner    string `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
+	// In a sharing group: the deliveries made of an unfinished message, and until when the latest hides it.
+	Attempts      uint32 `protobuf:"varint,5,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	HiddenUntilMs int64  `protobuf:"varint,6,opt,name=hidden_until_ms,json=hiddenUntilMs,proto3" json:"hidden_until_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1465,6 +1477,20 @@ func (x *Standing) GetOwner() string {
 		return x.Owner
 	}
 	return ""
+}
+
+func (x *Standing) GetAttempts() uint32 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
+func (x *Standing) GetHiddenUntilMs() int64 {
+	if x != nil {
+		return x.HiddenUntilMs
+	}
+	return 0
 }
 
 // FindOffsets asks for the first offset stored at or after a time, in each of a topic's queues.
@@ -2081,7 +2107,7 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\x06queues\x18\x06 \x03(\v2\x10.troupe.QueueLagR\x06queues\x12\x16\n" +
 	"\x06shared\x18\a \x01(\bR\x06shared\x12 \n" +
 	"\voutstanding\x18\b \x01(\x04R\voutstanding\x12\x1a\n" +
-	"\battempts\x18\t \x01(\rR\battempts\"\xff\x01\n" +
+	"\battempts\x18\t \x01(\rR\battempts\"\x9b\x02\n" +
 	"\bQueueLag\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\rR\x05queue\x12\x1d\n" +
 	"\n" +
@@ -2093,7 +2119,9 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\x05owner\x18\x06 \x01(\tR\x05owner\x12%\n" +
 	"\x06oldest\x18\a \x01(\v2\r.troupe.BriefR\x06oldest\x12\x16\n" +
 	"\x06shared\x18\b \x01(\bR\x06shared\x12 \n" +
-	"\voutstanding\x18\t \x01(\x04R\voutstanding\"\x91\x01\n" +
+	"\voutstanding\x18\t \x01(\x04R\voutstanding\x12\x1a\n" +
+	"\battempts\x18\n" +
+	" \x01(\rR\battempts\"\x91\x01\n" +
 	"\x05Brief\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\rR\x05queue\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x0e\n" +
@@ -2147,12 +2175,14 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\x06offset\x18\x03 \x01(\x04R\x06offset\x12\x1e\n" +
 	"\n" +
 	"properties\x18\x04 \x01(\fR\n" +
-	"properties\"n\n" +
+	"properties\"\xb2\x01\n" +
 	"\bStanding\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x1a\n" +
 	"\bfinished\x18\x02 \x01(\bR\bfinished\x12\x1a\n" +
 	"\bunwanted\x18\x03 \x01(\bR\bunwanted\x12\x14\n" +
-	"\x05owner\x18\x04 \x01(\tR\x05owner\"<\n" +
+	"\x05owner\x18\x04 \x01(\tR\x05owner\x12\x1a\n" +
+	"\battempts\x18\x05 \x01(\rR\battempts\x12&\n" +
+	"\x0fhidden_until_ms\x18\x06 \x01(\x03R\rhiddenUntilMs\"<\n" +
 	"\vFindOffsets\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x17\n" +
 	"\atime_ms\x18\x02 \x01(\x03R\x06timeMs\"{\n" +

@@ -320,6 +320,7 @@ func (m *QueueLag) CloneVT() *QueueLag {
 	r.Oldest = m.Oldest.CloneVT()
 	r.Shared = m.Shared
 	r.Outstanding = m.Outstanding
+	r.Attempts = m.Attempts
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -513,6 +514,8 @@ func (m *Standing) CloneVT() *Standing {
 	r.Finished = m.Finished
 	r.Unwanted = m.Unwanted
 	r.Owner = m.Owner
+	r.Attempts = m.Attempts
+	r.HiddenUntilMs = m.HiddenUntilMs
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -1330,6 +1333,9 @@ func (this *QueueLag) EqualVT(that *QueueLag) bool {
 	if this.Outstanding != that.Outstanding {
 		return false
 	}
+	if this.Attempts != that.Attempts {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -1604,6 +1610,12 @@ func (this *Standing) EqualVT(that *Standing) bool {
 		return false
 	}
 	if this.Owner != that.Owner {
+		return false
+	}
+	if this.Attempts != that.Attempts {
+		return false
+	}
+	if this.HiddenUntilMs != that.HiddenUntilMs {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -2658,6 +2670,11 @@ func (m *QueueLag) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Attempts != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Attempts))
+		i--
+		dAtA[i] = 0x50
+	}
 	if m.Outstanding != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Outstanding))
 		i--
@@ -3215,6 +3232,16 @@ func (m *Standing) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.HiddenUntilMs != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.HiddenUntilMs))
+		i--
+		dAtA[i] = 0x30
+	}
+	if m.Attempts != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Attempts))
+		i--
+		dAtA[i] = 0x28
 	}
 	if len(m.Owner) > 0 {
 		i -= len(m.Owner)
@@ -4140,6 +4167,9 @@ func (m *QueueLag) SizeVT() (n int) {
 	if m.Outstanding != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Outstanding))
 	}
+	if m.Attempts != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Attempts))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -4364,6 +4394,12 @@ func (m *Standing) SizeVT() (n int) {
 	l = len(m.Owner)
 	if l > 0 {
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if m.Attempts != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Attempts))
+	}
+	if m.HiddenUntilMs != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.HiddenUntilMs))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -6543,6 +6579,25 @@ func (m *QueueLag) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 10:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Attempts", wireType)
+			}
+			m.Attempts = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Attempts |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -8006,6 +8061,44 @@ func (m *Standing) UnmarshalVT(dAtA []byte) error {
 			}
 			m.Owner = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Attempts", wireType)
+			}
+			m.Attempts = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Attempts |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field HiddenUntilMs", wireType)
+			}
+			m.HiddenUntilMs = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.HiddenUntilMs |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -104,7 +104,7 @@ func (t *Topic) lagOf(group *Group, everyQueue bool) *messages.TopicLag {
 			sum.Outstanding, sum.Attempts = sum.Outstanding+uint64(outstanding), max(sum.Attempts, oldest.Attempts)
 			sum.Queues = append(sum.Queues, &messages.QueueLag{
 				Queue: number, MinOffset: queue.Min, MaxOffset: queue.Max, Offset: first, Lag: lag, Owner: cursor.Owner,
-				Shared: sum.Shared && cursor.Owner == "", Outstanding: uint64(outstanding),
+				Shared: sum.Shared && cursor.Owner == "", Outstanding: uint64(outstanding), Attempts: oldest.Attempts,
 			})
 		}
 	}
@@ -148,7 +148,9 @@ func (s *State) Standings(asked *messages.GetStandings) (standings []*messages.S
 			}
 		}
 		cursor := group.Cursor(asked.Topic, asked.Queue)
+		taken, _ := cursor.out.Get(asked.Offset)
 		standings = append(standings, &messages.Standing{
+			Attempts: taken.Attempts, HiddenUntilMs: taken.UntilMs,
 			Group: group.Name, Finished: cursor.Progress.Has(asked.Offset), Owner: cursor.Owner,
 			Unwanted: !filter.CompileAll(filters...).Match(asked.Properties),
 		})

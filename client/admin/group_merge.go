@@ -83,7 +83,7 @@ func mergeTopics(shares []groupShare) []TopicProgress {
 				sum.Queues = append(sum.Queues, QueueProgress{
 					Queue: int(queue.Queue), Broker: share.broker, MinOffset: queue.MinOffset, MaxOffset: queue.MaxOffset,
 					Offset: queue.Offset, Lag: queue.Lag, Owner: queue.Owner, Oldest: share.brief(queue.Oldest),
-					Shared: queue.Shared, Outstanding: queue.Outstanding,
+					Shared: queue.Shared, Outstanding: queue.Outstanding, Attempts: int(queue.Attempts),
 				})
 			}
 			byName[topic.Topic] = sum

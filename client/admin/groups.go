@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -44,6 +45,11 @@ func (g Group) SuccessRatio() (ratio float64, known bool) {
 	return 0, false
 }
 
+// Shares reports whether a member takes single messages from any queue, instead of owning queues.
+func (g Group) Shares() bool {
+	return slices.ContainsFunc(g.Members, func(member Member) bool { return member.Shared })
+}
+
 // Loss counts the messages of a topic that were deleted by force before a group had finished them.
 type Loss struct {
 	Topic    string `json:"topic"`
@@ -81,9 +87,11 @@ type QueueProgress struct {
 	// Owner is the ID of the member that holds the queue, if one does.
 	Owner  string        `json:"owner,omitempty"`
 	Oldest *MessageBrief `json:"oldest,omitempty"`
-	// Shared says that members share the queue, and Outstanding how many of its messages they have taken in.
+	// Shared says that members share the queue. Outstanding then counts the messages that they have taken in,
+	// and Attempts the deliveries of the oldest.
 	Shared      bool   `json:"shared,omitempty"`
 	Outstanding uint64 `json:"outstanding,omitempty"`
+	Attempts    int    `json:"attempts,omitempty"`
 }
 
 // MessageBrief identifies a message. A long key is cut short.

@@ -38,6 +38,8 @@ const (
 	StandRetrying Stand = "retrying"
 	StandDead     Stand = "dead"
 	StandFinished Stand = "finished"
+	// StandInFlight says that a sharing group has been given the message, and has not acknowledged it.
+	StandInFlight Stand = "in flight"
 	// StandFiltered says that none of the group's present members subscribes to the message.
 	StandFiltered Stand = "filtered out"
 )
@@ -50,7 +52,7 @@ type GroupStanding struct {
 	Owner string `json:"owner,omitempty"`
 	// Attempts counts the deliveries known to have been made.
 	Attempts int `json:"attempts"`
-	// Due is when a waiting retry comes again.
+	// Due is when a waiting retry, or a message in flight, comes again.
 	Due       time.Time `json:"due,omitzero"`
 	LastError string    `json:"last_error,omitempty"`
 }
@@ -160,6 +162,9 @@ func (c *Client) standingsOn(ctx context.Context, m StoredMessage) (standings []
 	for _, found := range reply.GetStandings() {
 		standing := history
 		standing.Group, standing.Stand = found.Group, standOf(found, isRetry)
+		if found.Attempts > 0 && standing.Stand != StandFiltered {
+			standing.Stand, standing.Attempts, standing.Due = StandInFlight, int(found.Attempts), timeAtMs(found.HiddenUntilMs)
+		}
 		if !found.Finished && found.Owner != "" && err == nil {
 			standing.Owner = found.Owner
 			err = c.addHandling(ctx, m, &standing)

@@ -144,7 +144,7 @@ func (g group) idleMembers() []Finding {
 			widest = topic
 		}
 	}
-	if widest.Queues == 0 || len(g.Members) <= widest.Queues || g.shares() {
+	if widest.Queues == 0 || len(g.Members) <= widest.Queues || g.Shares() {
 		return nil
 	}
 	return []Finding{{

@@ -2,14 +2,9 @@ package doctor
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/troupemq/troupe/client/admin"
 )
-
-func (g group) shares() bool {
-	return slices.ContainsFunc(g.Members, func(member admin.Member) bool { return member.Shared })
-}
 
 // sharedBacklog explains the old messages of a topic whose queues have no owners to blame. A failed
 // message keeps its place there, so it can be old while nothing is wrong.

@@ -29,7 +29,7 @@ func TestConsole(t *testing.T) {
 		run  func(*tab, *consoletest.Site)
 	}{
 		{"an empty cluster", emptyCluster}, {"dead letters by keyboard", redriveByKeyboard}, {"search", search}, {"long lists", longLists},
-		{"charts and themes", chartsAndThemes}, {"another site", anotherSite}, {"restarts", restarts}, {"a lost node", lostNode},
+		{"a sharing group", sharingGroup}, {"charts and themes", chartsAndThemes}, {"another site", anotherSite}, {"restarts", restarts}, {"a lost node", lostNode},
 	} {
 		t.Log(step.name)
 		step.run(shared, site)
@@ -142,6 +142,23 @@ func longLists(b *tab, site *consoletest.Site) {
 	b.choose("Group")
 	b.choose("Group")
 	b.sees("tbody tr:first-child", "reader-500")
+}
+
+func sharingGroup(b *tab, site *consoletest.Site) {
+	held := site.Send("jobs", client.Message{Key: "job-1", Body: []byte("slow")})
+	workers, err := site.Client.NewSharedConsumer("workers", client.OrderlyByKey(), client.WithInvisibility(time.Hour))
+	consoletest.Check(b.t, err)
+	consoletest.Check(b.t, workers.Subscribe(b.t.Context(), "jobs"))
+	_, err = workers.Poll(b.t.Context(), 1)
+	consoletest.Check(b.t, err)
+
+	b.visit("group?name=workers")
+	b.sees(".stat", "In flight1")
+	b.sees("td", "all members")
+	b.sees(".badge", "FIFO by key")
+	b.visit(fmt.Sprintf("message?topic=jobs&queue=%d&offset=%d", held.Queue, held.Offset))
+	b.sees(".badge", "in flight")
+	consoletest.Check(b.t, workers.Close())
 }
 
 func chartsAndThemes(b *tab, _ *consoletest.Site) {

@@ -36,12 +36,12 @@ func TestScreenshots(t *testing.T) {
 		evaluate[string](b, fmt.Sprintf("document.documentElement.dataset.theme = %q", theme))
 		for _, page := range []string{
 			"overview", "doctor", "topics", "topic?name=orders", "groups", "group?name=billing", "messages?topic=orders",
-			"message?topic=orders&queue=0&offset=0", "delays", "letters?group=shipping", "cluster", "actors",
+			"message?topic=orders&queue=0&offset=0", "group?name=invoices", "delays", "letters?group=shipping", "cluster", "actors",
 		} {
 			b.visit(page)
 			picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
 			consoletest.Check(t, err)
-			name, _, _ := strings.Cut(page, "?")
+			name := strings.NewReplacer("?", "-", "&", "-", "=", "-").Replace(page)
 			consoletest.Check(t, os.WriteFile(filepath.Join(*screenshots, name+"-"+theme+".png"), picture, 0o600))
 		}
 	}
@@ -77,6 +77,16 @@ func runShop(t *testing.T, site *consoletest.Site) (stop func()) {
 		return nil
 	})
 	ctx, cancel := context.WithCancel(t.Context())
+	for range 3 {
+		go func() {
+			_ = site.Client.ConsumeShared(ctx, "payments", "invoices", func(_ context.Context, d *client.Delivery) error {
+				if time.Sleep(100 * time.Millisecond); d.Key == "order-2" {
+					return errors.New("the customer has no address")
+				}
+				return nil
+			}, client.OrderlyByKey()) // It ends with the shop.
+		}()
+	}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)

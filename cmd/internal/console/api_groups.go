@@ -11,6 +11,7 @@ import (
 type groupRow struct {
 	Name        string        `json:"name"`
 	Paused      bool          `json:"paused"`
+	Shared      bool          `json:"shared"`
 	Members     int           `json:"members"`
 	Lag         uint64        `json:"lag"`
 	LagTime     admin.Elapsed `json:"lag_seconds"`
@@ -22,7 +23,7 @@ type groupRow struct {
 
 func rowOf(group admin.Group) groupRow {
 	row := groupRow{
-		Name: group.Name, Paused: group.Paused, Members: len(group.Members),
+		Name: group.Name, Paused: group.Paused, Shared: group.Shares(), Members: len(group.Members),
 		Lag: group.Lag, LagTime: group.LagTime, Retries: group.Retries, DeadLetters: group.DeadLetters,
 	}
 	if ratio, known := group.SuccessRatio(); known {
@@ -46,12 +47,13 @@ func listGroups(c *admin.Client, r *http.Request) ([]groupRow, error) {
 
 type groupPage struct {
 	admin.Group
+	Shared  bool     `json:"shared"`
 	Success *float64 `json:"success"`
 }
 
 func describeGroup(c *admin.Client, r *http.Request) (groupPage, error) {
 	group, err := c.DescribeGroup(r.Context(), r.Form.Get("name"), "")
-	return groupPage{group, rowOf(group).Success}, err
+	return groupPage{group, group.Shares(), rowOf(group).Success}, err
 }
 
 func updateGroup(c *admin.Client, r *http.Request) (done struct{}, err error) {

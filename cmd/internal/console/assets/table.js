@@ -16,6 +16,7 @@ export function plainTable(columns, rows, heading = column => h('th', {scope: 'c
 // table sorts and pages. With filter, a function from a row to its name, it also has a box to narrow it by.
 export function table(view, name, columns, rows, {sortBy = columns[0].title, filter} = {}) {
   const state = (view.state[name] ??= {sortBy, descending: !!columns.find(column => column.title === sortBy).numeric, page: 0, text: ''});
+  if (!columns.some(column => column.title === state.sortBy)) state.sortBy = sortBy; // That column has gone.
   const change = changes => {
     Object.assign(state, changes);
     view.draw();

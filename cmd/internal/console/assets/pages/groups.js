@@ -7,6 +7,10 @@ import {table} from '../table.js';
 
 export const noGroups = () => empty('No consumer groups yet', 'A group appears when its first consumer starts.');
 const successTone = ratio => (ratio == null || ratio >= 0.99 ? '' : ratio >= 0.9 ? 'warn' : 'bad');
+const sharedBadge = ({shared}) => shared && badge('info', 'shared');
+const inFlight = g => (g.topics ?? []).reduce((sum, topic) => sum + (topic.outstanding ?? 0), 0);
+// Deliveries outlast the members that took them.
+const showsFlight = g => g.shared || inFlight(g) > 0;
 
 function lagCell(rows) {
   const most = rows.reduce((lag, row) => Math.max(lag, row.lag), 1);
@@ -15,7 +19,7 @@ function lagCell(rows) {
 
 export function groupColumns(rows) {
   return {
-    name: {title: 'Group', sort: g => g.name, cell: g => [groupLink(g.name), g.paused ? badge('warn', 'paused') : !g.members && g.lag > 0 && badge('bad', 'no members')]},
+    name: {title: 'Group', sort: g => g.name, cell: g => [groupLink(g.name), sharedBadge(g), g.paused ? badge('warn', 'paused') : !g.members && g.lag > 0 && badge('bad', 'no members')]},
     members: {title: 'Members', numeric: true, sort: g => g.members, cell: g => count(g.members)},
     lag: {title: 'Lag', numeric: true, sort: g => g.lag, cell: lagCell(rows)},
     age: {title: 'Oldest', numeric: true, sort: g => g.lag_seconds, cell: g => (g.lag ? span(g.lag_seconds) : none())},
@@ -35,11 +39,12 @@ export const group = {
   parent: 'groups',
   title: ({name}) => name ?? 'Group',
   load: (get, {name}) => ({g: get('group', {name}), history: get('history', {group: name})}),
-  actions: ({g}, view) => [g.paused && badge('warn', 'paused'), button('Limit attempts…', () => limitAttempts(g, view)), button(g.paused ? 'Resume…' : 'Pause…', () => pause(g, view))],
+  actions: ({g}, view) => [sharedBadge(g), g.paused && badge('warn', 'paused'), button('Limit attempts…', () => limitAttempts(g, view)), button(g.paused ? 'Resume…' : 'Pause…', () => pause(g, view))],
   draw: ({g, history}, view) => [
     warnings(g),
     stats(
       stat('Lag', number(g.lag), g.lag ? `the oldest is ${span(g.lag_seconds)} old` : 'up to date'),
+      showsFlight(g) && stat('In flight', number(inFlight(g)), 'taken and not acknowledged'),
       stat('Success', g.success == null ? '–' : percent(g.success), 'of recent deliveries', successTone(g.success)),
       stat('Retries', number(g.retries), link('delays', {topic: `%RETRY%${g.name}`}, 'see those that wait'), g.retries ? 'warn' : ''),
       stat('Dead letters', number(g.dead_letters), link('letters', {group: g.name}, 'inspect and redrive'), g.dead_letters ? 'bad' : ''),
@@ -60,24 +65,28 @@ function queues(g, view) {
   const rows = (g.topics ?? []).flatMap(({topic, queues}) => (queues ?? []).map(queue => ({...queue, topic})));
   const failure = q => {
     const held = owners.get(q.owner)?.in_hand?.find(({topic, queue}) => topic === q.topic && queue === q.queue);
+    if (q.attempts > 1) return h('small.warn.clip', null, `attempt ${q.attempts}`);
     return held?.last_error && h('small.bad.clip', null, `attempt ${held.attempts}: ${held.last_error}`);
   };
   return !rows.length ? empty('The group reads no queue') : table(view, 'queues', [
     {title: 'Topic', sort: q => q.topic, cell: q => (q.topic.startsWith('%RETRY%') ? quiet('retries') : topicLink(q.topic))},
     {title: 'Queue', sort: q => q.queue, cell: q => [q.queue, ' ', quiet(q.broker)]},
-    {title: 'Owner', sort: q => q.owner ?? '', cell: q => (q.owner ? h('span.clip.narrow', null, owners.get(q.owner)?.client_id || q.owner) : none())},
+    {title: 'Owner', sort: q => q.owner ?? '', cell: q => (q.owner ? h('span.clip.narrow', null, owners.get(q.owner)?.client_id || q.owner) : q.shared ? quiet('all members') : none())},
     {title: 'Oldest unfinished', cell: q => (q.oldest ? [placeLink(q, q.oldest.key || `offset ${q.offset}`), ' ', quiet(span(q.oldest.age_seconds)), failure(q)] : none())},
     {title: 'Offset', numeric: true, cell: q => number(q.offset)},
+    showsFlight(g) && {title: 'In flight', numeric: true, sort: q => q.outstanding ?? 0, cell: q => count(q.outstanding)},
     {title: 'Lag', numeric: true, sort: q => q.lag, cell: lagCell(rows)},
-  ], rows, {sortBy: 'Lag'});
+  ].filter(Boolean), rows, {sortBy: 'Lag'});
 }
 
 function members(g, view) {
   const reported = (member, n, tone) => (member.reports ? count(n, tone) : none());
+  const inHand = member => (member.in_hand ?? []).reduce((sum, queue) => sum + queue.buffered, 0);
   return table(view, 'members', [
-    {title: 'Client', sort: m => m.client_id, cell: m => [m.client_id || m.id, m.orderly && badge('plain', 'orderly')]},
+    {title: 'Client', sort: m => m.client_id, cell: m => [m.client_id || m.id, sharedBadge(m), m.orderly && badge('plain', m.shared ? 'FIFO by key' : 'orderly')]},
     {title: 'Address', sort: m => m.address, cell: m => quiet(m.address)},
     {title: 'Subscriptions', cell: m => Object.entries(m.subscriptions ?? {}).map(([topic, filter]) => h('div', null, topic, ' ', filter && code(filter)))},
+    {title: 'In hand', numeric: true, sort: inHand, cell: m => reported(m, inHand(m))},
     {title: 'Succeeded', numeric: true, sort: m => m.succeeded, cell: m => reported(m, m.succeeded)},
     {title: 'Failed', numeric: true, sort: m => m.failed, cell: m => reported(m, m.failed, 'bad')},
   ], g.members);

@@ -5,7 +5,7 @@ import {plainTable} from '../table.js';
 import {redrive} from './letters.js';
 import {isHeld, stateBadge} from './messages.js';
 
-const standTones = {finished: 'good', handling: 'info', retrying: 'warn', dead: 'bad'};
+const standTones = {finished: 'good', handling: 'info', 'in flight': 'info', retrying: 'warn', dead: 'bad'};
 const place = at => `${at.topic}, queue ${at.queue}, offset ${number(at.offset)}`;
 
 export const message = {
