@@ -10,26 +10,6 @@ import (
 	"github.com/troupemq/troupe/cmd/internal/load"
 )
 
-func (l *lab) replicatedCase(ctx context.Context) error {
-	w := workload{synced, 1024, usualQueues, 256}
-	ours := &side{Name: troupe.name + ", synced", measure: func(ctx context.Context) (figures []figure, err error) {
-		err = l.withCluster(ctx, 3, 1, func(c troupeCluster) (err error) {
-			figures, err = w.measure(ctx, c.driver, l.duration, meterTogether(c.pids()))
-			return err
-		})
-		return figures, err
-	}}
-	m, err := fastest(jetStream.sendModes, func(m mode) ([]figure, error) { return l.measureJetStreamCluster(ctx, m, w, l.duration/3) })
-	if err != nil {
-		return err
-	}
-	theirs := &side{Name: sideName(jetStream, m) + ", not synced", measure: func(ctx context.Context) ([]figure, error) {
-		return l.measureJetStreamCluster(ctx, m, w, l.duration)
-	}}
-	title := fmt.Sprintf("Send %d B to three replicas, %d in flight; costs are of all three", w.size, w.inFlight)
-	return l.compare(ctx, title, l.repeats, []*side{ours, theirs}, goal{figure: perSecond, against: theirs, atLeast: 2})
-}
-
 const idleCPU = "busiest node's % of a core"
 
 // idleCluster is a cluster that is given nothing to do.
@@ -50,7 +30,7 @@ func (i idleCluster) String() string {
 // idleCase is measured once, since it takes so long to prepare.
 func (l *lab) idleCase(ctx context.Context) error {
 	for _, used := range []bool{false, true} {
-		sides := []*side{l.idleSide(idleCluster{3, l.groups, l.idleQueues, used})}
+		sides := []subject{l.idleSubject(idleCluster{3, l.groups, l.idleQueues, used})}
 		if err := l.compare(ctx, "An idle cluster", 1, sides, goal{figure: privateMiB}, goal{figure: idleCPU, under: 5}); err != nil {
 			return err
 		}
@@ -60,15 +40,15 @@ func (l *lab) idleCase(ctx context.Context) error {
 
 // sizingCase varies the nodes and the groups, to tell their costs apart.
 func (l *lab) sizingCase(ctx context.Context) error {
-	var sides []*side
+	var sides []subject
 	for _, shape := range []idleCluster{{3, 1, 1, false}, {9, 1, 1, false}, {3, l.groups, 1, false}, {9, l.groups, 1, false}} {
-		sides = append(sides, l.idleSide(shape))
+		sides = append(sides, l.idleSubject(shape))
 	}
 	return l.compare(ctx, "Idle clusters of several shapes", 1, sides, goal{figure: privateMiB})
 }
 
-func (l *lab) idleSide(shape idleCluster) *side {
-	return &side{Name: shape.String(), measure: func(ctx context.Context) (figures []figure, err error) {
+func (l *lab) idleSubject(shape idleCluster) subject {
+	return newSubject(shape.String(), func(ctx context.Context) (figures []figure, err error) {
 		err = l.withCluster(ctx, shape.nodes, shape.groups, func(c troupeCluster) error {
 			if err := shape.prepare(ctx, c); err != nil {
 				return err
@@ -78,7 +58,7 @@ func (l *lab) idleSide(shape idleCluster) *side {
 			return err
 		})
 		return figures, err
-	}}
+	})
 }
 
 func (i idleCluster) prepare(ctx context.Context, c troupeCluster) error {

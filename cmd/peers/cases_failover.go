@@ -51,7 +51,7 @@ func (l *lab) failoverCase(ctx context.Context) error {
 			return figures, err
 		}
 		title := fmt.Sprintf("Three nodes, %d broker groups, sends of 1 KiB: %s", faultGroups, each.title)
-		if err := l.compare(ctx, title, l.repeats, []*side{{Name: troupe.name, measure: measure}}, each.goals...); err != nil {
+		if err := l.compare(ctx, title, l.repeats, []subject{newSubject(troupeName, measure)}, each.goals...); err != nil {
 			return err
 		}
 	}

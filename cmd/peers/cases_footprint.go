@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/troupemq/troupe/client"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cmd/internal/load"
 	"github.com/troupemq/troupe/store/disk"
@@ -15,70 +16,63 @@ import (
 
 func (l *lab) startCase(ctx context.Context) error {
 	const idleMiB = "idle resident MiB"
-	var sides []*side
-	for _, s := range []*system{troupe, jetStream} {
-		sides = append(sides, &side{Name: s.name, measure: func(ctx context.Context) ([]figure, error) {
-			b, err := l.start(ctx, s, synced)
-			if err != nil {
-				return nil, err
-			}
-			defer b.discard()
-			idle, err := b.meter(func() error {
-				time.Sleep(l.duration)
-				return nil
+	var sides []subject
+	for _, b := range []broker{troupe{}, jetStream{}} {
+		sides = append(sides, newSubject(b.name(), func(ctx context.Context) ([]figure, error) {
+			return l.withBroker(ctx, b, false, func(d *deployment) ([]figure, error) {
+				idle, err := d.meter(func() error {
+					time.Sleep(l.duration)
+					return nil
+				})
+				return []figure{millis(readyMs, d.startup), mib(idleMiB, idle.resident)}, err
 			})
-			return []figure{millis(readyMs, b.startup), mib(idleMiB, idle.resident)}, err
-		}})
+		}))
 	}
 	return l.compare(ctx, "Start on an empty directory", l.repeats, sides, goal{figure: readyMs, under: 100}, goal{figure: idleMiB, under: 40})
 }
 
 // backlogCase is measured once, since it writes so much.
 func (l *lab) backlogCase(ctx context.Context) error {
-	const size = 1024
 	measure := func(ctx context.Context) ([]figure, error) {
-		b, err := l.start(ctx, troupe, synced)
-		if err != nil {
-			return nil, err
-		}
-		defer b.discard()
-		var filled backlog
-		filling, err := b.meter(func() (err error) {
-			filled, err = b.fill(ctx, size, uint64(l.backlogMiB)<<20/size)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-		b.Kill()
-		if filled.broker, err = l.startIn(ctx, troupe, synced, b.dir); err != nil {
-			return nil, err
-		}
-		defer filled.discard()
-		var read []figure
-		reading, err := filled.meter(func() (err error) {
-			read, err = filled.measure(ctx, "", load.Driver.Read)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-		peak := max(filling.private, reading.private)
-		return []figure{mib(privateMiB, peak), millis(readyMs, filled.startup), {"read " + perSecond, read[0].Value}}, nil
+		return l.withBroker(ctx, troupe{}, false, func(d *deployment) ([]figure, error) { return l.measureBacklog(ctx, d) })
 	}
-	title := fmt.Sprintf("Send %d MiB in %d B bodies, kill -9, start again and read it all", l.backlogMiB, size)
-	return l.compare(ctx, title, 1, []*side{{Name: troupe.name, measure: measure}},
-		goal{figure: privateMiB, under: 256}, goal{figure: readyMs, under: 2000})
+	title := fmt.Sprintf("Send %d MiB in 1 KiB bodies, kill -9, start again and read it all", l.backlogMiB)
+	return l.compare(ctx, title, 1, []subject{newSubject(troupeName, measure)}, goal{figure: privateMiB, under: 256}, goal{figure: readyMs, under: 2000})
+}
+
+func (l *lab) measureBacklog(ctx context.Context, d *deployment) ([]figure, error) {
+	run := load.NewRun("backlog", 1024)
+	filling, err := d.meterClient(ctx, func(driver *load.Troupe) error {
+		if err := driver.CreateTopic(ctx, run.Topic(), usualQueues); err != nil {
+			return err
+		}
+		_, err := sendAll(ctx, run, driver, load.Pace{InFlight: fillInFlight, Count: uint64(l.backlogMiB) << 10})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	d.processes[0].Kill()
+	d.stop()
+	if err := d.broker.start(ctx, d); err != nil {
+		return nil, err
+	}
+	var read load.Received
+	reading, err := d.meterClient(ctx, func(driver *load.Troupe) (err error) {
+		read, err = run.ReadBack(ctx, driver.Read)
+		return err
+	})
+	return []figure{mib(privateMiB, max(filling.private, reading.private)), millis(readyMs, d.startup), {"read " + perSecond, read.PerSecond}}, err
 }
 
 const perSync = "messages/sync"
 
 func (l *lab) groupCommitCase(ctx context.Context) error {
-	sides := []*side{{Name: troupe.name, measure: l.measureGroupCommit}}
+	sides := []subject{newSubject(troupeName, l.measureGroupCommit)}
 	return l.compare(ctx, "256 senders of 1024 B, with 2 ms added to each sync", l.repeats, sides, goal{figure: perSync, atLeast: 100})
 }
 
-// measureGroupCommit runs the broker in this process, which is the only place to slow and count its syncs.
+// measureGroupCommit runs the broker in this process, which is where its syncs can be counted.
 func (l *lab) measureGroupCommit(ctx context.Context) (figures []figure, err error) {
 	slow := &disk.Faulty{}
 	slow.SetSyncDelay(2 * time.Millisecond)
@@ -90,7 +84,7 @@ func (l *lab) measureGroupCommit(ctx context.Context) (figures []figure, err err
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, node.Close()) }()
-	driver, err := troupe.dial(ctx, node.Addr(), manySenders)
+	driver, err := dialTroupe(ctx, node.Addr())
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +93,7 @@ func (l *lab) measureGroupCommit(ctx context.Context) (figures []figure, err err
 		return nil, err
 	}
 	run, before := load.NewRun("sends", 1024), slow.LogSyncs()
-	sent, err := sendAll(ctx, run, driver, load.Pace{InFlight: 256, Duration: l.duration})
+	sent, err := sendAll(ctx, run, blockingSends{driver}, load.Pace{InFlight: 256, Duration: l.duration})
 	if err != nil {
 		return nil, err
 	}
@@ -109,4 +103,14 @@ func (l *lab) measureGroupCommit(ctx context.Context) (figures []figure, err err
 	}
 	_, err = run.ReadBack(ctx, driver.Read)
 	return []figure{{perSync, float64(sent.Messages) / float64(syncs)}, {perSecond, sent.PerSecond}}, err
+}
+
+// blockingSends has a goroutine for each send in flight.
+type blockingSends struct{ *load.Troupe }
+
+func (d blockingSends) Producer(ctx context.Context, topic string, inFlight int) (load.Producer, error) {
+	return newSenders(inFlight, func(body []byte) error {
+		_, err := d.Client.Send(ctx, topic, client.Message{Body: body})
+		return err
+	}), nil
 }

@@ -16,26 +16,49 @@ import (
 	"github.com/troupemq/troupe/cmd/internal/load"
 )
 
-var floor = &system{
-	name:  "Floor",
-	ready: regexp.MustCompile(`ready (\S+)\n`),
-	command: func(ctx context.Context, l *lab, dir string, d durability) (*exec.Cmd, error) {
-		binary, err := l.binary(ctx, "github.com/troupemq/troupe/cmd/peers/floor")
-		return exec.CommandContext(ctx, binary, dir, string(d)), err
-	},
-	dial: func(_ context.Context, address string, _ mode) (load.Driver, error) { return floorDriver(address), nil },
+// floor is the command in the folder of that name.
+type floor struct{}
+
+var floorReady = regexp.MustCompile(`ready (\S+)\n`)
+
+func (floor) name() string { return floorName }
+
+func (f floor) fetch(ctx context.Context, l *lab) error {
+	return l.build(ctx, f, "github.com/troupemq/troupe/cmd/peers/floor")
 }
 
-// floorDriver is the floor's address. It can send, and read back what was sent.
-type floorDriver string
+func (floor) modes(s shape) ([]mode, error) {
+	switch {
+	case s.onlyRocketMQ():
+		return nil, errNoProtocol
+	case s.replicas > 1 || s.consumption != "" || s.kind != "" && s.kind != spread && s.kind != ordered:
+		return nil, errors.New("it only appends to a file and reads it")
+	}
+	return []mode{""}, nil
+}
+
+func (f floor) start(ctx context.Context, d *deployment) (err error) {
+	d.address, err = d.serve(ctx, exec.Command(d.lab.fetched(f), d.dir, string(d.flush)), floorReady, false)
+	return err
+}
+
+func (floor) dial(_ context.Context, d *deployment, s shape, _ mode) (load.Driver, error) {
+	return floorDriver{d.address, socketBuffer(s)}, nil
+}
+
+// socketBuffer is the size of a lean producer's buffer.
+func socketBuffer(s shape) int { return max(4<<10, 256<<10/s.connections) }
+
+type floorDriver struct {
+	address string
+	buffer  int
+}
 
 func (floorDriver) CreateTopic(context.Context, string, int) error { return nil }
 func (floorDriver) Close() error                                   { return nil }
 
-func (floorDriver) Consume(context.Context, string, func([]byte)) error { return errors.ErrUnsupported }
-
 func (d floorDriver) open(ctx context.Context, verb, topic string) (net.Conn, error) {
-	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", string(d))
+	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", d.address)
 	if err == nil {
 		_, err = fmt.Fprintln(conn, verb, topic)
 	}
@@ -48,19 +71,18 @@ func (d floorDriver) Read(ctx context.Context, topic string, receive func([]byte
 		return err
 	}
 	defer conn.Close()
-	in := bufio.NewReaderSize(conn, 1<<20)
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	in := bufio.NewReaderSize(conn, 256<<10)
 	var body []byte
 	for {
 		size, err := readNumber(in)
-		if errors.Is(err, io.EOF) {
-			<-ctx.Done()
-			return nil
-		}
 		if err == nil {
 			body = slices.Grow(body[:0], size)[:size]
 			_, err = io.ReadFull(in, body)
 		}
-		if err != nil {
+		if err != nil && ctx.Err() != nil {
+			return nil
+		} else if err != nil {
 			return err
 		}
 		receive(body)
@@ -82,7 +104,7 @@ func (d floorDriver) Producer(ctx context.Context, topic string, inFlight int) (
 		return nil, err
 	}
 	p := &floorProducer{conn: conn, bodies: make(chan []byte, inFlight), waiting: make(chan func(error), inFlight)}
-	go p.write()
+	go p.write(d.buffer)
 	go p.collect()
 	return p, nil
 }
@@ -99,8 +121,8 @@ func (p *floorProducer) Send(body []byte, done func(error)) {
 }
 
 // write ignores errors, since collect meets the same broken connection.
-func (p *floorProducer) write() {
-	out := bufio.NewWriterSize(p.conn, 256<<10)
+func (p *floorProducer) write(buffer int) {
+	out := bufio.NewWriterSize(p.conn, buffer)
 	for body := range p.bodies {
 		_, _ = out.Write(binary.BigEndian.AppendUint32(out.AvailableBuffer(), uint32(len(body))))
 		if _, _ = out.Write(body); len(p.bodies) == 0 {

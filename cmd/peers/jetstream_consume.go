@@ -2,45 +2,50 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/troupemq/troupe/cmd/internal/load"
 )
 
 const (
-	ackEach mode = "ack each"
-	// ackAll acknowledges a run of messages at once, as an offset commit does.
-	ackAll mode = "ack every 256th"
-)
-
-const (
+	// ackAllEvery messages, a group acknowledges them all at once, as an offset commit does.
 	ackAllEvery = 256
 	largePull   = 4096
 )
 
-func (d *jetStreamDriver) Read(ctx context.Context, topic string, receive func([]byte)) error {
-	if d.mode == pushOrdered {
-		return d.readPushed(ctx, topic, receive)
-	}
-	consumer, err := d.js.CreateConsumer(ctx, topic, jetstream.ConsumerConfig{AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true})
-	if err != nil {
-		return err
-	}
-	size := largePull
-	if d.mode == pullDefault {
-		size = jetstream.DefaultMaxMessages
-	}
-	return pull(ctx, consumer, size, func(message jetstream.Msg) { receive(message.Data()) })
+func (d *jetStreamDriver) filter(topic string) string {
+	return map[kind]string{tagged: topic + "." + wantedTag, delayed: topic}[d.shape.kind]
 }
 
-func (d *jetStreamDriver) readPushed(ctx context.Context, topic string, receive func([]byte)) error {
-	js, err := d.js.Conn().JetStream()
+func (d *jetStreamDriver) Read(ctx context.Context, topic string, receive func([]byte)) error {
+	switch {
+	case d.shape.consumption != "":
+		return d.consume(ctx, topic, receive)
+	case d.mode != pullLarge:
+		return d.readPushed(ctx, topic, receive)
+	}
+	config := jetstream.ConsumerConfig{AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, FilterSubject: d.filter(topic)}
+	consumer, err := d.js.CreateConsumer(ctx, topic, config)
 	if err != nil {
 		return err
 	}
-	subscription, err := js.Subscribe(topic, func(message *nats.Msg) { receive(message.Data) }, nats.OrderedConsumer())
+	return d.pull(ctx, consumer, func(message jetstream.Msg) { receive(message.Data()) })
+}
+
+// readPushed uses the ordered consumer, which lives on one server and so needs no election of its own.
+func (d *jetStreamDriver) readPushed(ctx context.Context, topic string, receive func([]byte)) error {
+	js, err := d.js.Conn().JetStream(nats.MaxWait(stallLimit))
+	if err != nil {
+		return err
+	}
+	subscription, err := js.Subscribe(d.filter(topic), func(message *nats.Msg) { receive(message.Data) }, nats.OrderedConsumer(), nats.BindStream(topic))
 	if err != nil {
 		return err
 	}
@@ -48,9 +53,10 @@ func (d *jetStreamDriver) readPushed(ctx context.Context, topic string, receive 
 	return subscription.Unsubscribe()
 }
 
-// pull returns once ctx has ended and the last handler has returned.
-func pull(ctx context.Context, consumer jetstream.Consumer, size int, handle jetstream.MessageHandler) error {
-	pulling, err := consumer.Consume(handle, jetstream.PullMaxMessages(size))
+// pull returns once ctx has ended and the last handler has returned. Readers divide the largest pull among them,
+// or the server would drop their one connection as too slow.
+func (d *jetStreamDriver) pull(ctx context.Context, consumer jetstream.Consumer, handle jetstream.MessageHandler) error {
+	pulling, err := consumer.Consume(handle, jetstream.PullMaxMessages(d.shape.pull(max(load.PullBatch, largePull/d.shape.groups))))
 	if err != nil {
 		return err
 	}
@@ -61,30 +67,34 @@ func pull(ctx context.Context, consumer jetstream.Consumer, size int, handle jet
 	return nil
 }
 
-func (d *jetStreamDriver) Consume(ctx context.Context, topic string, receive func([]byte)) error {
-	policy, every := jetstream.AckExplicitPolicy, 1
-	if d.mode == ackAll {
-		policy, every = jetstream.AckAllPolicy, ackAllEvery
+func (d *jetStreamDriver) consume(ctx context.Context, topic string, receive func([]byte)) error {
+	policy, every, members := jetstream.AckAllPolicy, uint64(ackAllEvery), 1
+	if d.shape.consumption == sharing {
+		policy, every, members = jetstream.AckExplicitPolicy, 1, sharingMembers
 	}
-	consumer, err := d.js.CreateConsumer(ctx, topic, jetstream.ConsumerConfig{
-		Durable: "bench" + nats.NewInbox()[len(nats.InboxPrefix):], AckPolicy: policy, MaxAckPending: 4 * largePull,
-	})
+	consumer, err := d.js.CreateConsumer(ctx, topic, jetstream.ConsumerConfig{Durable: "bench-" + rand.Text(), AckPolicy: policy, MaxAckPending: 8 * largePull})
 	if err != nil {
 		return err
 	}
-	var unacked jetstream.Msg
-	var ackErr error
-	handled := 0
-	err = pull(ctx, consumer, largePull, func(message jetstream.Msg) {
-		receive(message.Data())
-		if unacked, handled = message, handled+1; handled%every == 0 {
-			unacked, ackErr = nil, errors.Join(ackErr, message.Ack())
-		}
-	})
-	if unacked != nil {
-		ackErr = errors.Join(ackErr, unacked.Ack())
+	var handled atomic.Uint64
+	var pullers errgroup.Group
+	for range members {
+		pullers.Go(func() error {
+			var unacked jetstream.Msg
+			var ackErr error
+			err := d.pull(ctx, consumer, func(message jetstream.Msg) {
+				receive(message.Data())
+				if unacked = message; handled.Add(1)%every == 0 {
+					unacked, ackErr = nil, errors.Join(ackErr, message.Ack())
+				}
+			})
+			if unacked != nil {
+				ackErr = errors.Join(ackErr, unacked.Ack())
+			}
+			return errors.Join(err, ackErr)
+		})
 	}
-	return errors.Join(err, ackErr, awaitAcks(ctx, consumer, uint64(handled)))
+	return errors.Join(pullers.Wait(), awaitAcks(ctx, consumer, handled.Load()))
 }
 
 // awaitAcks waits until the server has taken in the acknowledgements, which are sent one way.

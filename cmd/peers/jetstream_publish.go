@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -18,12 +20,10 @@ func (d *jetStreamDriver) Producer(ctx context.Context, topic string, inFlight i
 		flow := jetstreamext.FastPublishFlowControl{Flow: uint16(min(inFlight/2, 1<<15)), MaxOutstandingAcks: 2, AckTimeout: stallLimit}
 		batch, err := jetstreamext.NewFastPublisher(d.js, flow)
 		return &fastPublisher{publishTarget: target, batch: batch}, err
-	case d.mode == atomicBatch:
-		return &batcher{publish: target.publishAtomic, size: min(inFlight, maxBatch)}, nil
-	case d.mode == atomicBatches:
-		return &batcher{publish: target.publishAtomic, size: min(inFlight/2, maxBatch)}, nil
+	case d.mode == oneBatch || d.mode == twoBatches:
+		return blockingBatcher(d.shape.batchSize(d.mode, inFlight), target.publishAtomic), nil
 	}
-	p := &asyncPublisher{target, make(chan asyncSend, inFlight)}
+	p := &asyncPublisher{target, d.shape, make(chan asyncSend, inFlight)}
 	go p.collect()
 	return p, nil
 }
@@ -37,6 +37,7 @@ type publishTarget struct {
 // asyncPublisher has each message acknowledged by itself.
 type asyncPublisher struct {
 	publishTarget
+	shape shape
 	sends chan asyncSend
 }
 
@@ -46,11 +47,27 @@ type asyncSend struct {
 }
 
 func (p *asyncPublisher) Send(body []byte, done func(error)) {
-	if future, err := p.js.PublishAsync(p.subject, body); err != nil {
+	if future, err := p.js.PublishMsgAsync(p.message(body)); err != nil {
 		done(err)
 	} else {
 		p.sends <- asyncSend{future, done}
 	}
+}
+
+func (p *asyncPublisher) message(body []byte) *nats.Msg {
+	message := &nats.Msg{Subject: p.subject, Data: body}
+	switch p.shape.kind {
+	case spread:
+		message.Subject += "." + strconv.Itoa(p.shape.queueOf(body))
+	case ordered:
+		message.Subject += "." + keyOf(body)
+	case tagged:
+		message.Subject += "." + tagOf(body)
+	case delayed: // Each schedule needs a subject of its own.
+		message.Subject += "." + strconv.FormatUint(load.Sequence(body), 10)
+		message.Header = nats.Header{"Nats-Schedule": {"@at " + time.Now().Add(delay).Format(time.RFC3339Nano)}, "Nats-Schedule-Target": {p.subject}}
+	}
+	return message
 }
 
 func (p *asyncPublisher) collect() {

@@ -2,191 +2,124 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"slices"
-	"strings"
+	"runtime/pprof"
+	"strconv"
+	"sync/atomic"
 	"time"
-
-	"github.com/prometheus/procfs"
-
-	"github.com/troupemq/troupe/cmd/internal/load"
-	"github.com/troupemq/troupe/cmd/internal/process"
 )
 
 // lab is one run: its settings, and the folder that holds its binaries and data.
 type lab struct {
-	duration                                     time.Duration
-	repeats, inFlight, rate, pending, backlogMiB int
-	groups, idleQueues, connections              int
-	size                                         int
-	warmUp                                       time.Duration
-	parent, profiles                             string
-	json                                         bool
+	duration, warmUp, limit            time.Duration
+	repeats, rate, pending, backlogMiB int
+	groups, idleQueues, connections    int
+	peers                              []broker
+	profiles                           string
 
-	out      io.Writer
-	dir      string
-	binaries map[string]string
-	serial   int
+	out, results io.Writer
+	dir          string
+	serial       atomic.Int64
+	residents    map[residence]*deployment
+	// failures counts the sides and cases that failed.
+	failures int
 }
 
-func (l *lab) run(ctx context.Context, chosen []benchCase) (err error) {
-	if l.dir, err = os.MkdirTemp(l.parent, "troupe-peers-"); err != nil {
-		return err
+// fetch gets what the cells need.
+func (l *lab) fetch(ctx context.Context, cells []cell, cases []benchCase) error {
+	needed := map[broker]bool{troupe{}: true, jetStream{}: len(cases) > 0}
+	for _, c := range cells {
+		for _, e := range l.entrants(c) {
+			needed[e.broker] = needed[e.broker] || e.active()
+		}
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(l.dir)) }()
-	if slices.ContainsFunc(chosen, func(c benchCase) bool { return isIsolated(c.name) }) && os.Getenv(classPathVariable) == "" {
-		return l.runIsolated(ctx)
-	}
-	l.binaries = map[string]string{}
-	for _, c := range chosen {
-		if err := c.run(l, ctx); err != nil {
-			return fmt.Errorf("%s: %w", c.name, err)
+	for b, is := range needed {
+		if !is {
+			continue
+		}
+		if err := b.fetch(ctx, l); err != nil {
+			return fmt.Errorf("%s: %w", b.name(), err)
 		}
 	}
 	return nil
 }
 
+// run goes on after a failure, and reports at the end that there was one.
+func (l *lab) run(ctx context.Context, cells []cell, cases []benchCase) error {
+	l.residents = map[residence]*deployment{}
+	err := l.runCells(ctx, cells)
+	for _, d := range l.residents {
+		if d != nil {
+			d.discard()
+		}
+	}
+	for _, c := range cases {
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			break
+		}
+		if failure := c.run(l, ctx); failure != nil {
+			err = l.record(result{Title: c.name, Sides: []*side{{Name: troupeName, Failure: failure.Error()}}})
+		}
+	}
+	if err == nil && l.failures > 0 {
+		return fmt.Errorf("%d measurements failed", l.failures)
+	}
+	return err
+}
+
+// record prints a result, and adds it to the results file.
+func (l *lab) record(r result) error {
+	for _, s := range r.Sides {
+		if s.Failure != "" {
+			l.failures++
+		}
+	}
+	return errors.Join(r.print(l.out), json.NewEncoder(l.results).Encode(r))
+}
+
 // unique returns a name that this run has not used.
-func (l *lab) unique(prefix string) string {
-	l.serial++
-	return fmt.Sprintf("%s-%03d", prefix, l.serial)
+func (l *lab) unique(prefix string) string { return fmt.Sprintf("%s-%03d", prefix, l.serial.Add(1)) }
+
+// port returns the first of ten that are free, given that the run has a network of its own.
+func (l *lab) port() int { return 10_000 + 10*int(l.serial.Add(1)%2000) }
+
+func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
+
+// fetched returns where a broker's binary, or the file with its class path, is kept.
+func (l *lab) fetched(b broker) string { return filepath.Join(l.dir, b.name()) }
+
+func (l *lab) build(ctx context.Context, b broker, importPath string) error {
+	if output, err := exec.CommandContext(ctx, "go", "build", "-ldflags=-w", "-o", l.fetched(b), importPath).CombinedOutput(); err != nil {
+		return fmt.Errorf("build %s (run this from cmd/peers): %w\n%s", importPath, err, output)
+	}
+	return nil
 }
 
-// binary builds a main package, once.
-func (l *lab) binary(ctx context.Context, importPath string) (string, error) {
-	if l.binaries[importPath] == "" {
-		path := filepath.Join(l.dir, l.unique("binary"))
-		if output, err := exec.CommandContext(ctx, "go", "build", "-ldflags=-w", "-o", path, importPath).CombinedOutput(); err != nil {
-			return "", fmt.Errorf("build %s (run this from cmd/peers): %w\n%s", importPath, err, output)
-		}
-		l.binaries[importPath] = path
+// profileFile returns a new file's name, or "" if no profiles are kept.
+func (l *lab) profileFile(label string) string {
+	if l.profiles == "" {
+		return ""
 	}
-	return l.binaries[importPath], nil
+	return filepath.Join(l.profiles, l.unique(label)+".prof")
 }
 
-// durability is what an acknowledgement means.
-type durability string
-
-const (
-	synced  durability = "sync"  // On the disk.
-	written durability = "async" // With the operating system, so it survives the process but not the machine.
-)
-
-// system is a broker to measure. Another peer is another value of this type, listed in the cases.
-type system struct {
-	name string
-	// command returns the command that runs the broker on dir.
-	command func(ctx context.Context, l *lab, dir string, d durability) (*exec.Cmd, error)
-	// ready matches the broker's output once it serves; its first group is the address.
-	ready         *regexp.Regexp
-	readyOnStderr bool
-	dial          func(ctx context.Context, address string, m mode) (load.Driver, error)
-	// The ways to send and to read, of which the fastest is measured. The empty mode is the plain way,
-	// which holds no message back to fill a batch.
-	sendModes, readModes []mode
-	// The ways to acknowledge, each of which is measured, because they promise different things.
-	ackModes []mode
-}
-
-// mode names a way to use a client.
-type mode string
-
-// broker is a running system.
-type broker struct {
-	*process.Process
-	system  *system
-	dir     string
-	address string
-	// startup is the time from starting the process until it was ready.
-	startup time.Duration
-}
-
-// start runs a system on a new data directory.
-func (l *lab) start(ctx context.Context, s *system, d durability) (*broker, error) {
-	dir := filepath.Join(l.dir, l.unique(strings.ToLower(s.name)))
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return nil, err
+// profile profiles this process, which is the load, while it drives TroupeMQ.
+func (l *lab) profile(b broker, label string) (stop func() error) {
+	if l.profiles == "" || b.name() != troupeName {
+		return func() error { return nil }
 	}
-	return l.startIn(ctx, s, d, dir)
-}
-
-func (l *lab) startIn(ctx context.Context, s *system, d durability, dir string) (*broker, error) {
-	command, err := s.command(ctx, l, dir, d)
-	if err != nil {
-		return nil, err
+	file, err := os.Create(l.profileFile(label + "-load"))
+	if err == nil {
+		err = pprof.StartCPUProfile(file)
 	}
-	started := time.Now()
-	p, err := process.Start(command)
-	if err != nil {
-		return nil, err
+	return func() error {
+		pprof.StopCPUProfile()
+		return errors.Join(err, file.Close())
 	}
-	waiting, cancel := context.WithTimeout(ctx, 2*time.Minute)
-	defer cancel()
-	output := p.Stdout
-	if s.readyOnStderr {
-		output = p.Stderr
-	}
-	match, err := output.AwaitMatch(waiting, s.ready)
-	if err != nil {
-		p.Kill()
-		return nil, err
-	}
-	return &broker{Process: p, system: s, dir: dir, address: match[1], startup: time.Since(started)}, nil
-}
-
-// discard stops the broker and deletes its data, so that no write of its own disturbs the next one.
-func (b *broker) discard() {
-	_ = b.Stop(5 * time.Second) // Its figures are taken and checked.
-	_ = os.RemoveAll(b.dir)     // The lab's own removal reports what is left.
-}
-
-// use connects in the given mode for the length of work.
-func (b *broker) use(ctx context.Context, m mode, work func(load.Driver) error) error {
-	driver, err := b.system.dial(ctx, b.address, m)
-	if err != nil {
-		return err
-	}
-	return errors.Join(work(driver), driver.Close())
-}
-
-// cost is what a broker used during some work.
-type cost struct {
-	cpu time.Duration
-	// The peaks, in bytes, of all resident memory and of the part that is not mapped files. The second
-	// bounds the heap from above.
-	resident, private uint64
-}
-
-func (b *broker) meter(work func() error) (cost, error) { return meter(b.Process.Process.Pid, work) }
-
-func meter(pid int, work func() error) (c cost, err error) {
-	proc, err := procfs.NewProc(pid)
-	if err != nil {
-		return c, err
-	}
-	before, err := proc.Stat()
-	if err != nil {
-		return c, err
-	}
-	ended := make(chan error, 1)
-	go func() { ended <- work() }()
-	for running := true; running; {
-		select {
-		case err = <-ended:
-			running = false
-		case <-time.After(100 * time.Millisecond):
-		}
-		if status, statusErr := proc.NewStatus(); statusErr == nil {
-			c.resident, c.private = max(c.resident, status.VmRSS), max(c.private, status.RssAnon)
-		}
-	}
-	after, statErr := proc.Stat()
-	c.cpu = time.Duration((after.CPUTime() - before.CPUTime()) * float64(time.Second))
-	return c, errors.Join(err, statErr)
 }

@@ -1,10 +1,13 @@
-// Command peers benchmarks TroupeMQ beside other brokers in one run. From this folder, on Linux:
+// Command peers benchmarks TroupeMQ beside RocketMQ, NATS JetStream, Kafka and a floor. From this folder, on Linux:
 //
-//	go run . [flags] [CASE...]
+//	go run . [flags] [PATTERN...]
+//	go run . report [-chart FILE] RESULTS...
 //
-// Each broker is built from source, runs as its own process on loopback, and is driven through its own
-// client by the load generator of troupe bench. Sides take turns, repeat after repeat, so that a busy
-// moment on the machine hits them alike. Only ratios from one run mean anything.
+// The matrix is a table of cells (cells.go), each a shape of work (shape.go) with its targets (targets.go). The
+// runner (runner.go) puts each shape's load (workload.go) on every broker (broker.go). Brokers run as processes in
+// a network of the run's own, and are driven through their own clients by the load generator of troupe bench.
+// Sides take turns, repeat after repeat, so that a busy moment on the machine hits them alike. Only ratios from
+// one run mean anything. Cases (cases.go) are measurements that fit no cell, and run only when named.
 //
 // It is a module of its own, so that the peers stay out of TroupeMQ's go.mod.
 package main
@@ -16,118 +19,165 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"os/signal"
+	"path"
+	"path/filepath"
+	"runtime/debug"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
-	"github.com/troupemq/troupe/cmd/internal/load"
 	"github.com/troupemq/troupe/cmd/internal/show"
 )
 
-// benchCase is a group of comparisons that can be asked for by name.
-type benchCase struct {
-	name, about string
-	byDefault   bool
-	run         func(*lab, context.Context) error
-}
+// labVariable tells the run in the namespaces where its folder is, and that it is that run.
+const labVariable = "TROUPE_PEERS_LAB"
 
-var cases = []benchCase{
-	{"send", "sends of 128 B and 1 KiB in each flush mode", true, (*lab).sendCase},
-	{"read", "reading a backlog, without and with acknowledgements", true, (*lab).readCase},
-	{"latency", "send to arrival at a fixed rate", true, (*lab).latencyCase},
-	{"group-commit", "messages per sync, with 256 senders and an injected 2 ms sync", true, (*lab).groupCommitCase},
-	{"start", "start to ready, and idle memory", true, (*lab).startCase},
-	{"queues", "10,000 active queues against 8", true, (*lab).queuesCase},
-	{"lateness", "how late delayed messages arrive at a steady rate", true, (*lab).latenessCase},
-	{"delays", "memory and lateness with -pending delays", false, (*lab).delaysCase},
-	{"backlog", "memory, and ready after kill -9, with a -backlog", false, (*lab).backlogCase},
-	{"secure", "sends with TLS and a login against plain ones", true, (*lab).secureCase},
-	{"connections", "memory with -connections idle clients", false, (*lab).connectionsCase},
-	{"replicated", "sends to three replicas", false, (*lab).replicatedCase},
-	{"failover", "sends while a leader is killed or moved, nodes restart, or the CPUs are saturated", false, (*lab).failoverCase},
-	{"idle", "CPU of three idle nodes with -groups and -idle-queues", false, (*lab).idleCase},
-	{"sizing", "idle costs of three and nine nodes, with one broker group and with -groups", false, (*lab).sizingCase},
-}
-
-// isolatedCases need a JDK, Maven and root, so "all" leaves them out. With one of them the run gets a network of its own.
-var isolatedCases = []benchCase{
-	{"rocketmq", "sends, reads and arrival beside RocketMQ, over its protocol; needs a JDK, Maven and root", false, (*lab).rocketMQCase},
-	{"rocketmq-java", "the same through RocketMQ's Java client", false, (*lab).javaClientCase},
-}
-
-func isIsolated(name string) bool {
-	return slices.ContainsFunc(isolatedCases, func(c benchCase) bool { return c.name == name })
-}
+var errUsage = errors.New("see -help")
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	stop()
-	os.Exit(code)
+	if exit, reported := errors.AsType[*exec.ExitError](err); reported && err == error(exit) { //nolint:errorlint // Only the inner run's own.
+		os.Exit(1)
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "peers:", err)
+		os.Exit(map[bool]int{false: 1, true: 2}[errors.Is(err, errUsage)])
+	}
 }
 
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	l := &lab{out: stdout}
+// plan is what a command line asks for.
+type plan struct {
+	*lab
+	cells           []cell
+	cases           []benchCase
+	parent, outFile string
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+	if len(args) > 0 && args[0] == "report" {
+		return report(args[1:], stdout, stderr)
+	}
+	p, err := parse(args, stderr)
+	if err != nil {
+		return err
+	}
+	if p.out, p.dir = stdout, os.Getenv(labVariable); p.dir == "" {
+		return p.isolate(ctx, stderr)
+	}
+	if p.profiles != "" {
+		if err := os.MkdirAll(p.profiles, 0o750); err != nil {
+			return err
+		}
+	}
+	file, err := os.Create(p.outFile)
+	if err != nil {
+		return err
+	}
+	debug.SetGCPercent(400) // The load's heap is far smaller than an application's, so it would collect far more often.
+	p.results = file
+	return errors.Join(p.run(ctx, p.cells, p.cases), file.Close())
+}
+
+// isolate fetches the brokers, and repeats the command line in namespaces of its own: a network, because the
+// JVMs listen on every interface, and process IDs, so that no broker outlives the run.
+func (p plan) isolate(ctx context.Context, stderr io.Writer) (err error) {
+	if p.parent, err = filepath.Abs(p.parent); err != nil {
+		return err
+	}
+	if p.dir, err = os.MkdirTemp(p.parent, "troupe-peers-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(p.dir) //nolint:errcheck // It is a temporary folder.
+	if err := p.fetch(ctx, p.cells, p.cases); err != nil {
+		return err
+	}
+	args := []string{"--net", "--pid", "--kill-child", "--mount-proc", "sh", "-c", `ip link set lo up && exec "$@"`, "sh"}
+	if os.Geteuid() != 0 {
+		args = slices.Insert(args, 0, "--map-root-user")
+	}
+	again := exec.CommandContext(ctx, "unshare", append(args, os.Args...)...)
+	again.Env, again.Stdout, again.Stderr = append(os.Environ(), labVariable+"="+p.dir), p.out, stderr
+	return again.Run()
+}
+
+func parse(args []string, stderr io.Writer) (p plan, err error) {
+	l := &lab{}
 	flags := flag.NewFlagSet("peers", flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	flags.DurationVar(&l.duration, "duration", 600*time.Millisecond, "how long each measurement sends; backlogs to read grow with it")
+	flags.DurationVar(&l.duration, "duration", 500*time.Millisecond, "how long each measurement sends; backlogs grow with it")
 	flags.IntVar(&l.repeats, "repeats", 3, "measurements of each side")
-	flags.IntVar(&l.inFlight, "in-flight", 64, "unacknowledged messages in the send case")
-	flags.IntVar(&l.size, "size", 1024, "bytes in a body in the rocketmq cases")
-	flags.DurationVar(&l.warmUp, "warm-up", 6*time.Second, "how long RocketMQ runs each workload before it is measured")
-	flags.IntVar(&l.rate, "rate", 2000, "messages a second in the latency, lateness, delays and failover cases")
+	flags.DurationVar(&l.warmUp, "warm-up", 10*time.Second, "the longest that a new JVM runs a workload before it is measured")
+	flags.DurationVar(&l.limit, "limit", 2*time.Minute, "the time after which a side of a cell has failed")
+	peerNames := flags.String("peers", "*", "patterns for the peers, with commas between: rocketmq, jetstream, kafka, floor, or none")
+	seed := flags.Uint64("seed", 1, "draws the random cells")
+	flags.StringVar(&p.outFile, "out", os.DevNull, "write each result, with every sample, to this file as a line of JSON")
+	flags.StringVar(&p.parent, "dir", os.TempDir(), "where the brokers keep their data; use a real disk")
+	flags.StringVar(&l.profiles, "profiles", "", "keep CPU profiles of TroupeMQ, and of the load on it, in this folder")
+	flags.IntVar(&l.rate, "rate", 2000, "messages a second in the lateness, delays and failover cases")
 	flags.IntVar(&l.pending, "pending", 10_000_000, "pending messages in the delays case")
 	flags.IntVar(&l.backlogMiB, "backlog", 10<<10, "MiB of bodies in the backlog case")
 	flags.IntVar(&l.groups, "groups", 64, "broker groups in the idle and sizing cases")
 	flags.IntVar(&l.idleQueues, "idle-queues", 100_000, "queues in the idle case")
 	flags.IntVar(&l.connections, "connections", 10_000, "connections in the connections case")
-	flags.StringVar(&l.parent, "dir", os.TempDir(), "where the brokers keep their data; use a real disk")
-	flags.StringVar(&l.profiles, "profiles", "", "keep a CPU profile of each TroupeMQ broker in this folder")
-	flags.BoolVar(&l.json, "json", false, "print each comparison, with every sample, as a line of JSON")
-	flags.Usage = func() { usage(flags) }
+	flags.Usage = func() { usage(flags, cells(*seed)) }
 	if flags.Parse(args) != nil {
-		return 2
+		return p, errUsage
 	}
-	chosen, err := choose(flags.Args())
-	if err == nil && min(int(l.duration), l.repeats, l.inFlight, l.rate, l.pending, l.groups, l.idleQueues, l.connections, l.backlogMiB) <= 0 {
-		err = errors.New("every number must be above zero")
+	if min(int(l.duration), int(l.limit), l.repeats, l.rate, l.pending, l.groups, l.idleQueues, l.connections, l.backlogMiB) <= 0 {
+		return p, fmt.Errorf("every number must be above zero; %w", errUsage)
 	}
-	if err == nil && l.size < load.MinSize {
-		err = fmt.Errorf("a body has at least %d bytes", load.MinSize)
+	p.lab, p.cells = l, cells(*seed)
+	if flags.NArg() > 0 {
+		p.cases = slices.DeleteFunc(slices.Clone(cases), func(c benchCase) bool { return !slices.Contains(flags.Args(), c.name) })
+		patterns := slices.DeleteFunc(flags.Args(), func(name string) bool {
+			return slices.ContainsFunc(cases, func(c benchCase) bool { return c.name == name })
+		})
+		p.cells, err = matching(p.cells, func(c cell) string { return c.name }, patterns)
 	}
-	if err != nil {
-		fmt.Fprintln(stderr, "peers:", err)
-		return 2
+	if err == nil && *peerNames != "none" {
+		l.peers, err = matching(peers, broker.name, strings.Split(*peerNames, ","))
 	}
-	if err := l.run(ctx, chosen); err != nil {
-		fmt.Fprintln(stderr, "peers:", err)
-		return 1
-	}
-	return 0
+	return p, err
 }
 
-func usage(flags *flag.FlagSet) {
-	fmt.Fprintln(flags.Output(), "Usage: go run . [flags] [all | CASE...]\n\nCases (* runs by default):")
+// matching keeps the items whose name, or whose name up to its slash, matches a pattern. Each pattern must match one.
+func matching[T any](items []T, name func(T) string, patterns []string) ([]T, error) {
+	matches := func(item T, pattern string) bool {
+		group, _, _ := strings.Cut(name(item), "/")
+		return slices.ContainsFunc([]string{name(item), group}, func(name string) bool {
+			matched, _ := path.Match(strings.ToLower(pattern), strings.ToLower(name)) // A bad pattern matches nothing.
+			return matched
+		})
+	}
+	for _, pattern := range patterns {
+		if !slices.ContainsFunc(items, func(item T) bool { return matches(item, pattern) }) {
+			return nil, fmt.Errorf("nothing matches %q, and flags come first; %w", pattern, errUsage)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool {
+		return !slices.ContainsFunc(patterns, func(pattern string) bool { return matches(item, pattern) })
+	}), nil
+}
+
+func usage(flags *flag.FlagSet, cells []cell) {
 	table := show.NewTable(flags.Output())
-	for _, c := range slices.Concat(cases, isolatedCases) {
-		table.Row(map[bool]string{true: "*"}[c.byDefault], c.name, c.about)
+	table.Row("Usage: go run . [flags] [PATTERN...]")
+	table.Row("       go run . report [-chart FILE] RESULTS...")
+	table.Row()
+	table.Row("A pattern is a name, a group such as read, or has a star. Without one, every cell runs:")
+	for _, c := range cells {
+		table.Row("", c.name, c)
 	}
+	table.Row("Cases run only when named:")
+	for _, c := range cases {
+		table.Row("", c.name, c.about)
+	}
+	table.Row("RocketMQ and Kafka need a JDK and Maven.")
+	table.Row()
 	_ = table.Flush() // There is nowhere else to report to.
-	fmt.Fprintln(flags.Output(), "\nFlags:")
 	flags.PrintDefaults()
-}
-
-func choose(names []string) (chosen []benchCase, err error) {
-	for _, name := range names {
-		if name != "all" && !isIsolated(name) && !slices.ContainsFunc(cases, func(c benchCase) bool { return c.name == name }) {
-			return nil, fmt.Errorf("there is no case %q; -help lists them, and flags come first", name)
-		}
-	}
-	for _, c := range slices.Concat(cases, isolatedCases) {
-		if len(names) == 0 && c.byDefault || slices.Contains(names, c.name) || slices.Contains(names, "all") && !isIsolated(c.name) {
-			chosen = append(chosen, c)
-		}
-	}
-	return chosen, nil
 }

@@ -2,54 +2,59 @@ package main
 
 import (
 	"bytes"
-	"encoding/json"
+	"errors"
 	"io"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 )
 
-// Every case runs for a moment, against the real brokers. Each checks its own messages; the figures mean nothing.
-func TestEveryCaseRuns(t *testing.T) {
+// testLab runs on loopback, in this process's own network, so it must be given no JVM.
+func testLab(t *testing.T, args ...string) (plan, *bytes.Buffer) {
+	t.Helper()
 	if runtime.GOOS != "linux" {
 		t.Skip("the cost of a broker is read from /proc")
 	}
-	var out, stderr bytes.Buffer
-	args := []string{"-json", "-duration=20ms", "-repeats=1", "-pending=1000", "-backlog=4", "-groups=2", "-idle-queues=50", "-connections=20", "-dir", t.TempDir(), "all"}
-	if code := run(t.Context(), args, &out, &stderr); code != 0 {
-		t.Fatalf("exit %d: %s", code, &stderr)
+	p, err := parse(append([]string{"-duration=10ms", "-repeats=1", "-peers=jetstream,floor"}, args...), t.Output())
+	if err != nil {
+		t.Fatal(err)
 	}
-	comparisons := 0
-	for line := range strings.Lines(out.String()) {
-		var c comparison
-		if err := json.Unmarshal([]byte(line), &c); err != nil {
-			t.Fatal(err)
-		}
-		if comparisons++; len(c.Outcomes) == 0 || c.Outcomes[0].Median <= 0 {
-			t.Errorf("%s has the outcomes %+v", c.Title, c.Outcomes)
-		}
+	results := &bytes.Buffer{}
+	p.out, p.results, p.dir = t.Output(), results, t.TempDir()
+	if err := p.fetch(t.Context(), p.cells, p.cases); err != nil {
+		t.Fatal(err)
 	}
-	if comparisons < len(cases) {
-		t.Errorf("%d cases made only %d comparisons", len(cases), comparisons)
+	return p, results
+}
+
+// A cell of each kind and every case runs for a moment, against the real brokers. Each checks its own messages.
+func TestCellsAndCasesRun(t *testing.T) {
+	args := strings.Fields("-pending=1000 -backlog=4 -groups=2 -idle-queues=50 -connections=20 " +
+		"send/base read/filter read/group tail/ordered latency/sync remoting/batches remoting/pull cli shared/base secure")
+	for _, c := range cases {
+		args = append(args, c.name)
+	}
+	p, results := testLab(t, args...)
+	if err := p.run(t.Context(), p.cells, p.cases); err != nil {
+		t.Fatal(err)
+	}
+	if lines := strings.Count(results.String(), "\n"); lines < len(p.cells)+len(cases) {
+		t.Errorf("%d cells and %d cases gave %d results", len(p.cells), len(cases), lines)
 	}
 }
 
-func TestUnknownCaseIsMisuse(t *testing.T) {
-	if code := run(t.Context(), []string{"sned"}, io.Discard, io.Discard); code != 2 {
-		t.Errorf("exit %d, want 2", code)
+func TestPatternsChooseCells(t *testing.T) {
+	p, err := parse([]string{"-peers=JET*", "cli", "s*/base", "start"}, io.Discard)
+	var names []string
+	for _, c := range p.cells {
+		names = append(names, c.name)
 	}
-}
-
-func TestRatiosArePairedWithinEachRepeat(t *testing.T) {
-	samples := func(values ...float64) (samples [][]figure) {
-		for _, value := range values {
-			samples = append(samples, []figure{{perSecond, value}})
-		}
-		return samples
+	want := []string{"send/base", "cli/send", "cli/consume", "shared/base", "slow-sync/base"}
+	if err != nil || !slices.Equal(names, want) || len(p.cases) != 1 || !slices.Equal(p.peers, []broker{jetStream{}}) {
+		t.Errorf("chose %v, %d cases and %v: %v", names, len(p.cases), p.peers, err)
 	}
-	ours, theirs := &side{Samples: samples(100, 30, 90)}, &side{Samples: samples(100, 10, 60)}
-	got := goal{figure: perSecond, against: theirs, atLeast: 2}.outcome(ours)
-	if want := (spread{Median: 1.5, Min: 1, Max: 3}); got.spread != want || *got.Met {
-		t.Errorf("got %v, met %v; want %v, missed", got.spread, *got.Met, want)
+	if _, err := parse([]string{"sned"}, io.Discard); !errors.Is(err, errUsage) {
+		t.Errorf("an unknown cell gave %v", err)
 	}
 }

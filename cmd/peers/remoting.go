@@ -1,275 +1,141 @@
 package main
 
 import (
-	"bufio"
 	"context"
+	"crypto/rand"
 	"errors"
-	"fmt"
-	"strconv"
-	"sync"
+	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/troupemq/troupe/cmd/internal/load"
-	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
 
 const (
-	// pullBatch is the default of RocketMQ's clients, and the most that its broker gives.
-	pullBatch = 32
-	pullWait  = 15 * time.Second
+	// pullUsual is the default of RocketMQ's clients.
+	pullUsual mode = "pull 32"
+	usualPull      = 32
+	pullWait       = 15 * time.Second
+	// maxPullers bounds the connections of a reader. With more queues than that, it polls them.
+	maxPullers = 64
 )
 
 // remotingDriver speaks RocketMQ's protocol to one broker, with binary headers and no client library.
 type remotingDriver struct {
-	nameServer, broker *wire.Conn
-	brokerName         string
-	// starts has, for each queue of a topic, the offset at which Read starts.
-	starts map[string][]int64
+	nameServer, master, brokerName string
+	shape                          shape
+	mode                           mode
 }
 
-func dialRemoting(ctx context.Context, address string) (*remotingDriver, error) {
-	nameServer, err := wire.Dial(ctx, address)
-	if err != nil {
-		return nil, err
-	}
-	d := &remotingDriver{nameServer: nameServer, starts: map[string][]int64{}}
-	master, err := d.awaitMaster(ctx)
-	if err == nil {
-		d.broker, err = wire.Dial(ctx, master)
-	}
-	if err == nil { // TroupeMQ closes a connection that never says anything, and its turn may come much later.
-		_, err = d.broker.Call(ctx, wire.GetBrokerStats, nil, nil)
-	}
-	if err != nil {
-		return nil, errors.Join(err, nameServer.Close())
-	}
-	return d, nil
-}
-
-// awaitMaster polls, because RocketMQ says that it has booted before its name server has heard of it.
-func (d *remotingDriver) awaitMaster(ctx context.Context) (string, error) {
-	var answer []byte
-	for deadline := time.Now().Add(45 * time.Second); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
+// dialRemoting polls, because RocketMQ says that it has booted before its name server has heard of it.
+func dialRemoting(ctx context.Context, nameServer string, s shape, m mode) (*remotingDriver, error) {
+	for ; ; time.Sleep(100 * time.Millisecond) {
 		var info wire.ClusterInfo
-		response, err := d.nameServer.Call(ctx, wire.GetClusterInfo, nil, nil)
+		response, err := call(ctx, nameServer, wire.GetClusterInfo, nil, nil)
 		if err == nil {
-			answer = response.Body
-			err = wire.Unmarshal(answer, &info)
-		}
-		if err != nil {
-			return "", err
-		}
-		for name, broker := range info.Brokers {
-			if d.brokerName = name; broker.Addresses[0] != "" {
-				return broker.Addresses[0], nil
-			}
-		}
-	}
-	return "", fmt.Errorf("the name server at %s knows no master: %s", d.nameServer.RemoteAddr(), answer)
-}
-
-func (d *remotingDriver) Close() error { return errors.Join(d.nameServer.Close(), d.broker.Close()) }
-
-func (*remotingDriver) Consume(context.Context, string, func([]byte)) error {
-	return errors.ErrUnsupported
-}
-
-func (d *remotingDriver) CreateTopic(ctx context.Context, topic string, queues int) error {
-	ctx, cancel := context.WithTimeout(ctx, stallLimit)
-	defer cancel()
-	fields := wire.Fields{}.With("topic", topic).With("defaultTopic", "TBW102").WithInt("readQueueNums", int64(queues)).
-		WithInt("writeQueueNums", int64(queues)).WithInt("perm", wire.PermRead|wire.PermWrite).With("topicFilterType", "SINGLE_TAG").With("order", "false")
-	if _, err := d.broker.Call(ctx, wire.UpdateTopic, fields, nil); err != nil {
-		return err
-	}
-	d.starts[topic] = make([]int64, queues)
-	for ; ; time.Sleep(10 * time.Millisecond) {
-		if response, err := d.nameServer.Call(ctx, wire.GetRoute, fields[:1], nil); response == nil || response.Code != wire.TopicNotFound {
-			return err
-		}
-	}
-}
-
-func (d *remotingDriver) queue(topic string, id int) wire.Queue {
-	return wire.Queue{BrokerName: d.brokerName, Topic: topic, QueueID: int32(id)}
-}
-
-// ends returns where each of the topic's queues ends.
-func (d *remotingDriver) ends(ctx context.Context, topic string) ([]int64, error) {
-	ends := make([]int64, len(d.starts[topic]))
-	for id := range ends {
-		response, err := d.broker.Call(ctx, wire.GetMaxOffset, d.queue(topic, id).Fields(), nil)
-		if err == nil {
-			ends[id], err = response.Fields.Int("offset")
+			err = wire.Unmarshal(response.Body, &info)
 		}
 		if err != nil {
 			return nil, err
 		}
-	}
-	return ends, nil
-}
-
-// skipStored makes Read pass over what the topic holds now.
-func (d *remotingDriver) skipStored(ctx context.Context, topic string) (err error) {
-	d.starts[topic], err = d.ends(ctx, topic)
-	return err
-}
-
-// awaitStored fails unless the topic's queues come to hold so many messages.
-func (d *remotingDriver) awaitStored(ctx context.Context, topic string, want uint64) error {
-	for deadline := time.Now().Add(stallLimit); ; time.Sleep(10 * time.Millisecond) {
-		ends, err := d.ends(ctx, topic)
-		if err != nil {
-			return err
-		}
-		var stored uint64
-		for _, end := range ends {
-			stored += uint64(end)
-		}
-		if stored == want {
-			return nil
-		} else if time.Now().After(deadline) {
-			return fmt.Errorf("%d sends were acknowledged, and the queues hold %d messages", want, stored)
-		}
-	}
-}
-
-// Read keeps one pull under way for each queue.
-func (d *remotingDriver) Read(ctx context.Context, topic string, receive func([]byte)) error {
-	readers, reading := errgroup.WithContext(ctx)
-	for id, start := range d.starts[topic] {
-		readers.Go(func() error { return d.readQueue(reading, d.queue(topic, id), start, receive) })
-	}
-	if err := readers.Wait(); ctx.Err() == nil {
-		return err
-	}
-	return nil
-}
-
-func (d *remotingDriver) readQueue(ctx context.Context, queue wire.Queue, offset int64, receive func([]byte)) error {
-	conn, err := wire.Dial(ctx, d.broker.RemoteAddr().String())
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	for {
-		response, err := conn.Call(ctx, wire.PullMessage, wire.PullFields("TOOLS_CONSUMER", queue, uint64(offset), pullBatch, pullWait), nil)
-		if response == nil || err != nil && response.Code != wire.PullNothingNew && response.Code != wire.PullNothingMatched {
-			return err
-		}
-		for rest := response.Body; len(rest) > 0; {
-			var message wire.Stored
-			if message, rest, err = wire.CutStored(rest); err != nil {
-				return err
+		for name, broker := range info.Brokers {
+			if broker.Addresses[0] != "" {
+				return &remotingDriver{nameServer, broker.Addresses[0], name, s, m}, nil
 			}
-			receive(message.Body)
-		}
-		if offset, err = response.Fields.Int("nextBeginOffset"); err != nil {
-			return err
 		}
 	}
 }
 
-func (d *remotingDriver) Producer(ctx context.Context, topic string, inFlight int) (load.Producer, error) {
-	conn, err := wire.Dial(ctx, d.broker.RemoteAddr().String())
+// call makes one request on a connection of its own.
+func call(ctx context.Context, address string, code int32, fields wire.Fields, body []byte) (*wire.Command, error) {
+	conn, err := wire.Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	p := &remotingProducer{
-		conn: conn, topic: topic, queues: len(d.starts[topic]),
-		sends: make(chan remotingSend, inFlight), expected: make(chan struct{}, inFlight), waiting: map[int32]func(error){},
+	defer conn.Close()
+	return conn.Call(ctx, code, fields, body)
+}
+
+func (*remotingDriver) Close() error { return nil }
+
+func (d *remotingDriver) CreateTopic(ctx context.Context, topic string, queues int) error {
+	fields := wire.Fields{}.With("topic", topic).With("defaultTopic", "TBW102").WithInt("readQueueNums", int64(queues)).
+		WithInt("writeQueueNums", int64(queues)).WithInt("perm", wire.PermRead|wire.PermWrite).With("topicFilterType", "SINGLE_TAG").With("order", "false")
+	if _, err := call(ctx, d.master, wire.UpdateTopic, fields, nil); err != nil {
+		return err
 	}
-	go p.write()
-	go p.collect()
-	return p, nil
-}
-
-// remotingProducer sends each message in a frame of its own, to the queues in turn, over one connection.
-type remotingProducer struct {
-	conn   *wire.Conn
-	topic  string
-	queues int
-	sends  chan remotingSend
-	// expected has a token for each response to come.
-	expected chan struct{}
-
-	mu      sync.Mutex
-	opaque  int32
-	waiting map[int32]func(error)
-}
-
-type remotingSend struct {
-	opaque int32
-	body   []byte
-}
-
-func (p *remotingProducer) Send(body []byte, done func(error)) {
-	p.mu.Lock()
-	p.opaque++
-	p.waiting[p.opaque] = done
-	p.mu.Unlock()
-	p.sends <- remotingSend{p.opaque, body}
-	p.expected <- struct{}{}
-}
-
-// write ignores errors, since collect meets the same broken connection.
-func (p *remotingProducer) write() {
-	out := bufio.NewWriterSize(p.conn, 256<<10)
-	// Clients give each message an ID, which the broker indexes.
-	properties := fmt.Appendf(nil, "WAIT\x01true\x02%s\x01%X", messages.PropertyID, time.Now().UnixNano())
-	for send := range p.sends {
-		b := wire.Begin(out.AvailableBuffer(), wire.RequestHeader(wire.SendMessageV2, send.opaque), "")
-		b.Text("a", "bench")
-		b.Text("b", p.topic)
-		b.Text("c", "TBW102")
-		b.Text("d", "4")
-		b.Uint("e", uint64(int(send.opaque)%p.queues))
-		b.Text("f", "0")
-		b.Uint("g", uint64(time.Now().UnixMilli()))
-		b.Text("h", "0")
-		var room [64]byte
-		b.Bytes("i", strconv.AppendInt(append(room[:0], properties...), int64(send.opaque), 10))
-		_, _ = out.Write(b.End(len(send.body)))
-		if _, _ = out.Write(send.body); len(p.sends) == 0 {
-			_ = out.Flush()
+	for ; ; time.Sleep(10 * time.Millisecond) {
+		if response, err := call(ctx, d.nameServer, wire.GetRoute, fields[:1], nil); response == nil || response.Code != wire.TopicNotFound {
+			return err
 		}
 	}
 }
 
-func (p *remotingProducer) collect() {
-	defer p.conn.Close()
-	var broken error
-	for range p.expected {
-		var response *wire.Command
-		if broken == nil {
-			_ = p.conn.SetReadDeadline(time.Now().Add(stallLimit)) // A broken connection fails the read.
-			response, broken = p.conn.Response()
+// Read keeps one pull under way for each queue. A group commits with its next pull, as RocketMQ's clients do.
+func (d *remotingDriver) Read(ctx context.Context, topic string, receive func([]byte)) error {
+	group := "TOOLS_CONSUMER"
+	if d.shape.consumption != "" {
+		group = "bench-" + rand.Text()
+	}
+	pullers := min(d.shape.queues, maxPullers)
+	return together(ctx, pullers, func(ctx context.Context, first int) error {
+		conn, err := wire.Dial(ctx, d.master)
+		if err != nil {
+			return err
 		}
-		p.mu.Lock()
-		var opaque int32
-		if broken == nil && p.waiting[response.Opaque] == nil {
-			broken = fmt.Errorf("a response to no send: %w", response.Err())
-		}
-		err := broken
-		if broken == nil {
-			opaque, err = response.Opaque, response.Err()
-		} else {
-			for opaque = range p.waiting {
-				break
+		defer conn.Close()
+		offsets := map[int]int64{}
+		for id := first; err == nil; id += pullers {
+			if id >= d.shape.queues {
+				id = first
 			}
+			queue := wire.Queue{BrokerName: d.brokerName, Topic: topic, QueueID: int32(id)}
+			offsets[id], err = pull(ctx, conn, d.pullFields(group, queue, offsets[id]), receive)
 		}
-		done := p.waiting[opaque]
-		delete(p.waiting, opaque)
-		p.mu.Unlock()
-		done(err)
-	}
+		return err
+	})
 }
 
-func (p *remotingProducer) Close() error {
-	close(p.sends)
-	close(p.expected)
+func (d *remotingDriver) pullFields(group string, queue wire.Queue, offset int64) wire.Fields {
+	count, wait := load.PullBatch, pullWait
+	if d.mode == pullUsual {
+		count = usualPull
+	}
+	if d.shape.queues > maxPullers {
+		wait = 0
+	}
+	fields := wire.PullFields(group, queue, uint64(offset), count, wait)
+	without := func(key string) wire.Fields {
+		return slices.DeleteFunc(fields, func(f wire.Field) bool { return string(f.Key) == key })
+	}
+	if d.shape.kind == tagged {
+		fields = without("subscription").With("subscription", wantedTag)
+	}
+	if d.shape.consumption == committing {
+		flags, _ := fields.Int("sysFlag") // PullFields has set it.
+		fields = without("sysFlag").WithInt("sysFlag", flags|wire.PullCommits)
+		fields = without("commitOffset").WithInt("commitOffset", offset)
+	}
+	return fields
+}
+
+// pull returns the next offset.
+func pull(ctx context.Context, conn *wire.Conn, fields wire.Fields, receive func([]byte)) (int64, error) {
+	response, err := conn.Call(ctx, wire.PullMessage, fields, nil)
+	if response == nil || err != nil && response.Code != wire.PullNothingNew && response.Code != wire.PullNothingMatched {
+		return 0, err
+	}
+	next, err := response.Fields.Int("nextBeginOffset")
+	return next, errors.Join(err, eachStored(response.Body, func(message *wire.Stored) { receive(message.Body) }))
+}
+
+func eachStored(body []byte, do func(*wire.Stored)) (err error) {
+	var message wire.Stored
+	for len(body) > 0 {
+		if message, body, err = wire.CutStored(body); err != nil {
+			return err
+		}
+		do(&message)
+	}
 	return nil
 }

@@ -2,72 +2,192 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/troupemq/troupe/cmd/internal/jvm"
+	"github.com/troupemq/troupe/cmd/internal/load"
+	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
 
-const (
-	rocketMQVersion = "5.5.1"
-	// classPathVariable tells the run in the network namespace where RocketMQ is, and that it is that run.
-	classPathVariable = "TROUPE_PEERS_CLASS_PATH"
-)
+const rocketMQVersion = "5.5.1"
 
-// rocketMQConf is the defaults, except that a busy moment delays sends instead of failing them, and that the timer
-// wheel, which these cases do not use, takes no CPU.
+// rocketMQConf is the defaults, except that a busy moment delays sends instead of failing them, a pull may be as
+// large as TroupeMQ's, the timer wheel takes CPU only where it is needed, pausing the JVM drops no connection,
+// and a finished cell's files can be deleted at once.
 const rocketMQConf = `brokerName=broker-a
 brokerIP1=127.0.0.1
-namesrvAddr=127.0.0.1:9876
-flushDiskType=%s_FLUSH
+brokerIP2=127.0.0.1
 brokerFastFailureEnable=false
 osPageCacheBusyTimeOutMills=60000
 syncFlushTimeout=60000
+slaveTimeout=60000
+maxTransferCountOnMessageInMemory=1024
+maxTransferCountOnMessageInDisk=1024
+maxTransferBytesOnMessageInMemory=4194304
+maxTransferBytesOnMessageInDisk=4194304
+serverChannelMaxIdleTimeSeconds=86400
+haHousekeepingInterval=86400000
 diskMaxUsedSpaceRatio=95
-timerWheelEnable=false
+cleanResourceInterval=500
+deleteWhen=00;01;02;03;04;05;06;07;08;09;10;11;12;13;14;15;16;17;18;19;20;21;22;23
 `
 
-var rocketMQNameServer = &system{
-	name:  "NameServer",
-	ready: regexp.MustCompile("(" + jvm.Booted + ")"),
-	command: func(ctx context.Context, _ *lab, dir string, _ durability) (*exec.Cmd, error) {
-		return jvm.Java(ctx, dir, "-Xmx256m", "-XX:+UseSerialGC", "-cp", os.Getenv(classPathVariable), jvm.NameServer), nil
-	},
+const nameServerConf = `listenPort=%d
+scanNotActiveBrokerInterval=86400000
+serverChannelMaxIdleTimeSeconds=86400
+`
+
+// rocketMQ is driven by a lean generator, which leaves it more of the CPU than its Java client does. Three
+// replicas are a master that waits for one of two slaves.
+type rocketMQ struct{}
+
+var rocketMQBooted = regexp.MustCompile("(" + jvm.Booted + ")")
+
+func (rocketMQ) name() string { return rocketMQName }
+
+func (r rocketMQ) fetch(ctx context.Context, l *lab) error {
+	return jvm.Resolve(ctx, l.fetched(r), append(jvm.Servers(rocketMQVersion), "rocketmq-proxy:"+rocketMQVersion)...)
 }
 
-var rocketMQ = &system{
-	name:  "RocketMQ",
-	ready: regexp.MustCompile(jvm.Booted + `.* name server is (\S+)\s`),
-	command: func(ctx context.Context, _ *lab, dir string, d durability) (*exec.Cmd, error) {
-		conf := filepath.Join(dir, "broker.conf")
-		err := os.WriteFile(conf, fmt.Appendf(nil, rocketMQConf, strings.ToUpper(string(d))), 0o600)
-		// The collector is that of RocketMQ's own start script, with half its heap.
-		return jvm.Java(ctx, dir, "-Xms4g", "-Xmx4g", "-XX:+AlwaysPreTouch", "-XX:+UseG1GC", "-XX:G1HeapRegionSize=16m", "-XX:G1ReservePercent=25",
-			"-XX:InitiatingHeapOccupancyPercent=30", "-cp", os.Getenv(classPathVariable), jvm.Broker, "-c", conf), err
-	},
-}
-
-// runIsolated resolves RocketMQ, and repeats the command line in a network of its own.
-func (l *lab) runIsolated(ctx context.Context) error {
-	file := filepath.Join(l.dir, "classpath")
-	if err := jvm.Resolve(ctx, file, jvm.Servers(rocketMQVersion)...); err != nil {
-		return err
+func (rocketMQ) modes(s shape) ([]mode, error) {
+	switch {
+	case s.consumption == sharing:
+		return nil, errors.New("POP is not driven yet")
+	case s.work == reading && s.via == viaRemoting:
+		return []mode{pullUsual}, nil
+	case s.work == reading:
+		return []mode{pullLarge}, nil
 	}
-	classPath, err := os.ReadFile(file)
+	return s.sendModes(), nil
+}
+
+func (rocketMQ) needs(s shape) setup {
+	s.full = s.via == viaGRPC || s.consumption == sharing
+	return s.setup
+}
+
+// java runs a class with a fetched broker's class path. Its compiler threads last, so that they can be metered.
+func (l *lab) java(b broker, home string, options []string, classAndArguments ...string) (*exec.Cmd, error) {
+	classPath, err := os.ReadFile(l.fetched(b))
+	common := []string{"-XX:-UseDynamicNumberOfCompilerThreads", "-XX:-UsePerfData", "-cp", string(classPath)}
+	return jvm.Java(context.Background(), home, slices.Concat(options, common, classAndArguments)...), err
+}
+
+// launchJava writes a JVM's configuration file, whose name it adds to the arguments, and starts it.
+func (d *deployment) launchJava(name, conf string, options []string, classAndArguments ...string) error {
+	home := filepath.Join(d.dir, name)
+	command, err := d.lab.java(d.broker, home, options, append(classAndArguments, home+".conf")...)
+	if err = errors.Join(err, os.WriteFile(home+".conf", []byte(conf), 0o600)); err == nil {
+		_, err = d.launch(command)
+	}
+	return err
+}
+
+func (d *deployment) awaitOutput(ctx context.Context, ready *regexp.Regexp) error {
+	_, err := d.processes[len(d.processes)-1].Stdout.AwaitMatch(ctx, ready)
+	return err
+}
+
+func (r rocketMQ) start(ctx context.Context, d *deployment) error {
+	port := d.lab.port()
+	err := d.launchJava("names", fmt.Sprintf(nameServerConf, port), []string{"-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}, jvm.NameServer, "-c")
+	if d.address, d.pids = loopback(port), nil; err == nil { // The name server is not charged.
+		err = d.awaitOutput(ctx, rocketMQBooted)
+	}
+	for id := 0; err == nil && id < d.replicas; id++ {
+		err = r.startBroker(ctx, d, id)
+	}
+	if err == nil && d.replicas > 1 {
+		err = r.awaitSlaves(ctx, d)
+	}
+	return err
+}
+
+func (rocketMQ) startBroker(ctx context.Context, d *deployment, id int) error {
+	port, role := d.lab.port()+2, "ASYNC_MASTER"
+	d.nodes = append(d.nodes, loopback(port))
+	if d.replicas > 1 {
+		role = map[bool]string{true: "SYNC_MASTER", false: "SLAVE"}[id == 0]
+	}
+	conf := rocketMQConf + fmt.Sprintf("namesrvAddr=%s\nlistenPort=%d\nhaListenPort=%d\nflushDiskType=%s_FLUSH\ntimerWheelEnable=%t\n",
+		d.address, port, port+1, strings.ToUpper(string(d.flush)), d.full)
+	conf += fmt.Sprintf("brokerId=%d\nbrokerRole=%s\ntotalReplicas=%d\ninSyncReplicas=%d\n", id, role, d.replicas, d.replicas/2+1)
+	// The collector is that of RocketMQ's own start script, with a quarter of its heap.
+	options := []string{"-Xms2g", "-Xmx2g", "-XX:+AlwaysPreTouch", "-XX:+UseG1GC", "-XX:G1HeapRegionSize=16m", "-XX:G1ReservePercent=25", "-XX:InitiatingHeapOccupancyPercent=30"}
+	if d.smallHeap {
+		options = []string{"-Xmx256m", "-XX:+UseSerialGC"}
+	}
+	if err := d.launchJava(fmt.Sprint("broker-", id), conf, append(options, "-XX:MaxDirectMemorySize=4g"), jvm.Broker, "-c"); err != nil || id == 1 {
+		return err // The two slaves start together.
+	}
+	return d.awaitOutput(ctx, rocketMQBooted)
+}
+
+// awaitSlaves waits until both have connected to the master.
+func (rocketMQ) awaitSlaves(ctx context.Context, d *deployment) error {
+	const getHAStatus = 907
+	conn, err := wire.Dial(ctx, d.nodes[0])
 	if err != nil {
 		return err
 	}
-	// No module can be fetched in there.
-	if output, err := exec.CommandContext(ctx, "go", "build", "-o", os.DevNull, "-ldflags=-w", troupeCommand).CombinedOutput(); err != nil {
-		return fmt.Errorf("build TroupeMQ (run this from cmd/peers): %w\n%s", err, output)
+	defer conn.Close()
+	for ; ; time.Sleep(100 * time.Millisecond) {
+		var status struct {
+			Slaves []struct{} `json:"haConnectionInfo"`
+		}
+		response, err := conn.Call(ctx, getHAStatus, nil, nil)
+		if err == nil {
+			err = wire.Unmarshal(response.Body, &status)
+		}
+		if err != nil || len(status.Slaves) == d.replicas-1 {
+			return err
+		}
 	}
-	args := jvm.Isolated(os.Args)
-	again := exec.CommandContext(ctx, args[0], args[1:]...)
-	again.Env, again.Stdout, again.Stderr = append(os.Environ(), classPathVariable+"="+string(classPath)), l.out, os.Stderr
-	again.Cancel = func() error { return again.Process.Signal(os.Interrupt) } // So that it stops its brokers.
-	return again.Run()
+}
+
+func (rocketMQ) dial(ctx context.Context, d *deployment, s shape, m mode) (load.Driver, error) {
+	return dialRemoting(ctx, d.address, s, m)
+}
+
+// tidy lets every full file of the commit log expire, for as long as deleting them takes.
+func (rocketMQ) tidy(ctx context.Context, d *deployment, topics []string) error {
+	for id, address := range d.nodes {
+		conn, err := wire.Dial(ctx, address)
+		if err != nil {
+			return err
+		}
+		for _, topic := range topics {
+			_, deleteErr := conn.Call(ctx, wire.DeleteTopic, wire.Fields{}.With("topic", topic), nil)
+			err = errors.Join(err, deleteErr)
+		}
+		err = errors.Join(err, expireLog(ctx, conn, filepath.Join(d.dir, fmt.Sprint("broker-", id), "store", "commitlog")), conn.Close())
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func expireLog(ctx context.Context, conn *wire.Conn, dir string) error {
+	const updateBrokerConfig = 25
+	// The file in use stays, and the next, which is made in advance.
+	expired := func() bool { files, _ := os.ReadDir(dir); return len(files) <= 2 }
+	if expired() {
+		return nil
+	}
+	_, err := conn.Call(ctx, updateBrokerConfig, nil, []byte("fileReservedTime=0"))
+	// A new broker deletes nothing for a minute. Then the next cell's tidying does it.
+	for deadline := time.Now().Add(2 * time.Second); err == nil && !expired() && time.Now().Before(deadline); {
+		time.Sleep(50 * time.Millisecond)
+	}
+	_, restoreErr := conn.Call(ctx, updateBrokerConfig, nil, []byte("fileReservedTime=72"))
+	return errors.Join(err, restoreErr)
 }

@@ -1,77 +1,182 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
+	"errors"
+	"math"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"time"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/cmd/internal/load"
 )
 
-const (
-	asyncSends  mode = "async sends"
-	manySenders mode = "a goroutine a send"
-	oneBatch    mode = "batch"
-	twoBatches  mode = "two batches"
+// troupe is TroupeMQ on its default settings, but for the flush.
+type troupe struct{}
+
+var (
+	troupeReady = regexp.MustCompile(`ready: name server (\S+),`)
+	adminSecret = rand.Text()
 )
 
-const troupeCommand = "github.com/troupemq/troupe/cmd/troupe"
+func (troupe) name() string { return troupeName }
 
-var troupe = &system{
-	name:      "TroupeMQ",
-	ready:     regexp.MustCompile(`ready: name server (\S+),`),
-	sendModes: []mode{asyncSends, oneBatch, twoBatches},
-	ackModes:  []mode{"handlers"},
-	command: func(ctx context.Context, l *lab, dir string, d durability) (*exec.Cmd, error) {
-		binary, err := l.binary(ctx, troupeCommand)
-		args := []string{"serve", "--data", dir, "--flush", string(d), "--port", "0", "--name-server-port", "0"}
-		if l.profiles != "" {
-			args = append(args, "--cpu-profile", filepath.Join(l.profiles, l.unique("troupe-"+string(d))+".prof"))
-		}
-		return exec.CommandContext(ctx, binary, args...), err
-	},
-	dial: func(ctx context.Context, address string, m mode) (load.Driver, error) {
-		driver, err := dialTroupe(ctx, address)
-		return troupeDriver{driver, m}, err
-	},
+func (t troupe) fetch(ctx context.Context, l *lab) error {
+	return l.build(ctx, t, "github.com/troupemq/troupe/cmd/troupe")
 }
 
-// troupeDriver adds other ways to send to the driver of troupe bench.
-type troupeDriver struct {
-	*load.Troupe
-	mode mode
+func (troupe) modes(s shape) ([]mode, error) {
+	switch {
+	case s.via == viaCLI:
+		return []mode{"lines"}, nil
+	case s.via != "":
+		return rocketMQ{}.modes(s)
+	case s.consumption != "":
+		return []mode{"handlers"}, nil
+	case s.work == reading:
+		return []mode{"poll"}, nil
+	}
+	return s.sendModes(), nil
 }
 
-func (d troupeDriver) Producer(ctx context.Context, topic string, inFlight int) (load.Producer, error) {
-	sendBatch := func(bodies [][]byte) error {
-		batch := make([]client.Message, len(bodies))
-		for i, body := range bodies {
-			batch[i].Body = body
+func (t troupe) start(ctx context.Context, d *deployment) (err error) {
+	if d.replicas > 1 {
+		c, err := d.lab.startCluster(ctx, d.dir, d.replicas, 1, "--flush", string(d.flush))
+		if err == nil {
+			d.address, d.pids, d.cleanups = c.Addr(), c.pids(), append(d.cleanups, func() { _ = c.Close() })
 		}
-		_, err := d.Client.SendBatch(ctx, topic, batch)
 		return err
 	}
-	switch d.mode {
-	case manySenders:
-		return newSenders(inFlight, func(body []byte) error {
-			_, err := d.Client.Send(ctx, topic, client.Message{Body: body})
+	args := []string{"serve", "--data", filepath.Join(d.dir, "data"), "--flush", string(d.flush), "--port", "0", "--name-server-port", "0"}
+	if file := d.lab.profileFile(d.label + "-broker"); file != "" {
+		args = append(args, "--cpu-profile", file)
+	}
+	if d.secure {
+		identity, admin := filepath.Join(d.dir, "identity"), filepath.Join(d.dir, "admin")
+		d.clientTLS, err = clustertest.WriteIdentity(identity)
+		if err = cmp.Or(err, os.WriteFile(admin, []byte("admin:"+adminSecret), 0o600)); err != nil {
+			return err
+		}
+		args = append(args, "--admin-file", admin, "--tls-cert", identity, "--tls-key", identity)
+	}
+	d.address, err = d.serve(ctx, exec.Command(d.lab.fetched(t), args...), troupeReady, false)
+	return err
+}
+
+func (troupe) dial(ctx context.Context, d *deployment, s shape, m mode) (load.Driver, error) {
+	if s.via != "" && s.via != viaCLI {
+		return rocketMQ{}.dial(ctx, d, s, m)
+	}
+	var options []client.DialOption
+	if d.secure {
+		options = append(options, client.WithCredentials("admin", adminSecret), client.WithTLS(d.clientTLS))
+	}
+	plain, err := dialTroupe(ctx, d.address, options...)
+	if err != nil {
+		return nil, err
+	}
+	if s.via == viaCLI {
+		return commandLine{plain, d}, nil
+	}
+	if plain.Address = addressing(s); s.kind == tagged {
+		plain.Subscription = []client.SubscribeOption{client.WithTags(wantedTag)}
+	}
+	return &troupeDriver{Troupe: plain, shape: s, mode: m}, nil
+}
+
+// dialTroupe lets only the timeout end a send, so that an election on an overloaded machine shows as slowness.
+func dialTroupe(ctx context.Context, address string, options ...client.DialOption) (*load.Troupe, error) {
+	c, err := client.Dial(ctx, address, append(options, client.WithTimeout(stallLimit), client.WithSendRetries(math.MaxInt32),
+		client.WithCompression(client.NoCompression, 0), client.WithSendBuffer(64<<20))...)
+	return &load.Troupe{Client: c}, err
+}
+
+// addressing makes each list of options once.
+func addressing(s shape) func(body []byte) (string, []client.SendOption) {
+	var options [][]client.SendOption
+	switch s.kind {
+	case spread:
+		for queue := range s.queues {
+			options = append(options, []client.SendOption{client.WithQueue(queue)})
+		}
+	case ordered:
+		for _, key := range keyNames {
+			options = append(options, []client.SendOption{client.WithOrderingKey(key)})
+		}
+	case delayed:
+		return delayBy(delay)
+	case tagged:
+		return func(body []byte) (string, []client.SendOption) { return tagOf(body), nil }
+	default:
+		return nil
+	}
+	return func(body []byte) (string, []client.SendOption) {
+		return "", options[load.Sequence(body)%uint64(len(options))]
+	}
+}
+
+// troupeDriver adds other ways to send and read to the driver of troupe bench.
+type troupeDriver struct {
+	*load.Troupe
+	shape        shape
+	mode         mode
+	transactions *client.TransactionProducer
+}
+
+func (d *troupeDriver) Producer(ctx context.Context, topic string, inFlight int) (load.Producer, error) {
+	switch {
+	case d.shape.kind == transactional:
+		return d.transactor(ctx, topic, inFlight)
+	case d.mode == oneBatch || d.mode == twoBatches:
+		return blockingBatcher(d.shape.batchSize(d.mode, inFlight), func(bodies [][]byte) error {
+			batch := make([]client.Message, len(bodies))
+			for i, body := range bodies {
+				batch[i].Body = body
+			}
+			_, err := d.Client.SendBatch(ctx, topic, batch)
 			return err
 		}), nil
-	case oneBatch:
-		return &batcher{size: min(inFlight, maxBatch), publish: sendBatch}, nil
-	case twoBatches:
-		return &batcher{size: min(inFlight/2, maxBatch), publish: sendBatch}, nil
 	}
 	return d.Troupe.Producer(ctx, topic, inFlight)
 }
 
-func dialTroupe(ctx context.Context, address string, options ...client.SendOption) (*load.Troupe, error) {
-	c, err := client.Dial(ctx, address, client.WithTimeout(stallLimit))
-	return &load.Troupe{Client: c, Options: options}, err
+func (d *troupeDriver) transactor(ctx context.Context, topic string, inFlight int) (_ load.Producer, err error) {
+	if d.transactions == nil {
+		d.transactions, err = d.Client.NewTransactionProducer("bench", func(context.Context, *client.Delivery) client.Outcome { return client.Commit })
+	}
+	if err != nil {
+		return nil, err
+	}
+	return newSenders(inFlight, func(body []byte) error {
+		transaction, err := d.transactions.Begin(ctx, topic, client.Message{Body: body})
+		if err != nil {
+			return err
+		}
+		return transaction.Commit(ctx)
+	}), nil
 }
 
-// stallLimit is every client's timeout: long, so that a stall shows as slowness and not as a refusal.
-const stallLimit = 30 * time.Second
+func (d *troupeDriver) Read(ctx context.Context, topic string, receive func([]byte)) error {
+	group, pull := "bench-"+rand.Text(), client.WithPullBatch(load.PullBatch)
+	handler := func(_ context.Context, delivery *client.Delivery) error {
+		receive(delivery.Body)
+		return nil
+	}
+	switch {
+	case d.shape.consumption == sharing:
+		errs := make([]error, sharingMembers)
+		_ = together(ctx, sharingMembers, func(ctx context.Context, n int) error { // A failure to acknowledge counts too.
+			errs[n] = d.Client.ConsumeShared(ctx, topic, group, handler, pull)
+			return errs[n]
+		})
+		return errors.Join(errs...)
+	case d.shape.consumption == committing:
+		return d.Client.Consume(ctx, topic, client.Group(group), handler, pull)
+	}
+	return d.Troupe.Read(ctx, topic, receive)
+}

@@ -24,12 +24,14 @@ func Servers(version string) []string {
 	return []string{"rocketmq-broker:" + version, "rocketmq-namesrv:" + version}
 }
 
-// Resolve has Maven fetch RocketMQ's artifacts, each given as name:version, and leaves their class path in a file.
+// Resolve has Maven fetch artifacts, each given as group:name:version or, for RocketMQ's, as name:version, and
+// leaves their class path in a file.
 func Resolve(ctx context.Context, classPathFile string, artifacts ...string) error {
 	pom := "<project><modelVersion>4.0.0</modelVersion><groupId>compat</groupId><artifactId>compat</artifactId><version>1</version><dependencies>"
 	for _, artifact := range artifacts {
-		id, version, _ := strings.Cut(artifact, ":")
-		pom += fmt.Sprintf("<dependency><groupId>org.apache.rocketmq</groupId><artifactId>%s</artifactId><version>%s</version></dependency>", id, version)
+		parts := strings.Split("org.apache.rocketmq:"+artifact, ":")
+		parts = parts[len(parts)-3:]
+		pom += fmt.Sprintf("<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>", parts[0], parts[1], parts[2])
 	}
 	path, err := filepath.Abs(classPathFile)
 	if err == nil {

@@ -8,11 +8,8 @@ type Driver interface {
 	CreateTopic(ctx context.Context, topic string, queues int) error
 	// Producer prepares to send to the topic with at most inFlight messages unacknowledged.
 	Producer(ctx context.Context, topic string, inFlight int) (Producer, error)
-	// Read is a Reader that tells the broker nothing.
+	// Read is a Reader.
 	Read(ctx context.Context, topic string, receive func(body []byte)) error
-	// Consume is a Reader that acknowledges each message, as a new consumer group. It returns once the
-	// broker has the acknowledgements.
-	Consume(ctx context.Context, topic string, receive func(body []byte)) error
 	Close() error
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -43,10 +44,6 @@ func (m *memory) Read(ctx context.Context, _ string, receive func([]byte)) error
 		read += len(fresh)
 	}
 	return nil
-}
-
-func (m *memory) Consume(ctx context.Context, topic string, receive func([]byte)) error {
-	return m.Read(ctx, topic, receive)
 }
 
 func TestReadBackChecksWhatWasCounted(t *testing.T) {
@@ -92,7 +89,7 @@ func TestReadBackChecksWhatWasCounted(t *testing.T) {
 func TestFixedRateChargesAStallToEveryMessageItHeldUp(t *testing.T) {
 	const stall = 200 * time.Millisecond
 	broker := &memory{store: func(n int, body []byte) ([][]byte, error) {
-		if n == 10 {
+		if n == leadIn+10 {
 			time.Sleep(stall)
 		}
 		return [][]byte{body}, nil
@@ -118,4 +115,30 @@ func TestSendGivesUpOnABrokerThatOnlyRefuses(t *testing.T) {
 			t.Fatalf("after %d sends: %v", broker.offers, err)
 		}
 	})
+}
+
+func TestReadersMustKeepOrderAndFilter(t *testing.T) {
+	for name, c := range map[string]struct {
+		keys, oneIn uint64
+		rearrange   func(bodies [][]byte) [][]byte
+		failure     string
+	}{
+		"other keys swapped": {keys: 4, rearrange: func(b [][]byte) [][]byte { b[0], b[3] = b[3], b[0]; return b }},
+		"one key swapped":    {keys: 4, rearrange: func(b [][]byte) [][]byte { b[0], b[4] = b[4], b[0]; return b }, failure: "same key"},
+		"filtered":           {oneIn: 5, rearrange: func(b [][]byte) [][]byte { return [][]byte{b[0], b[5]} }},
+		"not filtered":       {oneIn: 5, rearrange: func(b [][]byte) [][]byte { return b }, failure: "8 came back damaged"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			broker := &memory{store: func(_ int, body []byte) ([][]byte, error) { return [][]byte{body}, nil }}
+			run := NewRun("t", MinSize)
+			run.Keys, run.OneIn = c.keys, c.oneIn
+			if _, err := run.Send(t.Context(), broker, Pace{InFlight: 8, Count: 10}); err != nil {
+				t.Fatal(err)
+			}
+			broker.bodies = c.rearrange(broker.bodies)
+			if _, err := run.ReadBack(t.Context(), broker.Read); (err == nil) != (c.failure == "") || !strings.Contains(fmt.Sprint(err), c.failure) {
+				t.Errorf("got %v, want %q", err, c.failure)
+			}
+		})
+	}
 }

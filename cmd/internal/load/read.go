@@ -1,10 +1,12 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/bits-and-blooms/bitset"
@@ -36,7 +38,10 @@ type checker struct {
 	duplicates uint64
 	damaged    uint64
 	early      uint64
+	disordered uint64
 	latency    *histogram
+	// latest is when the last message came. Only a checker with a latency keeps it.
+	latest time.Duration
 	// Once sending has ended, missing counts the acknowledged messages not yet seen.
 	missing uint
 }
@@ -49,15 +54,19 @@ func (c *checker) receive(body []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case !intact || sequence >= 1<<34: // A damaged number must not size the bit set.
+	case !intact || sequence >= 1<<34 || !c.run.selects(sequence): // A damaged number must not size the bit set.
 		c.damaged++
 	case c.seen.Test(uint(sequence)):
 		c.duplicates++
 	default:
 		c.seen.Set(uint(sequence))
 		c.distinct++
+		if keys := c.run.Keys; keys > 0 && c.seen.Test(uint(sequence+keys)) {
+			c.disordered++
+		}
 		if c.latency != nil {
-			late := c.run.now() - due - c.delay
+			c.latest = c.run.now()
+			late := c.latest - due - c.delay
 			if c.latency.record(late); late < 0 {
 				c.early++
 			}
@@ -108,13 +117,16 @@ func (c *checker) check(ctx context.Context, read Reader, send func(context.Cont
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	received := Received{Throughput: throughput(c.distinct, c.run.now()-start), Duplicates: c.duplicates, Early: c.early}
+	received := Received{Throughput: NewThroughput(c.distinct, c.run.now()-start), Duplicates: c.duplicates, Early: c.early}
 	if c.latency != nil {
 		received.Latency = c.latency.summary()
 	}
 	if err == nil && ctx.Err() == nil && c.missing+uint(c.damaged) > 0 {
 		err = fmt.Errorf("of %d acknowledged messages, %d did not come back and %d came back damaged",
 			c.run.acked.Count(), c.missing, c.damaged)
+	}
+	if err == nil && c.disordered > 0 {
+		err = fmt.Errorf("%d messages came after a later one with the same key", c.disordered)
 	}
 	if err == nil {
 		err = ctx.Err()
@@ -129,36 +141,52 @@ func (r *Run) ReadBack(ctx context.Context, read Reader) (Received, error) {
 	return c.check(ctx, read, func(context.Context) error { return nil })
 }
 
+// leadIn is how many messages of another run go first, so that the start of the reader, and of each of
+// a small topic's queues, is not counted as latency.
+const leadIn = 32
+
 // SendAndReceive sends while a reader runs, and so measures the time from send to arrival. It checks
-// what ReadBack does.
+// what ReadBack does. The reader's throughput runs from the first send to the last arrival, less the delay.
 func (r *Run) SendAndReceive(ctx context.Context, driver Driver, pace Pace) (Sent, Received, error) {
 	latency := newHistogram()
 	c := &checker{run: r, complete: make(chan struct{}), latency: &latency, delay: pace.Delay}
-	// Another run's message shows that the reader is up, so that its start is not counted as latency.
 	probe := NewRun(r.topic, MinSize)
 	listening := make(chan struct{})
-	heard := sync.OnceFunc(func() { close(listening) })
+	var heard atomic.Int64
 	read := func(ctx context.Context, topic string, receive func([]byte)) error {
 		return driver.Read(ctx, topic, func(body []byte) {
-			if probe.owns(body) {
-				heard()
+			if probe.owns(body) && heard.Add(1) == leadIn {
+				close(listening)
 			}
 			receive(body)
 		})
 	}
 	var sent Sent
+	var start time.Duration
 	received, err := c.check(ctx, read, func(ctx context.Context) (err error) {
-		if _, err = probe.Send(ctx, driver, Pace{InFlight: 1, Count: 1}); err != nil {
-			return err
+		if pace.Delay == 0 { // Otherwise the reader has the delay in which to start.
+			if err := probe.lead(ctx, driver, listening); err != nil {
+				return err
+			}
 		}
-		select {
-		case <-listening:
-		case <-ctx.Done():
-		case <-time.After(patience + c.delay):
-			return errors.New("the reader did not receive the first message")
-		}
+		start = r.now()
 		sent, err = r.Send(ctx, driver, pace)
 		return err
 	})
+	received.Throughput = NewThroughput(received.Messages, c.latest-start-pace.Delay)
 	return sent, received, err
+}
+
+func (r *Run) lead(ctx context.Context, driver Driver, heard <-chan struct{}) error {
+	sent, err := r.Send(ctx, driver, Pace{InFlight: leadIn, Count: leadIn})
+	if err = cmp.Or(err, sent.Err()); err != nil {
+		return err
+	}
+	select {
+	case <-heard:
+	case <-ctx.Done():
+	case <-time.After(patience):
+		return errors.New("the reader did not receive the first messages")
+	}
+	return nil
 }

@@ -28,7 +28,8 @@ type Throughput struct {
 	PerSecond float64       `json:"per_second"`
 }
 
-func throughput(messages uint64, elapsed time.Duration) Throughput {
+// NewThroughput works out the rate.
+func NewThroughput(messages uint64, elapsed time.Duration) Throughput {
 	return Throughput{Messages: messages, Elapsed: elapsed, PerSecond: float64(messages) / max(elapsed, 1).Seconds()}
 }
 
@@ -61,9 +62,11 @@ type slot struct {
 type sender struct {
 	run      *Run
 	finished chan *slot
-	slots    int
-	latency  histogram
-	sent     Sent
+	// flying counts the slots that a producer has or that wait in finished. The others are idle.
+	flying  int
+	idle    []*slot
+	latency histogram
+	sent    Sent
 	// lastAck is when the latest acknowledgement came, or else when sending began.
 	lastAck, lastRefusal time.Duration
 }
@@ -79,10 +82,10 @@ func (r *Run) Send(ctx context.Context, driver Driver, pace Pace) (Sent, error) 
 	s.lastAck = start
 	s.offer(ctx, producer, pace, start)
 	err = producer.Close()
-	for range s.slots {
+	for s.flying > 0 {
 		s.settle(<-s.finished)
 	}
-	s.sent.Throughput = throughput(s.sent.Messages, r.now()-start)
+	s.sent.Throughput = NewThroughput(s.sent.Messages, r.now()-start)
 	s.sent.Latency = s.latency.summary()
 	if err = errors.Join(ctx.Err(), err); err == nil && s.sent.Messages == 0 {
 		err = fmt.Errorf("no send was acknowledged: %s", s.sent.Refusal)
@@ -98,7 +101,6 @@ func (s *sender) offer(ctx context.Context, producer Producer, pace Pace, start 
 		}
 		over := n > 0 && pace.Duration > 0 && next.due-start >= pace.Duration
 		if over || s.refusing() {
-			s.slots--
 			return
 		}
 		for pace.Rate > 0 && s.run.now() < next.due {
@@ -107,6 +109,7 @@ func (s *sender) offer(ctx context.Context, producer Producer, pace Pace, start 
 		next.sequence = s.run.next
 		s.run.next++
 		next.body = s.run.encode(next.body, next.sequence, next.due)
+		s.flying++
 		producer.Send(next.body, next.done)
 	}
 }
@@ -116,12 +119,14 @@ func (s *sender) refusing() bool { return s.lastRefusal-s.lastAck > 2*time.Secon
 
 // free returns a slot that is not in flight, and makes a new one only when none has come back.
 func (s *sender) free(limit int) *slot {
-	if s.slots == limit || len(s.finished) > 0 {
-		next := <-s.finished
-		s.settle(next)
+	for s.flying == limit || len(s.idle) == 0 && len(s.finished) > 0 || s.flying > 0 && s.run.keyInFlight() {
+		s.settle(<-s.finished)
+	}
+	if last := len(s.idle) - 1; last >= 0 {
+		next := s.idle[last]
+		s.idle = s.idle[:last]
 		return next
 	}
-	s.slots++
 	next := &slot{body: make([]byte, 0, s.run.size)}
 	next.done = func(err error) {
 		next.err, next.finished = err, s.run.now()
@@ -131,6 +136,7 @@ func (s *sender) free(limit int) *slot {
 }
 
 func (s *sender) settle(finished *slot) {
+	s.flying, s.idle = s.flying-1, append(s.idle, finished)
 	if finished.err != nil {
 		s.lastRefusal = finished.finished
 		if s.sent.Refused++; s.sent.Refused == 1 {
@@ -140,6 +146,6 @@ func (s *sender) settle(finished *slot) {
 	}
 	s.sent.Messages++
 	s.lastAck = finished.finished
-	s.run.acked.Set(uint(finished.sequence))
+	s.run.expect(finished.sequence)
 	s.latency.record(finished.finished - finished.due)
 }

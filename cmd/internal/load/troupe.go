@@ -2,19 +2,21 @@ package load
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 
 	"github.com/troupemq/troupe/client"
 )
 
-const troupePullBatch = 1024
+// PullBatch is the most messages that Troupe asks for at once.
+const PullBatch = 1024
 
 // Troupe drives TroupeMQ through its Go client.
 type Troupe struct {
 	Client *client.Client
-	// Options apply to every send.
-	Options []client.SendOption
+	// Address, unless nil, gives a body its tag and the options of its send.
+	Address func(body []byte) (tag string, options []client.SendOption)
+	// Subscription applies to Read.
+	Subscription []client.SubscribeOption
 }
 
 // CreateTopic implements Driver.
@@ -49,7 +51,12 @@ type troupeSend struct {
 }
 
 func (p *troupeProducer) Send(body []byte, done func(error)) {
-	p.sends <- troupeSend{p.Client.SendAsync(p.ctx, p.topic, client.Message{Body: body}, p.Options...), done}
+	message := client.Message{Body: body}
+	var options []client.SendOption
+	if p.Address != nil {
+		message.Tag, options = p.Address(body)
+	}
+	p.sends <- troupeSend{p.Client.SendAsync(p.ctx, p.topic, message, options...), done}
 }
 
 func (p *troupeProducer) Close() error {
@@ -59,13 +66,13 @@ func (p *troupeProducer) Close() error {
 
 // Read implements Driver.
 func (t *Troupe) Read(ctx context.Context, topic string, receive func([]byte)) error {
-	consumer, err := t.Client.NewConsumer(client.NoGroup(), client.WithPullBatch(troupePullBatch))
+	consumer, err := t.Client.NewConsumer(client.NoGroup(), client.WithPullBatch(PullBatch))
 	if err != nil {
 		return err
 	}
-	for err = consumer.Subscribe(ctx, topic); err == nil; {
+	for err = consumer.Subscribe(ctx, topic, t.Subscription...); err == nil; {
 		var batch []*client.Delivery
-		batch, err = consumer.Poll(ctx, troupePullBatch)
+		batch, err = consumer.Poll(ctx, PullBatch)
 		for _, delivery := range batch {
 			receive(delivery.Body)
 		}
@@ -75,15 +82,6 @@ func (t *Troupe) Read(ctx context.Context, topic string, receive func([]byte)) e
 		err = nil
 	}
 	return errors.Join(err, consumer.Close())
-}
-
-// Consume implements Driver, with a handler for each message.
-func (t *Troupe) Consume(ctx context.Context, topic string, receive func([]byte)) error {
-	handler := func(_ context.Context, delivery *client.Delivery) error {
-		receive(delivery.Body)
-		return nil
-	}
-	return t.Client.Consume(ctx, topic, client.Group("bench-"+rand.Text()), handler, client.WithPullBatch(troupePullBatch))
 }
 
 // Close implements Driver.

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/troupemq/troupe/cmd/internal/load"
+)
+
+// benchCase is a group of measurements that fit no cell.
+type benchCase struct {
+	name, about string
+	run         func(*lab, context.Context) error
+}
+
+var cases = []benchCase{
+	{"group-commit", "messages per sync, with 256 senders and an injected 2 ms sync", (*lab).groupCommitCase},
+	{"start", "start to ready, and idle memory", (*lab).startCase},
+	{"lateness", "how late delayed messages arrive at a steady rate", (*lab).latenessCase},
+	{"delays", "memory and lateness with -pending delays", (*lab).delaysCase},
+	{"backlog", "memory, and ready after kill -9, with a -backlog", (*lab).backlogCase},
+	{"connections", "memory with -connections idle clients", (*lab).connectionsCase},
+	{"failover", "sends while a leader is killed or moved, nodes restart, or the CPUs are saturated", (*lab).failoverCase},
+	{"idle", "CPU of three idle nodes with -groups and -idle-queues", (*lab).idleCase},
+	{"sizing", "idle costs of three and nine nodes, with one broker group and with -groups", (*lab).sizingCase},
+}
+
+// subject is a side of a case, and how to measure it once.
+type subject struct {
+	*side
+	measure func(context.Context) ([]figure, error)
+}
+
+func newSubject(name string, measure func(context.Context) ([]figure, error)) subject {
+	return subject{&side{Name: name}, measure}
+}
+
+// compare measures the subjects in turn, and records the result.
+func (l *lab) compare(ctx context.Context, title string, repeats int, subjects []subject, goals ...goal) error {
+	r, started := result{Title: title}, time.Now()
+	for range repeats {
+		for _, s := range subjects {
+			sample, err := s.measure(ctx)
+			if err != nil {
+				return fmt.Errorf("%s: %s: %w", title, s.Name, err)
+			}
+			s.Samples = append(s.Samples, sample)
+		}
+	}
+	for _, s := range subjects {
+		r.Sides = append(r.Sides, s.side)
+	}
+	for _, g := range goals {
+		r.Outcomes = append(r.Outcomes, g.outcome(r.Sides[0]))
+	}
+	r.Seconds = time.Since(started).Seconds()
+	return l.record(r)
+}
+
+// withBroker runs a single node that syncs, for the length of work.
+func (l *lab) withBroker(ctx context.Context, b broker, secure bool, work func(*deployment) ([]figure, error)) ([]figure, error) {
+	starting, cancel := context.WithTimeout(ctx, l.limit)
+	defer cancel()
+	d, err := l.deploy(starting, b, setup{flush: synced, replicas: 1, secure: secure}, "case")
+	if err != nil {
+		return nil, err
+	}
+	defer d.discard()
+	return work(d)
+}
+
+// meterClient returns what TroupeMQ used while a new client did some work.
+func (d *deployment) meterClient(ctx context.Context, work func(*load.Troupe) error) (cost, error) {
+	driver, err := dialTroupe(ctx, d.address)
+	if err != nil {
+		return cost{}, err
+	}
+	defer driver.Close()
+	return d.meter(func() error { return work(driver) })
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+)
+
+const usualQueues = 8
+
+// cell is a named workload, and what TroupeMQ should achieve in it.
+type cell struct {
+	name    string
+	shape   shape
+	targets []target
+	// unsyncedPeers leaves the peers on their defaults, whatever TroupeMQ's flush.
+	unsyncedPeers bool
+	// baseline, unless nil, is another shape in which TroupeMQ runs, in place of the peers.
+	baseline *shape
+}
+
+func row(name string, s shape, targets ...target) cell {
+	return cell{name: name, shape: s.complete(), targets: targets}
+}
+
+func (c cell) onDefaults() cell {
+	c.unsyncedPeers = true
+	return c
+}
+
+func (c cell) against(baseline shape) cell {
+	c.baseline = new(baseline.complete())
+	return c
+}
+
+func (c cell) String() string {
+	switch {
+	case c.unsyncedPeers:
+		return c.shape.String() + "; the peers do not sync"
+	case c.baseline != nil && c.baseline.backlog != c.shape.backlog:
+		return c.shape.String() + ", with ten times the data"
+	}
+	return c.shape.String()
+}
+
+// cells is the matrix. Each differs in one dimension from the base cell, send/base, or from the first of its group.
+func cells(seed uint64) []cell {
+	const kib, mib = 1 << 10, 1 << 20
+	async, slow := setup{flush: written}, setup{slowSync: true}
+	return append([]cell{
+		row("send/base", shape{}, twice),
+		row("send/singles", shape{singles: true}, twice),
+		row("send/128B", shape{size: 128}, twice),
+		row("send/64KiB", shape{size: 64 * kib}, twice),
+		row("send/4MiB", shape{size: 4 * mib, inFlight: 8}, twice),
+		row("send/1", shape{inFlight: 1}, twice),
+		row("send/1024", shape{inFlight: 1024}, twice),
+		row("send/1000-connections", shape{inFlight: 1000, connections: 1000}, twice),
+		row("send/512-queues", shape{kind: spread, queues: 512, inFlight: 1024}, twice, twiceKafka),
+
+		row("async/base", shape{setup: async}, twice),
+		row("async/128B", shape{setup: async, size: 128}, twice),
+		row("async/1", shape{setup: async, inFlight: 1}, twice),
+		row("async/large-batches", shape{setup: async, inFlight: 8192}, twice, equalsKafka),
+		row("async/512-queues", shape{setup: async, kind: spread, queues: 512, inFlight: 1024}, twice, twiceKafka),
+
+		row("default/1KiB", shape{inFlight: 1024}, twiceUnsynced).onDefaults(),
+		row("default/singles", shape{inFlight: 1024, singles: true}, twiceUnsynced).onDefaults(),
+		row("default/128B", shape{inFlight: 1024, size: 128}, twiceUnsynced).onDefaults(),
+
+		row("read/base", shape{setup: async, work: reading}, twice),
+		row("read/128B", shape{setup: async, work: reading, size: 128}, twice),
+		row("read/64KiB", shape{setup: async, work: reading, size: 64 * kib}, twice),
+		row("read/cold", shape{setup: async, work: reading, cold: true}, twice),
+		row("read/filter", shape{setup: async, work: reading, kind: tagged, backlog: 0.5}, twice),
+		row("read/group", shape{setup: async, work: reading, consumption: committing}, twice),
+		row("read/50-groups", shape{setup: async, work: reading, consumption: committing, groups: 50, backlog: 0.03}, twice),
+
+		row("tail/base", shape{work: tailing}, twice),
+		row("tail/ordered", shape{work: tailing, kind: ordered}, twice),
+		row("tail/delayed", shape{work: tailing, kind: delayed}, twice),
+		row("tail/transactions", shape{work: tailing, kind: transactional}, twice),
+
+		row("latency/sync", shape{work: arriving, inFlight: 1024}, halfTheP99),
+		row("latency/async", shape{setup: async, work: arriving, inFlight: 1024}, halfTheP99),
+		row("latency/drain", shape{work: arriving, inFlight: 1024, rate: 10_000, backlog: 2, cold: true, drain: true}, undisturbed).
+			against(shape{work: arriving, inFlight: 1024, rate: 10_000, backlog: 2, cold: true}),
+
+		row("remoting/send", shape{via: viaRemoting, singles: true}, twiceRocketMQ, twice),
+		row("remoting/batches", shape{via: viaRemoting}, twiceRocketMQ, twice),
+		row("remoting/async", shape{setup: async, via: viaRemoting, singles: true}, twiceRocketMQ, twice),
+		row("remoting/pull", shape{setup: async, via: viaRemoting, work: reading}, twiceRocketMQ),
+
+		row("cli/send", shape{via: viaCLI, inFlight: 1024}, twice),
+		row("cli/consume", shape{setup: async, via: viaCLI, work: reading}, twice),
+
+		row("shared/base", shape{setup: async, work: reading, consumption: sharing, backlog: 0.25}, twiceEach),
+
+		row("slow-sync/base", shape{setup: slow}, twice),
+		row("slow-sync/singles", shape{setup: slow, singles: true, inFlight: 1024}, twice),
+
+		row("replicas/sync", shape{setup: setup{replicas: 3}}, twice),
+		row("replicas/async", shape{setup: setup{replicas: 3, flush: written}}, twice),
+		row("replicas/default", shape{setup: setup{replicas: 3}, inFlight: 1024}, twiceUnsynced).onDefaults(),
+
+		row("memory/small-heap", shape{setup: setup{smallHeap: true}, work: tailing}),
+
+		row("scale/data-send", shape{backlog: 4}, scales).against(shape{backlog: 0.4}),
+		row("scale/data-read", shape{work: reading, backlog: 4}, scales).against(shape{work: reading, backlog: 0.4}),
+		row("scale/queues", shape{work: tailing, kind: spread, inFlight: 1024, queues: 10_000}, scales).
+			against(shape{work: tailing, kind: spread, inFlight: 1024, queues: 1000}),
+		row("scale/groups", shape{work: reading, consumption: committing, groups: 50, backlog: 0.05}, scales).
+			against(shape{work: reading, consumption: committing, groups: 5, backlog: 0.05}),
+		row("scale/connections", shape{inFlight: 1000, connections: 1000}, scales).against(shape{inFlight: 1000, connections: 100, singles: true}),
+
+		row("secure/send", shape{setup: setup{secure: true}, singles: true}, nearlyPlain).against(shape{singles: true}),
+	}, append(randomCells(seed),
+		// Last, because the JVMs are slower ever after.
+		row("async/10000-queues", shape{setup: async, kind: spread, queues: 10_000, inFlight: 1024}, twice, twiceKafka),
+	)...)
+}
+
+// randomCells keep anything from being tuned to the table.
+func randomCells(seed uint64) (drawn []cell) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	between := func(low, high float64) int { return int(low * math.Pow(high/low, random.Float64())) }
+	for i, w := range []work{sending, reading, tailing} {
+		s := shape{work: w, size: between(64, 32<<10), inFlight: between(4, 1024), queues: between(1, 64), singles: random.IntN(2) == 0}
+		if w == reading || random.IntN(2) == 0 {
+			s.flush = written
+		}
+		drawn = append(drawn, row(fmt.Sprint("random/", i+1), s, twice))
+	}
+	return drawn
+}

@@ -1,0 +1,270 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/troupemq/troupe/cmd/internal/load"
+)
+
+const (
+	// fillInFlight is for sends that only prepare a measurement.
+	fillInFlight = 2048
+	// These turn the duration into the size of a backlog, and bound what a measurement sends.
+	volumePerSecond  = 512 << 20
+	backlogPerSecond = 800_000
+)
+
+// workload puts a shape's load on a deployment.
+type workload struct {
+	lab        *lab
+	broker     broker
+	shape      shape
+	label      string
+	deployment *deployment
+
+	drivers map[dialed]load.Driver
+	topics  []string
+	// backlog is what is read, and sends is every send of the kind of work that has no reader.
+	backlog, sends *load.Run
+	// stored counts the bytes of all the bodies sent.
+	stored int
+}
+
+type dialed struct {
+	shape shape
+	mode  mode
+}
+
+// volume is the most bytes that one measurement sends, which bounds the disk in use.
+func (l *lab) volume() int { return int(l.duration.Seconds() * volumePerSecond) }
+
+// sendAll is Run.Send for a run in which a refusal would make the figures incomparable.
+func sendAll(ctx context.Context, run *load.Run, driver load.Driver, pace load.Pace) (load.Sent, error) {
+	sent, err := run.Send(ctx, driver, pace)
+	return sent, cmp.Or(err, sent.Err())
+}
+
+// driver keeps its connections for the length of the cell. Without a mode it uses the shape's first.
+func (w *workload) driver(ctx context.Context, s shape, m mode) (load.Driver, error) {
+	if modes, _ := w.broker.modes(s); m == "" && len(modes) > 0 {
+		m = modes[0]
+	}
+	s.rate = 0
+	if driver := w.drivers[dialed{s, m}]; driver != nil {
+		return driver, nil
+	}
+	driver, err := dialMany(s.connections, func() (load.Driver, error) { return w.broker.dial(ctx, w.deployment, s, m) })
+	if err != nil {
+		return nil, err
+	}
+	if w.drivers == nil {
+		w.drivers = map[dialed]load.Driver{}
+	}
+	w.drivers[dialed{s, m}] = driver
+	return driver, nil
+}
+
+func (w *workload) hangUp(context.Context) (err error) {
+	for key, driver := range w.drivers {
+		err = errors.Join(err, driver.Close())
+		delete(w.drivers, key)
+	}
+	return err
+}
+
+// newRun makes a topic, and a run for it.
+func (w *workload) newRun(ctx context.Context, s shape) (*load.Run, error) {
+	driver, err := w.driver(ctx, s, "")
+	if err != nil {
+		return nil, err
+	}
+	topic := w.lab.unique("topic")
+	w.topics = append(w.topics, topic)
+	return s.newRun(topic), driver.CreateTopic(ctx, topic, s.queues)
+}
+
+func (w *workload) send(ctx context.Context, run *load.Run, s shape, m mode, pace load.Pace) (load.Sent, error) {
+	driver, err := w.driver(ctx, s, m)
+	if err != nil {
+		return load.Sent{}, err
+	}
+	pace.InFlight = s.inFlight
+	sent, err := sendAll(ctx, run, driver, pace)
+	w.stored += int(sent.Messages) * s.size
+	return sent, err
+}
+
+// prepare stores the backlog, and uses each queue and connection once.
+func (w *workload) prepare(ctx context.Context) (err error) {
+	s := w.shape
+	if s.backlog > 0 {
+		count := s.backlog * min(float64(w.lab.volume()/s.size), w.lab.duration.Seconds()*backlogPerSecond)
+		if w.backlog, err = w.newRun(ctx, s.bulk()); err == nil {
+			_, err = w.send(ctx, w.backlog, s.bulk(), "", load.Pace{Count: uint64(count) + 1})
+		}
+	}
+	if err == nil && s.work == sending {
+		if w.sends, err = w.newRun(ctx, s); err == nil {
+			_, err = w.send(ctx, w.sends, s, "", load.Pace{Count: uint64(max(s.queues, s.connections))})
+		}
+	}
+	return err
+}
+
+// trial does the work briefly, flat out and warm, and returns its rate.
+func (w *workload) trial(ctx context.Context, m mode) (float64, error) {
+	s, duration := w.shape, w.lab.duration/2
+	if s.work == arriving {
+		s.work, duration = tailing, w.lab.duration
+	}
+	timed, err := w.ready(ctx, s, m, duration)
+	if err = cmp.Or(err, w.touchMemory()); err != nil {
+		return 0, err
+	}
+	done, _, err := timed()
+	return done.PerSecond, err
+}
+
+// measure does the work once, and returns its figures.
+func (w *workload) measure(ctx context.Context, m mode) ([]figure, error) {
+	s := w.shape
+	if s.cold {
+		if err := errors.Join(w.hangUp(ctx), w.deployment.chill(ctx)); err != nil {
+			return nil, err
+		}
+	}
+	timed, err := w.ready(ctx, s, m, w.lab.duration)
+	if err = cmp.Or(err, flushDisk(w.lab.dir), w.touchMemory()); err != nil {
+		return nil, err
+	}
+	var done load.Throughput
+	var latency load.Latency
+	stopProfile, before := w.lab.profile(w.broker, w.label), ownCPU()
+	used, err := w.deployment.meter(func() (err error) {
+		done, latency, err = timed()
+		return err
+	})
+	generating := ownCPU() - before
+	if err = errors.Join(err, stopProfile()); err != nil {
+		return nil, err
+	}
+	each := func(name string, d time.Duration) figure {
+		return figure{name, d.Seconds() * 1e6 / float64(done.Messages)}
+	}
+	figures := []figure{{perSecond, done.PerSecond}}
+	if s.work == arriving {
+		figures = latencyFigures(latency)
+	} else if s.work != reading {
+		figures = append(figures, millis(arrivalP99, latency.P99))
+	}
+	figures = append(figures, each(brokerCPU, used.cpu), each("load CPU µs", generating), mib(privateMiB, used.private))
+	if s.cold {
+		figures = append(figures, mib("MiB from disk", used.diskRead))
+	}
+	return figures, nil
+}
+
+// touchMemory covers all that a measurement can add to the page cache.
+func (w *workload) touchMemory() error {
+	volumes := 1.25 * float64(w.shape.replicas)
+	if w.shape.cold {
+		volumes += w.shape.backlog
+	} else if w.shape.work == reading {
+		volumes = 0.25
+	}
+	return touchMemory(int(volumes*float64(w.lab.volume())) + 1)
+}
+
+func latencyFigures(l load.Latency) []figure {
+	return []figure{millis(arrivalP99, l.P99), millis("p50 ms", l.P50), millis("max ms", l.Max)}
+}
+
+// timedWork is the part of a measurement that counts.
+type timedWork func() (load.Throughput, load.Latency, error)
+
+// ready does all that comes before the clock starts.
+func (w *workload) ready(ctx context.Context, s shape, m mode, duration time.Duration) (timedWork, error) {
+	driver, err := w.driver(ctx, w.shape, m)
+	if err != nil {
+		return nil, err
+	}
+	pace := load.Pace{InFlight: s.inFlight, Duration: duration, Count: uint64(max(1, duration.Seconds()*volumePerSecond/float64(s.size)))}
+	switch s.work {
+	case sending:
+		return func() (load.Throughput, load.Latency, error) {
+			sent, err := w.send(ctx, w.sends, s, m, pace)
+			return sent.Throughput, sent.Latency, err
+		}, nil
+	case reading:
+		return func() (load.Throughput, load.Latency, error) {
+			read, err := readAsGroups(ctx, w.backlog, driver, s.groups)
+			return read, load.Latency{}, err
+		}, nil
+	case arriving:
+		pace = load.Pace{InFlight: s.inFlight, Rate: s.rate, Duration: 2 * duration}
+	}
+	if s.kind == delayed {
+		pace.Delay = delay
+	}
+	run, err := w.newRun(ctx, w.shape)
+	if err == nil && s.kind == spread {
+		_, err = w.send(ctx, s.newRun(run.Topic()), w.shape, m, load.Pace{Count: uint64(s.queues)})
+	}
+	var drainer load.Driver
+	if err == nil && s.drain && s.work == arriving {
+		drainer, err = w.driver(ctx, s.bulk(), "")
+	}
+	return func() (load.Throughput, load.Latency, error) {
+		stopDrain := startDrain(ctx, drainer, w.backlog)
+		sent, received, err := run.SendAndReceive(ctx, driver, pace)
+		w.stored += int(sent.Messages) * s.size
+		return received.Throughput, received.Latency, cmp.Or(err, sent.Err(), stopDrain())
+	}, err
+}
+
+// readAsGroups reads a backlog so many times at once.
+func readAsGroups(ctx context.Context, backlog *load.Run, driver load.Driver, groups int) (load.Throughput, error) {
+	readers, ctx := errgroup.WithContext(ctx)
+	started := time.Now()
+	for range groups {
+		readers.Go(func() error {
+			_, err := backlog.ReadBack(ctx, driver.Read)
+			return err
+		})
+	}
+	err := readers.Wait()
+	return load.NewThroughput(backlog.Expected()*uint64(groups), time.Since(started)), err
+}
+
+// startDrain reads a backlog meanwhile, unless there is no driver. Stop waits until all of it has come.
+func startDrain(ctx context.Context, driver load.Driver, backlog *load.Run) (stop func() error) {
+	var drain errgroup.Group
+	if driver != nil {
+		drain.Go(func() error {
+			_, err := backlog.ReadBack(ctx, driver.Read)
+			return err
+		})
+	}
+	return drain.Wait
+}
+
+// verify reads back what was sent with no reader. Other kinds of work check their messages as they come.
+func (w *workload) verify(ctx context.Context) error {
+	if w.sends == nil {
+		return nil
+	}
+	driver, err := w.driver(ctx, w.shape.bulk(), "")
+	if err == nil {
+		_, err = w.sends.ReadBack(ctx, driver.Read)
+	}
+	if err != nil {
+		return fmt.Errorf("verify: %w", err)
+	}
+	return nil
+}
