@@ -58,7 +58,7 @@ func (q *messageQueue) follow(state *messages.QueueState) {
 	q.wake()
 	q.serveEarly(q.serve)
 	// Otherwise requests for made-up names would each hold an actor for the whole timeout.
-	if code := state.Refusal.GetCode(); code == messages.Code_CODE_TOPIC_NOT_FOUND || code == messages.Code_CODE_QUEUE_NOT_FOUND {
+	if state.Refusal.GetCode().NoQueue() {
 		q.Passivate()
 	}
 }

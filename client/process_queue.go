@@ -183,8 +183,7 @@ func (a *processQueue) onPulled(reply *messages.Reply) {
 func (a *processQueue) onPullFailure(failure *messages.Failure) {
 	a.failures++
 	pause, code := link.Backoff(a.failures), failure.Code
-	missing := code == messages.Code_CODE_TOPIC_NOT_FOUND || code == messages.Code_CODE_QUEUE_NOT_FOUND
-	lasting := !code.Retryable() && (!missing || a.failures > staleRouteFailures)
+	lasting := !code.Retryable() && (!code.NoQueue() || a.failures > staleRouteFailures)
 	if lasting {
 		pause = refusalPause
 	}

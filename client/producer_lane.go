@@ -170,7 +170,7 @@ func (a *producer) onSendFailure(l *lane, failure *messages.Failure) {
 	l.failures, l.failure = l.failures+1, failure
 	b.uncertain = b.uncertain || code.Uncertain()
 	// Either the route or the broker group is a moment behind the catalog.
-	stale := code == messages.Code_CODE_TOPIC_NOT_FOUND || code == messages.Code_CODE_QUEUE_NOT_FOUND
+	stale := code.NoQueue()
 	if code.Retryable() || code == messages.Code_CODE_DISK_FULL {
 		a.avoid(b.broker)
 	}

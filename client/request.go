@@ -114,7 +114,7 @@ func (c *Client) Reply(ctx context.Context, request *Delivery, message Message) 
 	withProperties(messages.PropertyMessageType, "reply", messages.PropertyReplyTo, to,
 		messages.PropertyCorrelation, request.Property(messages.PropertyCorrelation),
 		messages.PropertyReplyTTL, cmp.Or(request.Property(messages.PropertyReplyTTL), "0"))(&settings)
-	draft := messages.Draft{Topic: request.Property(messages.PropertyCluster) + "_REPLY_TOPIC", BornMs: time.Now().UnixMilli()}
+	draft := messages.Draft{Topic: request.Property(messages.PropertyCluster) + messages.ReplySuffix, BornMs: time.Now().UnixMilli()}
 	err := messages.CheckTopic(draft.Topic)
 	if err != nil { // The name is only a label.
 		draft.Topic = "REPLY_TOPIC"

@@ -42,3 +42,7 @@ func (c Code) Retryable() bool {
 func (c Code) Uncertain() bool {
 	return c == Code_CODE_INTERRUPTED || c == Code_CODE_TIMEOUT
 }
+
+// NoQueue reports whether the topic or its queue does not exist where the request went. Routes and broker groups
+// follow the catalog by a moment, so just after a change that may pass.
+func (c Code) NoQueue() bool { return c == Code_CODE_TOPIC_NOT_FOUND || c == Code_CODE_QUEUE_NOT_FOUND }

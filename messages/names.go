@@ -6,6 +6,9 @@ const (
 	retryPrefix = "%RETRY%"
 	deadPrefix  = "%DLQ%"
 
+	// ReplySuffix follows a cluster's name in the topic that labels its replies.
+	ReplySuffix = "_REPLY_TOPIC"
+
 	// MaxTopicName is what a record's one-byte topic length can hold.
 	MaxTopicName = 127
 	// MaxGroupName leaves room for the prefix of the group's retry topic.

@@ -5,6 +5,11 @@ func NewInternal(broker uint32, internal *Internal) *Request {
 	return &Request{Broker: broker, Body: &Request_Internal{Internal: internal}}
 }
 
+// NewStatusRequest asks a node's name server how it sees the cluster.
+func NewStatusRequest() *Request {
+	return &Request{Body: &Request_Cluster{Cluster: &ClusterRequest{Kind: &ClusterRequest_Status{Status: &GetStatus{}}}}}
+}
+
 // Unsupported is the failure for a request that its receiver does not know.
 func Unsupported(request *Request) *Failure {
 	return Fail(Code_CODE_UNSUPPORTED, "this broker does not support the request (%T)", request.Body)

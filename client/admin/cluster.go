@@ -103,7 +103,7 @@ type Lag struct {
 
 // Cluster describes the cluster. It needs no leader, only a node that answers.
 func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
-	asked, err := c.askCluster(ctx, link.AnyNode, &messages.ClusterRequest{Kind: &messages.ClusterRequest_Status{Status: &messages.GetStatus{}}})
+	asked, err := c.caller.Ask(ctx, link.AnyNode, messages.NewStatusRequest())
 	return describeCluster(asked.GetCluster()), err
 }
 

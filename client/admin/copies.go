@@ -22,7 +22,7 @@ func (c *Client) StoreCopies(ctx context.Context, topic string, queue int, offse
 		}
 		_, err = c.caller.Ask(ctx, link.Leader, &messages.Request{Broker: uint32(broker), Records: records, Body: send})
 		// A new topic or queue takes a moment to reach its broker group.
-		if code := messages.CodeOf(err); code != messages.Code_CODE_TOPIC_NOT_FOUND && code != messages.Code_CODE_QUEUE_NOT_FOUND || time.Now().After(deadline) {
+		if !messages.CodeOf(err).NoQueue() || time.Now().After(deadline) {
 			return err
 		}
 	}

@@ -99,9 +99,8 @@ func (c *Client) changeUser(ctx context.Context, request *messages.UserRequest) 
 	behind := func(node *messages.NodeStatus) bool {
 		return node.Alive && node.Report.GetCatalogVersion() < asked.GetUsers().GetCatalogVersion()
 	}
-	status := &messages.ClusterRequest{Kind: &messages.ClusterRequest_Status{Status: &messages.GetStatus{}}}
 	for deadline := time.Now().Add(c.caller.Timeout); ; time.Sleep(5 * time.Millisecond) {
-		seen, err := c.caller.Ask(ctx, link.AnyNode, &messages.Request{Body: &messages.Request_Cluster{Cluster: status}})
+		seen, err := c.caller.Ask(ctx, link.AnyNode, messages.NewStatusRequest())
 		if err == nil && !slices.ContainsFunc(seen.GetCluster().GetNodes(), behind) {
 			return nil
 		}

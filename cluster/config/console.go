@@ -38,7 +38,7 @@ func portOrOff(address *string, off *bool) pflag.Value {
 
 func (c *Console) hosts() pflag.Value {
 	return field(&c.Hosts, "HOST,HOST", func(text string) ([]string, error) {
-		list := strings.Fields(strings.NewReplacer(",", " ", ";", " ").Replace(text))
+		list := splitList(text)
 		for _, name := range list {
 			if _, err := parseHost(name); err != nil {
 				return nil, err

@@ -51,6 +51,11 @@ func field[T any](target *T, kind string, parse func(string) (T, error), format 
 
 func verbatim(text string) string { return text }
 
+// splitList takes commas, semicolons and spaces alike.
+func splitList(text string) []string {
+	return strings.Fields(strings.NewReplacer(",", " ", ";", " ").Replace(text))
+}
+
 func path(target *string) pflag.Value {
 	return field(target, "PATH", func(text string) (string, error) {
 		if strings.ContainsFunc(text, unicode.IsControl) || strings.ContainsRune(text, utf8.RuneError) {
@@ -113,7 +118,7 @@ func port(address *string) pflag.Value {
 
 func addresses(target *[]string) pflag.Value {
 	return field(target, "ADDR,ADDR", func(text string) ([]string, error) {
-		list := strings.Fields(strings.NewReplacer(",", " ", ";", " ").Replace(text))
+		list := splitList(text)
 		if len(list) == 0 || slices.ContainsFunc(list, func(address string) bool {
 			_, port, err := net.SplitHostPort(address)
 			return err != nil || port == ""
@@ -224,7 +229,7 @@ func hours(target *[]int) pflag.Value {
 		if strings.EqualFold(text, never) {
 			return nil, nil
 		}
-		for word := range strings.FieldsSeq(strings.NewReplacer(",", " ", ";", " ").Replace(text)) {
+		for _, word := range splitList(text) {
 			hour, err := parseNumber(word, 0, 23)
 			if err != nil {
 				return nil, errors.New("expected hours from 00 to 23 with semicolons between, or never")

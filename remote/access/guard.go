@@ -60,7 +60,7 @@ func (g *Guard) newRoster(catalog *messages.Catalog, old *roster) *roster {
 	next := &roster{
 		accounts: map[string]*account{}, version: catalog.GetVersion(), catalogUsers: len(users) > 0,
 		anonymous:  g.policy.AllowAnonymous || !g.policy.RequireLogin && len(users) == 0,
-		replyTopic: catalog.GetLayout().GetClusterName() + "_REPLY_TOPIC",
+		replyTopic: catalog.GetLayout().GetClusterName() + messages.ReplySuffix,
 	}
 	for _, list := range [][]*messages.User{users, g.policy.Own} {
 		for _, user := range list {

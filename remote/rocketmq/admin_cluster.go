@@ -53,8 +53,7 @@ func (m *rateMeter) rates(now *messages.NodeReport) (sent, delivered string) {
 }
 
 func (c *call) clusterStatus() (*messages.Reply, error) {
-	request := &messages.ClusterRequest{Kind: &messages.ClusterRequest_Status{Status: &messages.GetStatus{}}}
-	return c.ask(&messages.Request{Body: &messages.Request_Cluster{Cluster: request}})
+	return c.ask(messages.NewStatusRequest())
 }
 
 // forViewers guards a handler that answers from the gateway's own knowledge, which the broker would not get to refuse.

@@ -17,11 +17,6 @@ func init() {
 	serve(resetOffsets, wire.ResetOffsets)
 }
 
-func (s *session) askAdmin(broker uint32, request *messages.AdminRequest) (*messages.AdminReply, error) {
-	reply, err := s.askUntil(s.ctx, &messages.Request{Broker: broker, Body: &messages.Request_Admin{Admin: request}})
-	return reply.GetAdmin(), err
-}
-
 // survey returns every page.
 func (s *session) survey(broker uint32, survey *messages.SurveyGroups) (groups []*messages.GroupSurvey, err error) {
 	for {

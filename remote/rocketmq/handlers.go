@@ -1,15 +1,10 @@
 package rocketmq
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"net"
-	"strings"
-	"time"
 
 	"github.com/troupemq/troupe/messages"
-	"github.com/troupemq/troupe/remote/frame"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
 
@@ -18,8 +13,6 @@ const (
 	maxSessionServedBytes, maxServedBytes = 32 << 20, 128 << 20
 	// servedOverhead lets a session have 256 served requests under way.
 	servedOverhead = 128 << 10
-	// askTimeout only ends the wait for a socket that can no longer be written; the Connection times requests out sooner.
-	askTimeout = 30 * time.Second
 )
 
 // handlers has a function for each request code that is supported. Only init functions change it.
@@ -126,66 +119,4 @@ func withFields(fields wire.Fields) (*wire.Command, error) { return &wire.Comman
 func withBody(body any) (*wire.Command, error) {
 	encoded, err := wire.Marshal(body)
 	return &wire.Command{Body: encoded}, err
-}
-
-// ask waits for the reply of the session's broker group, and returns its failure as the error. On the reading
-// goroutine it must follow flush.
-func (s *session) ask(request *messages.Request) (*messages.Reply, error) {
-	request.Broker = s.broker
-	return s.askUntil(s.ctx, request)
-}
-
-// askUntil asks the broker group that the request names.
-func (s *session) askUntil(ctx context.Context, request *messages.Request) (*messages.Reply, error) {
-	timeout := time.NewTimer(request.Wait() + askTimeout)
-	defer timeout.Stop()
-	replies := make(replyInbox, 1)
-	s.socket.Submit(s.await(request, replies))
-	select {
-	case reply := <-replies:
-		if reply.Failure != nil {
-			return nil, reply.Failure
-		}
-		return reply, nil
-	case <-ctx.Done():
-	case <-timeout.C:
-	}
-	return nil, errClosing
-}
-
-var errClosing = messages.Fail(messages.Code_CODE_INTERRUPTED, "the connection is closing")
-
-type replyInbox chan *messages.Reply
-
-func (r replyInbox) answer(_ *session, _ *frame.Output, reply *messages.Reply, records [][]byte) {
-	if len(reply.Spans) > 0 {
-		reply.Records = bytes.Join(records, nil)
-	}
-	r <- reply
-}
-
-// text makes a field fit for a protobuf string.
-func text(value []byte) string { return strings.ToValidUTF8(string(value), "?") }
-
-// numbers reads a command's numeric fields, and remembers the first that is wrong.
-type numbers struct {
-	fields wire.Fields
-	err    error
-}
-
-func (n *numbers) required(key string) int64 {
-	value, err := n.fields.Int(key)
-	return n.note(value, err)
-}
-
-func (n *numbers) optional(key string, absent int64) int64 {
-	value, err := n.fields.IntOr(key, absent)
-	return n.note(value, err)
-}
-
-func (n *numbers) note(value int64, err error) int64 {
-	if n.err == nil {
-		n.err = err
-	}
-	return value
 }

@@ -17,12 +17,11 @@ func init() {
 // findMessages returns up to find.Limit records, and fewer if they would not fit in a frame.
 func (s *session) findMessages(find *messages.FindMessages) (records []byte, err error) {
 	for {
-		request := &messages.AdminRequest{Kind: &messages.AdminRequest_Find{Find: find.CloneVT()}}
-		reply, err := s.ask(&messages.Request{Body: &messages.Request_Admin{Admin: request}})
+		reply, err := s.askAdmin(s.broker, &messages.AdminRequest{Kind: &messages.AdminRequest_Find{Find: find.CloneVT()}})
 		if err != nil {
 			return nil, err
 		}
-		page := reply.GetAdmin().GetFound()
+		page := reply.GetFound()
 		for _, found := range page.GetMessages() {
 			if len(records)+len(found.Record) > messages.MaxSendSize {
 				return records, nil

@@ -13,8 +13,6 @@ const (
 	templateTopic = "TBW102"
 	// templateQueues is the most queues that such a send gets on each broker, unless the default is more.
 	templateQueues = 8
-	// replySuffix follows the cluster's name in the topic that replies are addressed to.
-	replySuffix = "_REPLY_TOPIC"
 )
 
 func init() { serve(getRoute, wire.GetRoute) }
@@ -68,7 +66,7 @@ func (g *Gateway) queuesOf(name string, route *messages.Route, broker uint32) wi
 		return queues
 	case name == templateTopic && g.options.AutoCreate:
 		return wire.QueueData{ReadQueues: g.templateQueues(), WriteQueues: g.templateQueues(), Perm: open | wire.PermInherit}
-	case name == route.ClusterName+replySuffix:
+	case name == route.ClusterName+messages.ReplySuffix:
 		return wire.QueueData{ReadQueues: 1, WriteQueues: 1, Perm: open}
 	}
 	return wire.QueueData{}

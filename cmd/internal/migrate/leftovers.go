@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
 
@@ -43,7 +44,7 @@ func isSystemGroup(name string) bool {
 // keepsForItself reports whether the topic is one of RocketMQ's own.
 func (s *source) keepsForItself(topic string) bool {
 	return slices.Contains(systemTopics, topic) || strings.HasPrefix(strings.ToLower(topic), "rmq_sys_") || s.brokers[topic] != "" ||
-		slices.Contains(s.clusters, strings.TrimSuffix(topic, "_REPLY_TOPIC"))
+		slices.Contains(s.clusters, strings.TrimSuffix(topic, messages.ReplySuffix))
 }
 
 // listHeld counts the messages that the source has yet to put in a queue.
