@@ -52,7 +52,7 @@ func propertiesOf(message *wire.Message) (messages.Properties, error) {
 		}
 	}
 	for name, value := range message.UserProperties {
-		if messages.IsReservedProperty(name) && name != messages.PropertyIdempotencyKey {
+		if messages.IsReservedProperty(name) && name != messages.PropertyIdempotencyKey || name == propertyTraceContext {
 			return nil, invalid("the property name %q is reserved", name)
 		}
 		b.add(name, value)

@@ -186,7 +186,8 @@ func (r *receiver) deliver(broker uint32, reply *messages.Reply) error {
 }
 
 func (r *receiver) write(parts [][]byte, deliveries []delivery) (unreadable map[receipt]error, err error) {
-	view, invisible := r.newView(r.request.MessageQueue.Topic.ResourceNamespace), wire.DurationOf(time.Duration(r.invisibleMs())*time.Millisecond)
+	view := newView(r.header(wire.HeaderLanguage), r.request.MessageQueue.Topic.ResourceNamespace)
+	invisible := wire.DurationOf(time.Duration(r.invisibleMs()) * time.Millisecond)
 	item := &wire.ReceiveMessageResponse{}
 	for _, part := range parts {
 		for record := range messages.Records(part) {

@@ -94,7 +94,7 @@ func (p *producer) watch(topic string, broker uint32) {
 
 func (p *producer) writeChecks(due checks) error {
 	return p.calls.Write(due.reply, func([][]byte) error {
-		view := p.newView("")
+		view := newView(p.header(wire.HeaderLanguage), "")
 		for half := range messages.Records(due.reply.Records) {
 			message, err := view.of(half)
 			if err != nil {

@@ -26,8 +26,7 @@ type view struct {
 	bornAt, storedAt  hostName
 }
 
-func (c *call) newView(namespace string) *view {
-	language := c.header(wire.HeaderLanguage)
+func newView(language, namespace string) *view {
 	v := &view{crc: language == "JAVA" || language == "GOLANG"}
 	v.topic.ResourceNamespace = namespace
 	v.message.Topic, v.message.SystemProperties = &v.topic, &v.system
