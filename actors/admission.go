@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupemq/troupe/actors/sequencer"
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/compress"
 )
 
 // admit checks a send's records and marks the delayed and half ones with their due times.
@@ -31,6 +32,10 @@ func admit(request *messages.Request, topic string, config *Config) (*messages.A
 		}
 		var asked sendOptions
 		if request.GetSend().CopiesAt == nil {
+			// RocketMQ's Java client inflates without a bound, and drops the rest of a pull at a body that does not inflate.
+			if err := compress.Check(record.Body(), record.Flags()); err != nil {
+				return nil, err
+			}
 			asked = readOptions(record.Properties())
 		}
 		due, err := asked.due(config)

@@ -6,6 +6,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/compress"
 )
 
 // inbox is where the replies to one client meet its polls. A reply that finds no poll waits with its
@@ -73,7 +74,10 @@ func checkReply(records []byte, maxBodySize int) error {
 	if len(rest) > 0 {
 		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "a reply is one message, not several")
 	}
-	return checkRecord(record, string(record.Topic()), maxBodySize)
+	if err := checkRecord(record, string(record.Topic()), maxBodySize); err != nil {
+		return err
+	}
+	return compress.Check(record.Body(), record.Flags())
 }
 
 func (b *inbox) handOver(poll *messages.Request) {

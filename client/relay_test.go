@@ -84,13 +84,14 @@ func withoutSendBacks() client.DialOption {
 	}}.option()
 }
 
-// claimingCompression marks a lone message's plain body as compressed.
+// claimingCompression marks the plain body of a queue's second message as compressed. Only a copy from another
+// broker is stored like that.
 func claimingCompression() client.DialOption {
 	return relay{request: func(_ string, request *messages.Request) *messages.Reply {
 		if request.GetSend() != nil {
 			draft := messages.Record(request.Records).Draft()
 			draft.Flags = messages.FlagCompressed
-			request.Records = messages.AppendRecord(nil, &draft)
+			request.Records, request.GetSend().CopiesAt = messages.AppendRecord(nil, &draft), new(uint64(1))
 		}
 		return nil
 	}}.option()

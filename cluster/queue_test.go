@@ -16,6 +16,7 @@ import (
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/compress"
 	"github.com/troupemq/troupe/store/disk"
 )
 
@@ -198,5 +199,23 @@ func TestSendersShareSyncs(t *testing.T) {
 	slow.SetSyncDelay(0)
 	if syncs := slow.LogSyncs() - before; syncs < 1 || syncs > 32 {
 		t.Fatalf("256 sends took %d syncs", syncs)
+	}
+}
+
+func TestBodyThatWouldHarmItsReadersIsNotStored(t *testing.T) {
+	t.Parallel()
+	w := connect(t, clustertest.Start(t).Addr())
+	w.create("t", 1)
+	packed := func(body []byte, flags uint32) *messages.Request {
+		return send("t", messages.AppendRecord(nil, &messages.Draft{Topic: "t", Body: body, Flags: flags}))
+	}
+	for _, codec := range []compress.Codec{compress.Zlib, compress.LZ4, compress.Zstd} {
+		w.refused(packed(compress.Pack(codec, make([]byte, messages.MaxBodySize+1))), messages.Code_CODE_TOO_LARGE)
+		body, flags := compress.Pack(codec, make([]byte, messages.MaxBodySize))
+		w.refused(packed(body[:len(body)/2], flags), messages.Code_CODE_BAD_REQUEST)
+		w.ask(packed(body, flags))
+	}
+	if end := w.bounds("t", 0, 0).MaxOffset; end != 3 {
+		t.Errorf("%d messages are stored", end)
 	}
 }

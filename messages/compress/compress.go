@@ -106,19 +106,35 @@ func Gunzip(sent []byte) ([]byte, error) {
 
 func unpack(stored []byte, codec Codec) ([]byte, error) {
 	body := bytes.NewBuffer(make([]byte, 0, min(4*len(stored), messages.MaxBodySize)+bytes.MinRead))
-	if err := inflate(body, bytes.NewReader(stored), codec); err != nil {
-		return nil, messages.Fail(messages.Code_CODE_BAD_REQUEST, "the body cannot be decompressed: %v", err)
-	}
-	if body.Len() > messages.MaxBodySize {
-		return nil, messages.Fail(messages.Code_CODE_TOO_LARGE, "the body decompresses to more than the limit of %d bytes", messages.MaxBodySize)
+	if err := unpackTo(body, stored, codec); err != nil {
+		return nil, err
 	}
 	return body.Bytes(), nil
 }
 
+// Check returns the error that Unpack would, without keeping the body.
+func Check(stored []byte, flags uint32) error {
+	if flags&messages.FlagCompressed == 0 {
+		return nil
+	}
+	return unpackTo(io.Discard, stored, Codec(flags&messages.FlagCodecMask))
+}
+
+func unpackTo(body io.Writer, stored []byte, codec Codec) error {
+	size, err := inflate(body, bytes.NewReader(stored), codec)
+	if err != nil {
+		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "the body cannot be decompressed: %v", err)
+	}
+	if size > messages.MaxBodySize {
+		return messages.Fail(messages.Code_CODE_TOO_LARGE, "the body decompresses to more than the limit of %d bytes", messages.MaxBodySize)
+	}
+	return nil
+}
+
 // inflate stops one byte past the limit.
-func inflate(body *bytes.Buffer, stored *bytes.Reader, codec Codec) (err error) {
+func inflate(body io.Writer, stored *bytes.Reader, codec Codec) (size int64, err error) {
 	if stored.Len() == 0 {
-		return io.ErrUnexpectedEOF // Two of the formats would read it as an empty body.
+		return 0, io.ErrUnexpectedEOF // Two of the formats would read it as an empty body.
 	}
 	var reader io.Reader
 	switch codec {
@@ -145,8 +161,8 @@ func inflate(body *bytes.Buffer, stored *bytes.Reader, codec Codec) (err error) 
 	default:
 		err = fmt.Errorf("its codec %d is unknown", codec>>8)
 	}
-	if err == nil {
-		_, err = body.ReadFrom(io.LimitReader(reader, messages.MaxBodySize+1))
+	if err != nil {
+		return 0, err
 	}
-	return err
+	return io.Copy(body, io.LimitReader(reader, messages.MaxBodySize+1))
 }

@@ -88,7 +88,8 @@ func stageSend(s *session, command *wire.Command) error {
 		stage.drafts = stage.drafts[:first]
 		return err
 	}
-	run := stage.runFor(to.name, queue, header.queueID, !found.special && !header.batch && len(command.Body) <= s.gateway.options.MaxBodySize)
+	sound := len(command.Body) <= s.gateway.options.MaxBodySize && stage.drafts[first].Flags&messages.FlagCompressed == 0
+	run := stage.runFor(to.name, queue, header.queueID, sound && !found.special && !header.batch)
 	if found.special {
 		run.id, run.half = string(stage.drafts[first].Properties.Get(messages.PropertyID)), found.half
 	}
