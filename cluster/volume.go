@@ -58,7 +58,7 @@ func (v *volume) open(config *Config) {
 		}
 	}
 	if v.rules.Force || len(v.rules.Hours) > 0 {
-		v.log.Warn("messages may be deleted before a consumer group has read them", "delete_when", v.rules.Hours, "force_delete", v.rules.Force)
+		v.log.Warn("messages may be deleted before a consumer group has read them", "delete_unread_when", v.rules.Hours, "force_delete", v.rules.Force)
 	}
 	v.latest.Store(&usage{})
 	v.size = v.measure(0).total

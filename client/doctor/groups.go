@@ -169,7 +169,7 @@ func (g group) losses() (findings []Finding) {
 			findings = append(findings, Finding{
 				Rule: "lost-messages", Summary: fmt.Sprintf("group %s has lost %s of %s", g.Name, count(loss.Messages, "message"), loss.Topic),
 				Evidence: []string{fmt.Sprintf("the broker deleted them by force before the group had finished them, the latest %v ago", about(loss.Age.Duration))},
-				Advice:   "They cannot be brought back. To lose no more, start the brokers without --delete-when and --force-delete, or help the group catch up.",
+				Advice:   "They cannot be brought back. To lose no more, start the brokers without --delete-unread-when and --force-delete, or help the group catch up.",
 				Command:  g.command("group describe", "--topic", loss.Topic),
 			})
 		}

@@ -219,3 +219,13 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+func TestRocketMQsHourOfDeletionDeletesNothingUnread(t *testing.T) {
+	loaded, err := load(t, "deleteWhen = 04\nfileReservedTime = 48\n", nil)
+	if err != nil || loaded.Node.Retention.Hours != nil || !strings.Contains(fmt.Sprint(loaded.Notices), "no effect here: deleteWhen") {
+		t.Errorf("the hours are %v, the notices %q, the error %v", loaded.Node.Retention.Hours, loaded.Notices, err)
+	}
+	if loaded, err = load(t, "deleteUnreadWhen = 04\n", nil); err != nil || fmt.Sprint(loaded.Node.Retention.Hours) != "[4]" {
+		t.Errorf("asked for by name, the hours are %v, the error %v", loaded.Node.Retention.Hours, err)
+	}
+}

@@ -68,7 +68,7 @@ func (c *Config) settings() []setting {
 		{"mappedFileSizeCommitLog", "segment-size", size(&n.SegmentSize, 64<<10, 64<<30), "the size of a log segment"},
 		{"fileReservedTime", "retention", duration(&n.Retention.Age, time.Hour), "how long messages are kept, unless their topic says otherwise or a group has yet to read them"},
 		{"cleanResourceInterval", "retention-interval", duration(&n.Retention.Interval, time.Millisecond), "the time between searches for messages to delete"},
-		{"deleteWhen", "delete-when", hours(&n.Retention.Hours), "the hours of the day, such as 04, in which expired messages are deleted even if unread"},
+		{"deleteUnreadWhen", "delete-unread-when", hours(&n.Retention.Hours), "the hours of the day, such as 04, in which expired messages are deleted even if unread"},
 		{"cleanFileForciblyEnable", "force-delete", toggle(&n.Retention.Force, true), "delete the oldest messages, even if unread, while the disk is too full"},
 		{"diskSpaceCleanForciblyRatio", "force-delete-percent", number(&n.Retention.ForcePercent, 1, 100), "the use of the disk that counts as too full for that"},
 		{"diskMaxUsedSpaceRatio", "disk-alert-percent", number(&n.Retention.AlertPercent, 1, 100), "the use of the disk at which to warn"},
