@@ -49,7 +49,7 @@ func (i *Incarnation) answerFromDisk(request *messages.Request, fill func(*messa
 			return err
 		}
 		if size := reply.SizeVT(); size > messages.MaxFrameSize-1<<10 {
-			return messages.Fail(messages.Code_CODE_TOO_LARGE, "the answer has %d bytes, more than a frame holds; ask about one topic", size)
+			return messages.Fail(messages.Code_CODE_TOO_LARGE, "the answer has %d bytes, and the limit for a frame is %d; ask about one topic", size, messages.MaxFrameSize)
 		}
 		i.system.Reply(request, messages.AdminAnswer(reply))
 		return nil

@@ -68,7 +68,7 @@ func (r *replica) accept(admitted *messages.Admitted) {
 	case l == nil:
 		r.passOn(admitted.Request)
 	case r.raftLog.recentBytes+l.heldBytes+l.backlog.bytes > maxUnappliedBytes:
-		r.system.Refuse(admitted.Request, messages.Fail(messages.Code_CODE_UNAVAILABLE, "broker group %d is too far behind with writing its log", r.config.Broker))
+		r.system.Refuse(admitted.Request, messages.Fail(messages.Code_CODE_UNAVAILABLE, "broker group %d is too far behind with writing its log; the limit is %d MiB", r.config.Broker, maxUnappliedBytes>>20))
 	case l.sequencer == nil:
 		l.held = append(l.held, admitted)
 		l.heldBytes += admitted.Request.SizeVT()

@@ -77,10 +77,10 @@ func (n *Node) Connect() net.Conn { return n.server.Connect() }
 // Observer returns an account with the role of viewer that works only on this node, and until it stops.
 func (n *Node) Observer() (name, secret string) { return n.observer.Name, string(n.observer.Secret) }
 
-// AdmitViewer returns why a name and secret may not see the cluster's state. Where clients need not log in,
-// the name may be empty, and anonymous says that it counted for nothing.
-func (n *Node) AdmitViewer(name, secret string) (anonymous bool, err error) {
-	login, err := n.guard.Verify(name, func(right []byte) bool { return subtle.ConstantTimeCompare(right, []byte(secret)) == 1 })
+// AdmitViewer returns why a client at an address, with a name and secret, may not see the cluster's state. Where
+// clients need not log in, the name may be empty, and anonymous says that it counted for nothing.
+func (n *Node) AdmitViewer(address, name, secret string) (anonymous bool, err error) {
+	login, err := n.guard.LogIn(address, name, func(right []byte) bool { return subtle.ConstantTimeCompare(right, []byte(secret)) == 1 })
 	if err != nil {
 		return false, err
 	}

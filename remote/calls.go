@@ -51,7 +51,7 @@ func (c *Calls) LogIn(user string, proves func(secret []byte) bool) (*messages.L
 	if c.socket.refusal != nil {
 		return nil, c.socket.refusal
 	}
-	login, err := c.socket.server.options.Guard.Verify(user, proves)
+	login, err := c.socket.server.options.Guard.LogIn(c.socket.address, user, proves)
 	if err != nil {
 		return nil, err
 	}

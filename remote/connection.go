@@ -70,7 +70,7 @@ func (c *connection) Receive(ctx actor.Context) {
 func (c *connection) handle(ctx actor.Context) {
 	switch message := ctx.Message().(type) {
 	case *actor.Started:
-		c.origin = &messages.Origin{ReplyTo: ctx.Self(), Address: c.socket.conn.RemoteAddr().String()}
+		c.origin = &messages.Origin{ReplyTo: ctx.Self(), Address: c.socket.address}
 		c.origin.External = c.server.options.External != nil && c.server.options.External(c.socket.LocalAddr())
 	case *messages.Requests:
 		c.server.metrics.requests.Inc(int64(len(message.Requests)))
@@ -176,7 +176,7 @@ func (c *connection) answer(reply *messages.Reply) {
 		c.flush() // So that the budget knows of every earlier reply.
 		if !c.socket.replies.try(0) {
 			c.server.metrics.shed.Inc(1)
-			reply = shed(reply)
+			reply = c.shed(reply)
 			cost = replyCost(reply)
 		}
 	}
@@ -184,12 +184,12 @@ func (c *connection) answer(reply *messages.Reply) {
 	c.answersCost += cost
 }
 
-func shed(reply *messages.Reply) *messages.Reply {
+func (c *connection) shed(reply *messages.Reply) *messages.Reply {
 	code := messages.Code_CODE_INTERRUPTED
 	if reply.GetPulled() != nil {
 		code = messages.Code_CODE_UNAVAILABLE // A pull has no effect.
 	}
-	return &messages.Reply{Id: reply.Id, Failure: messages.Fail(code, "the reply was dropped, because too many earlier ones are still unread")}
+	return &messages.Reply{Id: reply.Id, Failure: c.server.tooManyUnread(code)}
 }
 
 // flush charges for replies before it frees their requests' credit, so that the reader is never let go in between.
@@ -264,10 +264,9 @@ func (c *connection) abandon() {
 
 // disconnectMembers also withdraws the parked requests that would take messages from the living.
 func (c *connection) disconnectMembers() {
-	if c.server.closing.Load() {
-		return
+	if !c.server.closing.Load() { // Otherwise they will connect again.
+		c.members.disconnect(c.origin, c.server.broker)
 	}
-	c.members.disconnect(c.origin, c.server.broker)
 	for _, entry := range c.table.entries {
 		if cancellation := entry.cancellation.CloneVT(); cancellation != nil {
 			cancellation.Origin = c.origin

@@ -22,7 +22,13 @@ func (s *Socket) LogIn(user string, proves func(secret []byte) bool) error {
 	if s.refusal != nil {
 		return s.refusal
 	}
-	login, err := s.server.options.Guard.Verify(user, proves)
+	var login *messages.Login
+	var err error
+	if guard := s.server.options.Guard; user == s.User() {
+		login, err = guard.Verify(user, proves)
+	} else {
+		login, err = guard.LogIn(s.address, user, proves)
+	}
 	switch current := s.login.Load(); {
 	case err != nil:
 		return err
@@ -83,6 +89,9 @@ func (s *Socket) expelStranger() {
 // turnAway tells a native client why. Other clients only see the connection close.
 func (s *Server) turnAway(conn net.Conn) {
 	failure := messages.Fail(messages.Code_CODE_LIMIT, "the broker has reached its limit of %d connections", s.options.MaxConnections)
+	if s.connected < s.options.MaxConnections {
+		failure = messages.Fail(messages.Code_CODE_LIMIT, "the broker has reached its limit of %d closed connections whose requests are still parked", closedPerOpen*s.options.MaxConnections)
+	}
 	if time.Since(s.turnedAway) > 10*time.Second {
 		s.turnedAway = time.Now()
 		s.system.Log.Warn("refusing connections", "reason", failure.Message)

@@ -141,7 +141,7 @@ func (n *native) logIn(id uint64, login *messages.LogIn) error {
 	}
 	encoded, err := frame.AppendReply(nil, reply, 0)
 	if err == nil && !n.socket.Push(encoded) {
-		err = messages.Fail(messages.Code_CODE_UNAVAILABLE, "too many replies are unread")
+		err = n.socket.server.tooManyUnread(messages.Code_CODE_UNAVAILABLE)
 	}
 	return err
 }

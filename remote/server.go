@@ -20,6 +20,9 @@ import (
 // Close gives clients flushTime to take their replies, then its actors stopTime to end.
 const flushTime, stopTime = 600 * time.Millisecond, 300 * time.Millisecond
 
+// closedPerOpen is how many closed sockets may linger for each connection that is allowed.
+const closedPerOpen = 2
+
 // Broker is what a Server serves.
 type Broker interface {
 	// Route never blocks. The answer comes later to the request's Origin.ReplyTo, as a Reply or in Replies.
@@ -105,7 +108,8 @@ func (s *Server) open(socket *Socket) {
 		_ = socket.conn.Close()
 		return
 	}
-	if len(s.sockets) >= s.options.MaxConnections && !socket.inProcess {
+	// Closed sockets hold memory until their parked requests end, so they have a limit too.
+	if max(s.connected, (len(s.sockets)-s.connected)/closedPerOpen) >= s.options.MaxConnections && !socket.inProcess {
 		s.turnAway(socket.conn)
 		return
 	}
@@ -115,6 +119,11 @@ func (s *Server) open(socket *Socket) {
 	s.metrics.open.Update(float64(s.connected))
 	s.running.Add(1)
 	go socket.serve()
+}
+
+func (s *Server) tooManyUnread(code messages.Code) *messages.Failure {
+	return messages.Fail(code, "the reply was dropped, because too many earlier ones are still unread; the limits are %d bytes for a connection and %d for the broker",
+		s.options.ConnectionBytes, s.options.ServerBytes)
 }
 
 func (s *Server) forget(socket *Socket) {

@@ -199,7 +199,7 @@ func TestCloseFlushesRepliesAndKeepsMembers(t *testing.T) {
 }
 
 func TestClosedConnectionIsNotCountedWhileItsPullIsParked(t *testing.T) {
-	r := newRig(t, remote.Options{})
+	r := newRig(t, remote.Options{MaxConnections: 1})
 	c := r.dial()
 	c.writer.Write(pull(1, 60_000))
 	parked := r.next()
@@ -208,6 +208,21 @@ func TestClosedConnectionIsNotCountedWhileItsPullIsParked(t *testing.T) {
 	}
 	_ = c.conn.Close()
 	r.await("it is no longer counted", func() bool { return r.metric("connections+") == 0 })
+	next := r.dial()
+	next.writer.Write(ping(1))
+	next.expect(1, success)
+	_ = next.conn.Close()
 	r.system.Reply(parked, pulled(nil))
 	r.awaitEmpty()
+}
+
+// The poll may be parked on another node, which would hand a reply to a connection that is gone.
+func TestCloseWithdrawsParkedPolls(t *testing.T) {
+	r := newRig(t, remote.Options{})
+	r.dial().writer.Write(&messages.Request{Id: 1, Body: &messages.Request_PollReplies{PollReplies: &messages.PollReplies{ClientId: "c", WaitMs: 60_000}}})
+	parked := r.next()
+	r.server.Close()
+	if next := r.next(); !next.GetPollReplies().GetCancel() || next.Origin != parked.Origin {
+		t.Errorf("closing routed %v", next)
+	}
 }

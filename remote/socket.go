@@ -29,6 +29,7 @@ type Socket struct {
 	// calls is set on the port of a CallProtocol.
 	calls *Calls
 
+	address    string
 	inProcess  bool
 	loginTimer *time.Timer
 	login      atomic.Pointer[messages.Login]
@@ -51,7 +52,7 @@ type Socket struct {
 
 func newSocket(server *Server, conn net.Conn) *Socket {
 	return &Socket{
-		server: server, conn: conn, stream: conn,
+		server: server, conn: conn, stream: conn, address: conn.RemoteAddr().String(),
 		requests: server.requests.newShare(), parked: server.parked.newShare(), replies: server.replies.newShare(),
 	}
 }

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/access"
 )
 
 // ReadCredentials reads a file with the one line NAME:SECRET.
@@ -22,8 +22,8 @@ func ReadCredentials(file string) (name, secret string, err error) {
 	if err != nil {
 		return "", "", err
 	}
-	if info, err := os.Stat(file); err == nil && runtime.GOOS != "windows" && info.Mode().Perm()&0o004 != 0 {
-		return "", "", fmt.Errorf("%s holds a secret, and every user of this machine can read it; chmod 600 it", file)
+	if err := access.CheckPrivate(file); err != nil {
+		return "", "", err
 	}
 	name, secret, _ = strings.Cut(text, ":")
 	name, secret = strings.TrimSpace(name), strings.TrimSpace(secret)
@@ -35,10 +35,10 @@ func ReadCredentials(file string) (name, secret string, err error) {
 
 // readAccess never lets a file that asks RocketMQ for access control start a broker without.
 func (l *loader) readAccess(c *Config) {
-	access := &c.Node.Access
+	settings := &c.Node.Access
 	if c.adminFile != "" {
 		var err error
-		if access.AdminName, access.AdminSecret, err = ReadCredentials(c.adminFile); err != nil {
+		if settings.AdminName, settings.AdminSecret, err = ReadCredentials(c.adminFile); err != nil {
 			l.faults = append(l.faults, fmt.Errorf("%s: %w", l.sources["adminFile"], err))
 		}
 	}
@@ -50,7 +50,7 @@ func (l *loader) readAccess(c *Config) {
 	}
 	switch {
 	case asked == "":
-	case access.AllowAnonymous:
+	case settings.AllowAnonymous:
 		l.faults = append(l.faults, fmt.Errorf("%s asks for logins, and %s allows anonymous clients; drop one", asked, l.sources["allowAnonymous"]))
 	case c.adminFile == "":
 		l.faults = append(l.faults, fmt.Errorf(`%s needs an admin: run "troupe user init admin.key", and set adminFile=admin.key. "troupe user import" then reads plain_acl.yml`, asked))

@@ -1,12 +1,14 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"strconv"
 	"strings"
 
 	"github.com/troupemq/troupe/cluster"
+	"github.com/troupemq/troupe/remote/access"
 )
 
 // keyVariable has no flag or file key, because a command line and the effective settings are no place for a secret.
@@ -16,6 +18,7 @@ func (l *loader) readKey(c *Config, fromVariable string) {
 	key, err := fromVariable, error(nil)
 	if c.keyFile != "" {
 		key, err = readText(c.keyFile)
+		err = cmp.Or(err, access.CheckPrivate(c.keyFile))
 	}
 	c.Node.ClusterKey = strings.TrimSpace(key)
 	switch source := l.sources["clusterKeyFile"]; {

@@ -61,6 +61,11 @@ func (c *certificates) load() error {
 	if c.config != nil && bytes.Equal(contents, c.contents) {
 		return nil
 	}
+	if err := CheckPrivate(c.files.Key); err != nil && c.config == nil {
+		return fmt.Errorf("TLS: %w", err)
+	} else if err != nil { // Refusing a renewal would hide nothing, and would let the certificate expire.
+		c.log.Error("the renewed TLS key is exposed", "error", err)
+	}
 	pair, err := tls.X509KeyPair(pem[0], pem[1])
 	if err != nil {
 		return fmt.Errorf("the certificate %s and its key %s: %w", c.files.Certificate, c.files.Key, err)

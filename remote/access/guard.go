@@ -25,6 +25,7 @@ type Guard struct {
 	auditor  auditor
 	roster   atomic.Pointer[roster]
 	updating sync.Mutex
+	guesses  guesses
 }
 
 // roster never changes once published.

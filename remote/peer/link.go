@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -78,7 +79,7 @@ func (l *link) SendUserMessage(to *actor.PID, message any) {
 		l.dropUnreachable(p)
 	case full:
 		t.metrics.full.Inc(1)
-		l.bounce(p, "is too far behind")
+		l.bounce(p, fmt.Sprintf("is too far behind: the limit is %d queued bytes", limit))
 		l.failAnswers(p, 2*limit)
 	case accepted:
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/troupemq/troupe/client"
 	"github.com/troupemq/troupe/cluster/config"
+	"github.com/troupemq/troupe/remote/access"
 )
 
 // addCredentialFlags takes no secret itself, since other users of the machine can read a command line.
@@ -51,7 +53,7 @@ func clientTLS(command *cobra.Command) (*tls.Config, error) {
 	}
 	if identity != "" {
 		pair, err := tls.LoadX509KeyPair(identity, identity)
-		if err != nil {
+		if err = cmp.Or(err, access.CheckPrivate(identity)); err != nil {
 			return nil, fmt.Errorf("--tls-identity: %w", err)
 		}
 		secure.Certificates = []tls.Certificate{pair}

@@ -32,7 +32,7 @@ func (s *Server) requireLogin(next http.Handler) http.Handler {
 			return
 		}
 		name, secret, _ := r.BasicAuth()
-		anonymous, err := s.options.Node.AdmitViewer(name, secret)
+		anonymous, err := s.options.Node.AdmitViewer(r.RemoteAddr, name, secret)
 		if errors.Is(err, client.ErrUnauthenticated) {
 			w.Header().Set("WWW-Authenticate", `Basic realm="TroupeMQ", charset="UTF-8"`)
 		}

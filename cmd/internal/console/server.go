@@ -33,7 +33,7 @@ type Node interface {
 	Census() []mailbox.Kind
 	Connect() net.Conn
 	Observer() (name, secret string)
-	AdmitViewer(name, secret string) (anonymous bool, err error)
+	AdmitViewer(address, name, secret string) (anonymous bool, err error)
 }
 
 // Options describes a server.
