@@ -106,6 +106,14 @@ func (g *BrokerGroup) Current() *Incarnation {
 // Report returns the replica's latest account of itself.
 func (g *BrokerGroup) Report() *messages.ReplicaReport { return g.report.Load() }
 
+// End returns the position at which the replica's log ends now.
+func (g *BrokerGroup) End() uint64 {
+	if current := g.Current(); current != nil {
+		return current.store.End()
+	}
+	return g.Report().EndPosition
+}
+
 // Failure returns why the replica cannot open its store, or nil.
 func (g *BrokerGroup) Failure() error {
 	if failure := g.failure.Load(); failure != nil {

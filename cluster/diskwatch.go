@@ -20,13 +20,17 @@ func (w diskWatch) Receive(ctx actor.Context) {
 	}
 	replicas := *w.replicas.Load()
 	var logged uint64
-	for _, replica := range replicas {
-		logged += replica.Report().EndPosition
+	// A report may be a tick old. What was written since would count twice: against the room, and in the measurement.
+	ends := map[uint32]uint64{}
+	for broker, replica := range replicas {
+		ends[broker] = replica.End()
+		logged += ends[broker]
 	}
 	w.disk.measure(logged)
 	seen, node := w.view.Load(), w.report()
 	for _, own := range node.Replicas {
 		if replica := replicas[own.Broker]; replica != nil && own.TotalBytes > 0 {
+			own.EndPosition = ends[own.Broker]
 			replica.SetSpace(spaceOf(located{node, own}, seen.broker(own.Broker).replicas))
 		}
 	}

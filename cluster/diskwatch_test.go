@@ -83,9 +83,8 @@ func TestFastSenderStopsAtTheFloorAndDeletionFreesADiskWithNoRoomAtAll(t *testin
 	for err == nil {
 		_, err = c.Send(t.Context(), "big", client.Message{Body: body})
 	}
-	// Between measurements the broker counts writes on top of room already allocated for them, so it may stop early.
 	free, _, _ := b.Config.Lab.FS.Space(b.Config.DataDir)
-	if !errors.Is(err, client.ErrDiskFull) || free < mib/2 || free > 3*mib {
+	if !errors.Is(err, client.ErrDiskFull) || free < mib/2 || free > 2*mib {
 		t.Fatalf("sends ended with %d bytes free: %v", free, err)
 	}
 
