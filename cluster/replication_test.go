@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"errors"
 	"flag"
 	"math/rand/v2"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
 	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/messages"
@@ -336,5 +338,17 @@ func TestForcedPromotion(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestForceDoesNotRemoveTheOnlyCopyOfAGroup(t *testing.T) {
+	t.Parallel()
+	c := clustertest.StartCluster(t, 2, faultyDisk, groups(2), func(c *cluster.Config) { c.Voters = 1 })
+	layout := awaitLayout(t, c.Brokers[0]).Layout
+	operator := admin.New(patient(t, c.Addr()))
+	for _, group := range layout.Brokers {
+		if _, err := operator.RemoveNode(t.Context(), group.Voters[0], true); !errors.Is(err, client.ErrConflict) || !strings.Contains(err.Error(), "only copy") {
+			t.Errorf("removing the node of %s gave %v", group.Name, err)
+		}
 	}
 }

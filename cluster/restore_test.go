@@ -6,7 +6,9 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -141,4 +143,24 @@ func TestBackupNamesDamageInsteadOfCopyingIt(t *testing.T) {
 	if err := admin.New(dial(t, b.Addr())).Backup(t.Context(), io.Discard, nil); !errors.Is(err, client.ErrDamaged) {
 		t.Fatalf("the backup gave %v", err)
 	}
+}
+
+func TestBackupToAFileOutlastsItsLeader(t *testing.T) {
+	t.Parallel()
+	b := clustertest.Start(t, faultyDisk)
+	c, large := dial(t, b.Addr()), make([]byte, 3<<20) // More than one piece.
+	_, _ = rand.Read(large)
+	_, err := c.Send(t.Context(), "t", client.Message{Body: large})
+	check(t, err)
+	file, err := os.Create(filepath.Join(t.TempDir(), "backup"))
+	check(t, err)
+	defer file.Close()
+	restart := sync.OnceFunc(b.Restart)
+	check(t, admin.New(c).Backup(t.Context(), file, func(admin.BackupProgress) { restart() }))
+	_, err = file.Seek(0, io.SeekStart)
+	check(t, err)
+	dir := t.TempDir()
+	_, err = cluster.Restore(dir, file)
+	check(t, err)
+	awaitRetained(t, dial(t, clustertest.Start(t, func(config *cluster.Config) { config.DataDir = dir }).Addr()), "t", 1)
 }

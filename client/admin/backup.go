@@ -14,6 +14,8 @@ import (
 	"github.com/troupemq/troupe/messages"
 )
 
+const maxBackupTries = 5
+
 // BackupProgress says how much of one broker group has been copied.
 type BackupProgress struct {
 	Broker      string
@@ -22,7 +24,8 @@ type BackupProgress struct {
 
 // Backup writes a copy of the whole cluster while it keeps serving: its messages, pending delays, topics,
 // groups and their progress. The copy holds everything that was acknowledged before the call. After an
-// error, what was written is of no use. progress may be nil.
+// error, what was written is of no use. progress may be nil. If out is a file, a broker group whose leader
+// changes is copied again from its start; any other backup then fails.
 func (c *Client) Backup(ctx context.Context, out io.Writer, progress func(BackupProgress)) error {
 	route, err := c.caller.Link.FetchRoute(ctx, "", c.caller.Timeout)
 	if err != nil {
@@ -43,9 +46,12 @@ func (c *Client) Backup(ctx context.Context, out io.Writer, progress func(Backup
 	if _, err := archive.Write(encoded); err != nil {
 		return err
 	}
+	if err := archive.Flush(); err != nil {
+		return err
+	}
 	// The first group comes last, so that its catalog is no older than the others' copies of it.
 	for broker, name := range slices.Backward(manifest.Brokers) {
-		err := c.backUpGroup(ctx, uint32(broker), archive, func(done, total int64) {
+		err := c.backUpGroupAnew(ctx, uint32(broker), out, func(done, total int64) {
 			if progress != nil {
 				progress(BackupProgress{name, done, total})
 			}
@@ -59,6 +65,33 @@ func (c *Client) Backup(ctx context.Context, out io.Writer, progress func(Backup
 
 func archiveHeader(name string, size int64) *tar.Header {
 	return &tar.Header{Name: name, Size: size, Mode: 0o600, ModTime: time.Now()}
+}
+
+// rewinder is a file from which a part can be taken back.
+type rewinder interface {
+	io.Seeker
+	Truncate(size int64) error
+}
+
+// backUpGroupAnew starts the group's part again when its leader changes, if out allows that.
+func (c *Client) backUpGroupAnew(ctx context.Context, broker uint32, out io.Writer, progress func(done, total int64)) error {
+	file, rewinds := out.(rewinder)
+	var start int64
+	if rewinds {
+		var err error
+		start, err = file.Seek(0, io.SeekCurrent)
+		rewinds = err == nil // Not a pipe.
+	}
+	for tries := 1; ; tries++ {
+		err := c.backUpGroup(ctx, broker, tar.NewWriter(out), progress)
+		if messages.CodeOf(err) != messages.Code_CODE_NOT_FOUND || !rewinds || tries == maxBackupTries {
+			return err
+		}
+		_, seekErr := file.Seek(start, io.SeekStart)
+		if failed := errors.Join(seekErr, file.Truncate(start)); failed != nil {
+			return errors.Join(err, failed)
+		}
+	}
 }
 
 func (c *Client) backUpGroup(ctx context.Context, broker uint32, archive *tar.Writer, progress func(done, total int64)) error {
@@ -90,5 +123,5 @@ func (c *Client) backUpGroup(ctx context.Context, broker uint32, archive *tar.Wr
 		done += int64(len(asked.Records))
 		progress(done, total)
 	}
-	return nil
+	return archive.Flush()
 }

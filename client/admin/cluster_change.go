@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -103,16 +104,17 @@ func (c *Client) drain(ctx context.Context, drain *messages.DrainNode) (ClusterC
 }
 
 // RemoveNode forgets a node for good, and stops it if it runs. Its replicas are made anew elsewhere.
-// Unless forced, it is ErrConflict when the cluster's CheckRemoval is.
+// Unless forced, it is ErrConflict when the cluster's CheckRemoval is. Even then it is if the node has a
+// broker group's only copy.
 func (c *Client) RemoveNode(ctx context.Context, node string, force bool) (ClusterChange, error) {
-	if !force {
-		cluster, err := c.Cluster(ctx)
-		if err == nil {
-			err = cluster.CheckRemoval(node)
-		}
-		if err != nil {
-			return ClusterChange{}, err
-		}
+	cluster, err := c.Cluster(ctx)
+	if err == nil && force {
+		err = cluster.checkLastCopy(node)
+	} else if err == nil {
+		err = cluster.CheckRemoval(node)
+	}
+	if err != nil {
+		return ClusterChange{}, err
 	}
 	request := &messages.ClusterRequest{Kind: &messages.ClusterRequest_Remove{Remove: &messages.RemoveNode{Node: node}}}
 	return c.change(ctx, request, messages.Code_CODE_NOT_FOUND, func(cluster Cluster) string {
@@ -137,6 +139,18 @@ func (c Cluster) CheckRemoval(node string) error {
 	}
 	if len(losses) > 0 {
 		return messages.Fail(messages.Code_CODE_CONFLICT, "without node %q, %s", node, strings.Join(losses, ", and "))
+	}
+	return nil
+}
+
+// checkLastCopy refuses what no promotion could mend: a removed node never returns, so the group would be gone for good.
+func (c Cluster) checkLastCopy(node string) error {
+	for _, group := range c.Groups {
+		elsewhere := slices.ContainsFunc(group.Replicas, func(r Replica) bool { return r.Node != node && (!r.NodeAlive || r.filled()) })
+		if !elsewhere && slices.ContainsFunc(group.Replicas, func(r Replica) bool { return r.Node == node }) {
+			return messages.Fail(messages.Code_CODE_CONFLICT,
+				"node %q has the only copy of %s, and could never return; bring it back and drain it or, if its disk is lost, restore a backup", node, group.Name)
+		}
 	}
 	return nil
 }
@@ -168,8 +182,10 @@ func (g BrokerGroup) lossWithout(node string) string {
 
 // usable reports whether the replica runs and has been filled far enough to know itself a member.
 func (r Replica) usable() bool {
-	return r.Alive && r.Failure == "" && !r.Damaged && r.report.GetMembership().Member(r.report.GetId()) != nil
+	return r.Alive && r.Failure == "" && !r.Damaged && r.filled()
 }
+
+func (r Replica) filled() bool { return r.report.GetMembership().Member(r.report.GetId()) != nil }
 
 // AddBrokerGroup adds a broker group. Queues made from then on spread over it too; none moves to it.
 func (c *Client) AddBrokerGroup(ctx context.Context, name string) (ClusterChange, error) {

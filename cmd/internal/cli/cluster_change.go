@@ -114,7 +114,7 @@ data directory. This is refused if a broker group depends on the node for its on
 		}
 		return args[0] + " is removed", c.remove(ctx, args[0], force)
 	})
-	command.Flags().BoolVar(&force, "force", false, "remove it at once, even if that loses data or stops a broker group")
+	command.Flags().BoolVar(&force, "force", false, "remove it at once, even if a broker group then needs a promotion; never a group's only copy")
 	return command
 }
 
