@@ -3,6 +3,7 @@ package metrics
 import (
 	"io"
 	"log/slog"
+	"math"
 	"net/http"
 	"time"
 
@@ -49,11 +50,26 @@ func NewRegistry(log *slog.Logger) *Registry {
 // Close stops the reporting.
 func (r *Registry) Close() error { return r.closer.Close() }
 
-// totals names counters as Prometheus expects.
+// totals names counters as Prometheus expects, and bounds histograms.
 type totals struct{ reporting.Reporter }
 
 func (t totals) AllocateCounter(name string, tags map[string]string) tally.CachedCount {
 	return t.Reporter.AllocateCounter(name+"_total", tags)
+}
+
+func (t totals) AllocateHistogram(name string, tags map[string]string, buckets tally.Buckets) tally.CachedHistogram {
+	return bounded{t.Reporter.AllocateHistogram(name, tags, buckets)}
+}
+
+// bounded keeps a histogram's sum sane. tally reports each sample as its bucket's upper bound, which for the
+// last bucket is 292 years.
+type bounded struct{ tally.CachedHistogram }
+
+func (b bounded) DurationBucket(lower, upper time.Duration) tally.CachedHistogramBucket {
+	if upper == math.MaxInt64 {
+		upper = 2 * lower
+	}
+	return b.CachedHistogram.DurationBucket(lower, upper)
 }
 
 // Survey is what a scrape adds to the node's counters.
