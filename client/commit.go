@@ -90,7 +90,7 @@ func (a *rebalancer) onCommitted(s *session, parts []committing, reply *messages
 		w := part.window
 		if !stale[w.name] {
 			w.committed = part.changes
-		} else if a.board.closing && w.changes > w.committed && w.releases <= 1 {
+		} else if a.board.closing && !w.dropped && w.changes > w.committed && w.releases <= 1 {
 			a.consumer.closeErr = lastProgressLost(w, leaseLost(w.name))
 		}
 		if stale[w.name] || part.release {

@@ -116,6 +116,12 @@ func (s *sendSettings) checkDelay(delay time.Duration) {
 // ceilMs rounds up, so that nothing fires early.
 func ceilMs(d time.Duration) int64 { return (d - 1).Milliseconds() + 1 }
 
+// Check returns the error that any send would have for the message's key, tag or properties.
+func (m Message) Check() error {
+	_, err := appendProperties(nil, string(make([]byte, idLength)), &m, &sendSettings{})
+	return err
+}
+
 // appendProperties validates and encodes all of a message but its body.
 func appendProperties(encoded messages.Properties, id string, message *Message, settings *sendSettings) (messages.Properties, error) {
 	if err := messages.CheckTag(message.Tag); err != nil {

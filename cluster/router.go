@@ -148,8 +148,11 @@ func (n *Node) followerServes(replica *actors.Incarnation, request *messages.Req
 	if member := own.Membership.Member(own.Id); need == needLeader || member == nil || member.Voter && own.Membership.Voters() == 1 {
 		return false
 	}
-	leader := n.view.Load().leader(request.Broker)
-	return leader.node == nil || need == needReplica && !n.config.DisableFollowerReads && slices.Contains(leader.replica.InStep, own.Id)
+	seen := n.view.Load()
+	leader := seen.leader(request.Broker)
+	// With an older catalog than the routes, it would deny a topic that they name.
+	return leader.node == nil || need == needReplica && !n.config.DisableFollowerReads &&
+		slices.Contains(leader.replica.InStep, own.Id) && replica.CatalogVersion() >= seen.catalog.GetVersion()
 }
 
 // forward passes a request to its broker group's leader, or to the Lobby to wait for one.

@@ -29,8 +29,8 @@ func (g group) backlogs() (findings []Finding) {
 		return []Finding{{
 			Rule: "no-members", Summary: fmt.Sprintf("group %s has a backlog and no members", g.Name),
 			Evidence: []string{fmt.Sprintf("its lag is %s and %v", count(g.Lag, "message"), about(g.LagTime.Duration))},
-			Advice:   "Start its consumers. Only if the group is retired, delete it, so that its messages are no longer kept for it.",
-			Command:  g.command("group delete"),
+			Advice:   fmt.Sprintf("Start its consumers; this shows what waits for them. Only if the group is retired, run %s, which gives its backlog up.", g.command("group delete")),
+			Command:  g.command("group describe"),
 		}}
 	}
 	for _, topic := range g.Topics {
@@ -66,8 +66,7 @@ func (g group) backlog(progress admin.TopicProgress) Finding {
 	switch {
 	case !g.subscribed(progress.Topic):
 		finding.Evidence = []string{"none of its members subscribes to the topic any more"}
-		finding.Advice = "Subscribe again. Only if the group is done with the topic, drop its progress there."
-		finding.Command = g.command("group delete", "--topic", progress.Topic)
+		finding.Advice = fmt.Sprintf("Subscribe again. Only if the group is done with the topic, run %s, which gives its backlog there up.", g.command("group delete", "--topic", progress.Topic))
 	case topic.DenyConsume:
 		finding.Evidence, finding.Advice = []string{"the topic is closed to consumers"}, "Open the topic again."
 		finding.Command = command("topic update", []string{topic.Name}, "--deny-consume=false")

@@ -118,7 +118,7 @@ func TestEachTroubleHasOneFinding(t *testing.T) {
 		{func(s scene) { s.retries(500, 0, 900); s.group.Paused = true }, "paused", "5000 messages", "troupe group resume billing"},
 		{func(s scene) { s.dead(time.Minute) }, "dead-letters", "no such customer", "troupe dlq redrive billing"},
 		{func(s scene) { s.dead(0); s.group.Name = "a|b" }, "dead-letters", "ID9", `troupe dlq redrive a\|b`},
-		{func(s scene) { s.lag(1, 15*time.Second); s.members(0) }, "no-members", "1 message and 15s", "troupe group delete billing"},
+		{func(s scene) { s.lag(1, 15*time.Second); s.members(0) }, "no-members", "1 message and 15s", "troupe group describe billing"},
 		{func(s scene) { s.group.Conflicts = []string{"m1 and m2 differ"} }, "conflicting-subscriptions", "m1 and m2", "troupe group pause billing"},
 		{func(s scene) { s.members(5) }, "idle-members", "leaves 3", "troupe topic update orders --queues 5"},
 		{func(s scene) { s.lag(5000, time.Minute) }, "client-backlog", "fetched 900", describe},
@@ -129,7 +129,7 @@ func TestEachTroubleHasOneFinding(t *testing.T) {
 		{func(s scene) { s.fetchingNothing(); s.Topics[0].DenyConsume = true }, "broker-backlog", "closed", "troupe topic update orders --deny-consume=false"},
 		{
 			func(s scene) { s.fetchingNothing(); s.group.Name, s.group.Members[0].Subscriptions = "-x", nil },
-			"broker-backlog", "subscribes", "troupe group delete --topic orders -- -x",
+			"broker-backlog", "subscribes", "troupe group describe --topic orders -- -x",
 		},
 		{func(s scene) { s.group.Losses = []admin.Loss{{Topic: "orders", Messages: 12}} }, "lost-messages", "by force", describe},
 		{func(s scene) { s.node.SyncTime = 300 * time.Millisecond }, "slow-syncs", "300ms", "troupe cluster drain n2"},

@@ -41,7 +41,7 @@ func TestExitCodes(t *testing.T) {
 		{"topic create orders", 1, "exists"},
 		{"topic describe missing", 1, "does not exist"},
 		{"topic update missing --queues 8", 1, "does not exist"},
-		{"send orders body --property TAGS=x", 1, "reserved"},
+		{"send orders body --property TAGS=x", 2, "reserved"},
 	} {
 		if stdout := b.spawn(strings.Fields(c.line)...).exits(c.code, c.cause); stdout != "" {
 			t.Errorf("troupe %s failed, and printed %q", c.line, stdout)

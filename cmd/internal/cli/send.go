@@ -64,7 +64,7 @@ func (f *sendFlags) parse() error {
 		}
 		f.message.Properties[name] = value
 	}
-	return nil
+	return f.message.Check()
 }
 
 func (f *sendFlags) options() (options []client.SendOption) {

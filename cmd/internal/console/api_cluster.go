@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"slices"
 
@@ -104,7 +105,7 @@ func describeTopic(c *admin.Client, r *http.Request) (topicPage, error) {
 
 // errorOnly keeps an error from promising results, for a call that gives none unless all brokers answer.
 func errorOnly(err error) error {
-	if client.IsPartial(err) {
+	if client.IsPartial(err) && !errors.Is(err, client.ErrForbidden) {
 		return messages.Fail(messages.Code_CODE_UNAVAILABLE, "%v", err)
 	}
 	return err

@@ -63,6 +63,7 @@ func TestLoginAndRolesOverMutualTLS(t *testing.T) {
 		expect(403, secure, "app", secret, "GET", path)
 	}
 	expect(403, secure, "eye", secret, "GET", "api/messages?topic=orders")
+	expect(403, secure, "eye", secret, "GET", "api/message?topic=orders&queue=0&offset=0")
 	expect(403, secure, "eye", secret, "POST", pause)
 	expect(200, secure, "root", secret, "POST", pause)
 	consoletest.Check(t, root.DeleteUser(t.Context(), "eye"))
