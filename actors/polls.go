@@ -30,12 +30,16 @@ func (p *polls) takeFirst() parkedRequest {
 
 // cancel ends the polls that a cancellation is for.
 func (p *polls) cancel(cancellation *messages.Request, end func(*messages.Request)) {
+	p.withdraw(func(poll *messages.Request) bool { return cancels(cancellation, poll) }, end)
+}
+
+func (p *polls) withdraw(chosen func(*messages.Request) bool, end func(*messages.Request)) {
 	*p = slices.DeleteFunc(*p, func(poll parkedRequest) bool {
-		cancelled := cancels(cancellation, poll.request)
-		if cancelled {
+		ends := chosen(poll.request)
+		if ends {
 			end(poll.request)
 		}
-		return cancelled
+		return ends
 	})
 }
 

@@ -71,22 +71,33 @@ func (g *sharedGroup) serve(request *messages.Request) {
 		g.early = append(g.early, request)
 		return
 	}
-	if pop := request.GetPop(); pop.Cancel {
-		g.cancel(request)
-	} else if pop.Enrol == nil || g.enrol(request) {
+	switch pop := request.GetPop(); {
+	case pop.Cancel:
+		g.withdraw(func(parked *messages.Request) bool { return cancels(request, parked) })
+		g.enrolment.cancel(request, g.answerEmpty)
+		g.answerEmpty(request)
+	case pop.Enrol == nil:
+		g.withdraw(func(parked *messages.Request) bool { return supersedes(request, parked) })
+		g.park(request)
+	case g.enrol(request):
 		g.park(request)
 	}
 }
 
-func (g *sharedGroup) cancel(cancellation *messages.Request) {
-	g.waiting.cancel(cancellation, g.answerEmpty)
-	g.enrolment.cancel(cancellation, g.answerEmpty)
+// supersedes recognises a pop that its member has given up, as when it follows a new leader. Left parked, that would
+// take messages which nobody reads. If it is the one that comes late, the member just pops again.
+func supersedes(request, parked *messages.Request) bool {
+	return request.GetPop().Member == parked.GetPop().Member && !samePID(request.GetOrigin().GetReplyTo(), parked.GetOrigin().GetReplyTo())
+}
+
+// withdraw answers some pops with nothing. One that is being dealt to still gets its hand.
+func (g *sharedGroup) withdraw(ends func(*messages.Request) bool) {
+	g.waiting.withdraw(ends, g.answerEmpty)
 	for i, dealing := range g.dealing {
-		if cancels(cancellation, dealing.request) {
+		if ends(dealing.request) {
 			g.dealing[i].deadline = time.Time{}
 		}
 	}
-	g.answerEmpty(cancellation)
 }
 
 func (g *sharedGroup) park(request *messages.Request) {

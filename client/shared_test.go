@@ -67,6 +67,9 @@ func TestManyMembersShareOneQueue(t *testing.T) {
 	}
 	sendRange(t, c, 0, 500)
 	handled.await(t, members)
+	group, err := admin.New(c).DescribeGroup(t.Context(), "billing", "")
+	check(t, err)
+	expect(t, group.Conflicts, nil) // They have one client ID, which does no harm to members that share.
 	close(together)
 	awaitNoLag(t, c)
 	expect(t, handled.sorted(), span(0, 500))

@@ -271,3 +271,15 @@ func TestAnEnrollingPopGetsOnlyWhatItsOwnFilterSelects(t *testing.T) {
 		t.Fatalf("the dead letters are %q", letters)
 	}
 }
+
+// A client that follows a new leader stops listening for the pop that the old one has passed on.
+func TestAPopEndsThoseThatItsMemberLeftOnOtherConnections(t *testing.T) {
+	broker, w := sharedTopic(t)
+	before := share(t, broker.Addr(), &messages.Member{Id: "s"})
+	before.post(before.popping(1, time.Hour, patience))
+	before.take(1, time.Hour) // So that the pop before it is known to be parked.
+	after := sharer{connect(t, broker.Addr()), "s"}
+	after.take(1, time.Hour)
+	w.ask(send("t", record("t", "wanted")))
+	after.take(1, time.Hour, "wanted")
+}

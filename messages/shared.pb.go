@@ -23,6 +23,7 @@ const (
 
 // Pop takes messages from any queues of some topics in one broker group, and hides them from the group
 // for a while. With nothing to take it parks for up to wait_ms. The reply is a Popped.
+// Unless it enrols, it ends the pops that its member has parked through other connections.
 type Pop struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Group  string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`

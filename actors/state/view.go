@@ -89,7 +89,7 @@ func (g *Group) Conflicts() []string {
 	members := slices.DeleteFunc(g.SortedMembers(), func(member *messages.Member) bool { return member.Guest != nil && len(member.Subscriptions) == 0 })
 	byClient := map[string]*messages.Member{}
 	for _, member := range members {
-		if twin := byClient[member.ClientId]; twin != nil && member.ClientId != "" && !moved(twin, member) {
+		if twin := byClient[member.ClientId]; twin != nil && member.ClientId != "" && (!twin.Shared || !member.Shared) && !moved(twin, member) {
 			conflicts = append(conflicts, fmt.Sprintf("members %q and %q have the same client ID, %q", twin.Id, member.Id, member.ClientId))
 		}
 		byClient[member.ClientId] = member
