@@ -2,9 +2,12 @@ package rocketmq_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/cluster"
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
@@ -118,4 +121,29 @@ func TestTheBrokerAssignsPullsUntilTheGroupIsSetToPop(t *testing.T) {
 	a.expect(wire.SystemError, a.call(wire.PopMessage, "", hidden))
 	same(t, a.stored(), "1")
 	same(t, bodiesOf(a.pull(1, "sysFlag=2", "suspendTimeoutMillis=30000")), "1")
+}
+
+// BenchmarkPopAndAck acknowledges each message by a frame of its own, as the Java client does.
+func BenchmarkPopAndAck(b *testing.B) {
+	s := openShop(b, func(c *cluster.Config) { c.AsyncFlush = true })
+	batch := slices.Repeat([]client.Message{{Body: make([]byte, 1024)}}, 1000)
+	for sent := 0; sent < b.N; sent += len(batch) {
+		_, err := s.native.SendBatch(b.Context(), "orders", batch)
+		must(b, err)
+	}
+	v := s.visit()
+	b.ReportAllocs()
+	b.ResetTimer()
+	for done := 0; done < b.N; {
+		popped, first := v.pop("maxMsgNums=32"), v.header.Opaque+1
+		var frames []byte
+		for record := range messages.Records(popped.Body) {
+			fields := append(receiptOf(popped, int(record.Offset())), fmt.Sprint("queueId=", record.QueueID()))
+			frames = append(frames, v.frame(wire.Ack, "", fields...)...)
+		}
+		v.write(frames)
+		for opaque := first; opaque <= v.header.Opaque; opaque, done = opaque+1, done+1 {
+			v.expect(wire.Success, v.response(opaque))
+		}
+	}
 }
