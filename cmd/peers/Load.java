@@ -3,7 +3,6 @@ import java.nio.*;
 import java.util.*;
 import java.util.concurrent.*;
 import java.util.concurrent.atomic.*;
-import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.*;
@@ -11,23 +10,42 @@ import org.apache.rocketmq.client.producer.*;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.*;
 
-/** Runs a measurement for each line of its input, and prints its numbers. Times are nanoseconds. Any failure ends it. */
+/** Runs a task for each line of its input, and prints its messages and nanoseconds. Any failure ends it. */
 public class Load {
-    static final int PATIENCE_SECONDS = 120;
     static final Map<String, DefaultMQProducer> producers = new HashMap<>();
+
+    /** Bodies are laid out as in the load package's run.go. */
+    record Bodies(byte[] text, int size) {
+        static final int HEADER = 24, ID = 8, SHIFTS = 4093;
+
+        byte[] make(long sequence) {
+            byte[] body = new byte[size];
+            byte[] numbers = Arrays.copyOf(ByteBuffer.allocate(8).order(ByteOrder.LITTLE_ENDIAN).putLong(sequence).array(), 12);
+            System.arraycopy(text, 0, body, 0, ID);
+            System.arraycopy(Base64.getUrlEncoder().encode(numbers), 0, body, ID, HEADER - ID);
+            System.arraycopy(text, ID + (int) (sequence % SHIFTS), body, HEADER, size - HEADER);
+            return body;
+        }
+
+        int check(byte[] body) {
+            int sequence = ByteBuffer.wrap(Base64.getUrlDecoder().decode(Arrays.copyOfRange(body, ID, ID + 8))).order(ByteOrder.LITTLE_ENDIAN).getInt();
+            int from = ID + sequence % SHIFTS;
+            require(Arrays.equals(body, HEADER, body.length, text, from, from + size - HEADER), "a message came back damaged");
+            return sequence;
+        }
+    }
 
     public static void main(String[] args) {
         try {
             BufferedReader in = new BufferedReader(new InputStreamReader(System.in));
             for (String line; (line = in.readLine()) != null; ) {
                 String[] words = line.split(" ");
-                long[] n = Arrays.stream(words).skip(3).mapToLong(Long::parseLong).toArray();
-                String result = switch (words[0]) {
-                    case "send" -> send(words[1], words[2], (int) n[0], (int) n[1], n[2]);
-                    case "read" -> read(words[1], words[2], (int) n[0]);
-                    default -> arrive(words[1], words[2], (int) n[0], n[1], n[2]);
-                };
-                System.out.println("RESULT " + result);
+                long[] n = Arrays.stream(words).skip(5).mapToLong(Long::parseLong).toArray();
+                Bodies bodies = new Bodies(words[4].getBytes(), (int) n[0]);
+                String result = words[1].equals("send")
+                    ? send(producer(words[2], words[3]), words[3], bodies, n[1], (int) n[2], n[3], n[4])
+                    : read(words[2], words[3], bodies, (int) n[1]);
+                System.out.println(words[0] + " " + result);
             }
             System.exit(0);
         } catch (Throwable thrown) {
@@ -74,28 +92,21 @@ public class Load {
         };
     }
 
-    static byte[] noise(int size) {
-        byte[] body = new byte[size];
-        ThreadLocalRandom.current().nextBytes(body);
-        return body;
-    }
-
-    static String send(String nameServer, String topic, int size, int inFlight, long duration) throws Exception {
-        DefaultMQProducer producer = producer(nameServer, topic);
+    /** Sends until either limit, of which a duration of zero is none. */
+    static String send(DefaultMQProducer producer, String topic, Bodies bodies, long first, int inFlight, long duration, long limit) throws Exception {
         Semaphore room = new Semaphore(inFlight);
         SendCallback release = then(room::release);
-        byte[] body = noise(size);
         long start = System.nanoTime(), count = 0;
-        for (; count == 0 || System.nanoTime() - start < duration; count++) {
+        for (; count < limit && (count == 0 || duration == 0 || System.nanoTime() - start < duration); count++) {
             room.acquire();
-            producer.send(new Message(topic, body), release);
+            producer.send(new Message(topic, bodies.make(first + count)), release);
         }
         room.acquire(inFlight);
         return count + " " + (System.nanoTime() - start);
     }
 
     /** Starts a new group at the topic's beginning. Its buffers are deep, or the client's own pauses would set the pace. */
-    static DefaultMQPushConsumer consume(String nameServer, String topic, Consumer<ByteBuffer> receive) throws Exception {
+    static DefaultMQPushConsumer consume(String nameServer, String topic, Consumer<byte[]> receive) throws Exception {
         DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(UUID.randomUUID().toString());
         consumer.setNamesrvAddr(nameServer);
         consumer.setInstanceName(consumer.getConsumerGroup());
@@ -107,52 +118,25 @@ public class Load {
         consumer.setMqClientApiTimeout(30_000);
         consumer.subscribe(topic, "*");
         consumer.registerMessageListener((MessageListenerConcurrently) (batch, context) -> {
-            for (MessageExt message : batch) receive.accept(ByteBuffer.wrap(message.getBody()).order(ByteOrder.LITTLE_ENDIAN));
+            for (MessageExt message : batch) receive.accept(message.getBody());
             return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
         });
         consumer.start();
         return consumer;
     }
 
-    /** Times from the first message to the last. A body has its sequence number at byte 8. */
-    static String read(String nameServer, String topic, int count) throws Exception {
+    /** Times from the first message to the last. */
+    static String read(String nameServer, String topic, Bodies bodies, int count) throws Exception {
         AtomicIntegerArray seen = new AtomicIntegerArray(count);
         CountDownLatch missing = new CountDownLatch(count);
         AtomicLong start = new AtomicLong();
         DefaultMQPushConsumer consumer = consume(nameServer, topic, body -> {
             if (start.get() == 0) start.compareAndSet(0, System.nanoTime());
-            if (seen.compareAndSet((int) body.getLong(8), 0, 1)) missing.countDown();
+            if (seen.compareAndSet(bodies.check(body), 0, 1)) missing.countDown();
         });
-        require(missing.await(PATIENCE_SECONDS, TimeUnit.SECONDS), "some messages did not come back");
+        missing.await();
         long elapsed = System.nanoTime() - start.get();
         consumer.shutdown();
         return count + " " + elapsed;
-    }
-
-    /** Times each message from when it was due to be sent. The first tenth of a second is sent apart, to settle the consumer. */
-    static String arrive(String nameServer, String topic, int size, long rate, long duration) throws Exception {
-        DefaultMQProducer producer = producer(nameServer, topic);
-        int early = (int) (rate / 10) + 1, count = early + (int) (rate * duration / 1_000_000_000L) + 1;
-        long run = ThreadLocalRandom.current().nextLong();
-        AtomicLongArray took = new AtomicLongArray(count);
-        Semaphore arrived = new Semaphore(0);
-        DefaultMQPushConsumer consumer = consume(nameServer, topic, body -> {
-            if (body.getLong(0) == run && took.compareAndSet((int) body.getLong(8), 0, System.nanoTime() - body.getLong(16))) arrived.release();
-        });
-        byte[] filler = noise(size);
-        SendCallback nothing = then(() -> {});
-        for (int[] part : new int[][] {{0, early}, {early, count}}) {
-            long start = System.nanoTime();
-            for (int i = part[0]; i < part[1]; i++) {
-                long due = start + (i - part[0]) * 1_000_000_000L / rate;
-                while (System.nanoTime() < due) LockSupport.parkNanos(due - System.nanoTime());
-                byte[] body = ByteBuffer.wrap(filler.clone()).order(ByteOrder.LITTLE_ENDIAN).putLong(run).putLong(i).putLong(due).array();
-                producer.send(new Message(topic, body), nothing);
-            }
-            require(arrived.tryAcquire(part[1] - part[0], PATIENCE_SECONDS, TimeUnit.SECONDS), "some messages did not arrive");
-        }
-        consumer.shutdown();
-        long[] sorted = java.util.stream.IntStream.range(early, count).mapToLong(took::get).sorted().toArray();
-        return sorted[sorted.length / 2] + " " + sorted[sorted.length * 99 / 100] + " " + sorted[sorted.length - 1];
     }
 }

@@ -71,8 +71,8 @@ type deployment struct {
 	// label starts the names of its folder and profiles.
 	label, dir string
 	// address is where clients connect. Nodes has each node's own, for a client that must choose.
-	address string
-	nodes   []string
+	address, grpcAddress string
+	nodes                []string
 	// clientTLS is set for a secure one.
 	clientTLS *tls.Config
 	// pids are metered. Processes may have others too, such as a name server.

@@ -17,6 +17,8 @@ type cell struct {
 	unsyncedPeers bool
 	// baseline, unless nil, is another shape in which TroupeMQ runs, in place of the peers.
 	baseline *shape
+	// contrast says how that differs.
+	contrast string
 }
 
 func row(name string, s shape, targets ...target) cell {
@@ -28,8 +30,8 @@ func (c cell) onDefaults() cell {
 	return c
 }
 
-func (c cell) against(baseline shape) cell {
-	c.baseline = new(baseline.complete())
+func (c cell) against(contrast string, baseline shape) cell {
+	c.contrast, c.baseline = contrast, new(baseline.complete())
 	return c
 }
 
@@ -37,8 +39,8 @@ func (c cell) String() string {
 	switch {
 	case c.unsyncedPeers:
 		return c.shape.String() + "; the peers do not sync"
-	case c.baseline != nil && c.baseline.backlog != c.shape.backlog:
-		return c.shape.String() + ", with ten times the data"
+	case c.baseline != nil:
+		return c.shape.String() + "; against " + c.contrast
 	}
 	return c.shape.String()
 }
@@ -84,17 +86,24 @@ func cells(seed uint64) []cell {
 		row("latency/sync", shape{work: arriving, inFlight: 1024}, halfTheP99),
 		row("latency/async", shape{setup: async, work: arriving, inFlight: 1024}, halfTheP99),
 		row("latency/drain", shape{work: arriving, inFlight: 1024, rate: 10_000, backlog: 2, cold: true, drain: true}, undisturbed).
-			against(shape{work: arriving, inFlight: 1024, rate: 10_000, backlog: 2, cold: true}),
+			against("no drain", shape{work: arriving, inFlight: 1024, rate: 10_000, backlog: 2, cold: true}),
 
 		row("remoting/send", shape{via: viaRemoting, singles: true}, twiceRocketMQ, twice),
 		row("remoting/batches", shape{via: viaRemoting}, twiceRocketMQ, twice),
 		row("remoting/async", shape{setup: async, via: viaRemoting, singles: true}, twiceRocketMQ, twice),
 		row("remoting/pull", shape{setup: async, via: viaRemoting, work: reading}, twiceRocketMQ),
 
+		row("java/send", shape{via: viaJava, singles: true}, twiceRocketMQ),
+		row("java/read", shape{setup: async, via: viaJava, work: reading, consumption: committing, backlog: 0.5}, twiceRocketMQ),
+
 		row("cli/send", shape{via: viaCLI, inFlight: 1024}, twice),
 		row("cli/consume", shape{setup: async, via: viaCLI, work: reading}, twice),
 
 		row("shared/base", shape{setup: async, work: reading, consumption: sharing, backlog: 0.25}, twiceEach),
+		row("shared/pop", shape{setup: async, via: viaRemoting, work: reading, consumption: sharing, backlog: 0.25}, twiceRocketMQ),
+
+		row("grpc/send", shape{setup: async, via: viaGRPC, singles: true}, twiceRocketMQ),
+		row("grpc/receive", shape{setup: async, via: viaGRPC, work: reading, consumption: sharing, backlog: 0.1}, twiceRocketMQ),
 
 		row("slow-sync/base", shape{setup: slow}, twice),
 		row("slow-sync/singles", shape{setup: slow, singles: true, inFlight: 1024}, twice),
@@ -105,15 +114,15 @@ func cells(seed uint64) []cell {
 
 		row("memory/small-heap", shape{setup: setup{smallHeap: true}, work: tailing}),
 
-		row("scale/data-send", shape{backlog: 4}, scales).against(shape{backlog: 0.4}),
-		row("scale/data-read", shape{work: reading, backlog: 4}, scales).against(shape{work: reading, backlog: 0.4}),
+		row("scale/data-send", shape{backlog: 4}, scales).against("a tenth of the data", shape{backlog: 0.4}),
+		row("scale/data-read", shape{work: reading, backlog: 4}, scales).against("a tenth of the data", shape{work: reading, backlog: 0.4}),
 		row("scale/queues", shape{work: tailing, kind: spread, inFlight: 1024, queues: 10_000}, scales).
-			against(shape{work: tailing, kind: spread, inFlight: 1024, queues: 1000}),
+			against("1,000 queues", shape{work: tailing, kind: spread, inFlight: 1024, queues: 1000}),
 		row("scale/groups", shape{work: reading, consumption: committing, groups: 50, backlog: 0.05}, scales).
-			against(shape{work: reading, consumption: committing, groups: 5, backlog: 0.05}),
-		row("scale/connections", shape{inFlight: 1000, connections: 1000}, scales).against(shape{inFlight: 1000, connections: 100, singles: true}),
+			against("5 groups", shape{work: reading, consumption: committing, groups: 5, backlog: 0.05}),
+		row("scale/connections", shape{inFlight: 1000, connections: 1000}, scales).against("100 connections", shape{inFlight: 1000, connections: 100, singles: true}),
 
-		row("secure/send", shape{setup: setup{secure: true}, singles: true}, nearlyPlain).against(shape{singles: true}),
+		row("secure/send", shape{setup: setup{secure: true}, singles: true}, nearlyPlain).against("neither", shape{singles: true}),
 	}, append(randomCells(seed),
 		// Last, because the JVMs are slower ever after.
 		row("async/10000-queues", shape{setup: async, kind: spread, queues: 10_000, inFlight: 1024}, twice, twiceKafka),

@@ -27,6 +27,7 @@ type lab struct {
 	dir          string
 	serial       atomic.Int64
 	residents    map[residence]*deployment
+	javaClient   *javaClient
 	// failures counts the sides and cases that failed.
 	failures int
 }
@@ -35,6 +36,7 @@ type lab struct {
 func (l *lab) fetch(ctx context.Context, cells []cell, cases []benchCase) error {
 	needed := map[broker]bool{troupe{}: true, jetStream{}: len(cases) > 0}
 	for _, c := range cells {
+		needed[rocketMQ{}] = needed[rocketMQ{}] || c.shape.via == viaJava
 		for _, e := range l.entrants(c) {
 			needed[e.broker] = needed[e.broker] || e.active()
 		}
@@ -54,6 +56,7 @@ func (l *lab) fetch(ctx context.Context, cells []cell, cases []benchCase) error 
 func (l *lab) run(ctx context.Context, cells []cell, cases []benchCase) error {
 	l.residents = map[residence]*deployment{}
 	err := l.runCells(ctx, cells)
+	l.stopJavaClient()
 	for _, d := range l.residents {
 		if d != nil {
 			d.discard()

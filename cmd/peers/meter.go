@@ -67,14 +67,25 @@ func meter(pid int, work func() error) (c cost, err error) {
 	return c, errors.Join(err, cpuErr)
 }
 
-func ownCPU() time.Duration {
-	used, _ := cpuTime(os.Getpid()) // This process exists.
-	return used
+// loadPIDs are the processes that make the load.
+func (l *lab) loadPIDs() []int {
+	if l.javaClient != nil {
+		return []int{os.Getpid(), l.javaClient.Cmd.Process.Pid}
+	}
+	return []int{os.Getpid()}
 }
 
-// compiling returns the CPU time that the compilers of the deployment's JVMs have used.
+func (l *lab) loadCPU() (sum time.Duration) {
+	for _, pid := range l.loadPIDs() {
+		used, _ := cpuTime(pid) // A JVM that has ended fails its measurement.
+		sum += used
+	}
+	return sum
+}
+
+// compiling returns the CPU time that the compilers of the deployment's JVMs, and of the load's, have used.
 func (d *deployment) compiling() (used time.Duration) {
-	for _, pid := range d.pids {
+	for _, pid := range append(d.lab.loadPIDs(), d.pids...) {
 		threads, _ := procfs.AllThreads(pid) // A JVM that has ended fails its measurement.
 		for _, thread := range threads {
 			if stat, err := thread.Stat(); err == nil && strings.Contains(stat.Comm, "CompilerThre") {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"slices"
 	"time"
@@ -78,12 +79,18 @@ func (d *remotingDriver) Read(ctx context.Context, topic string, receive func([]
 		group = "bench-" + rand.Text()
 	}
 	pullers := min(d.shape.queues, maxPullers)
+	if d.shape.consumption == sharing {
+		pullers = takers
+	}
 	return together(ctx, pullers, func(ctx context.Context, first int) error {
 		conn, err := wire.Dial(ctx, d.master)
 		if err != nil {
 			return err
 		}
 		defer conn.Close()
+		for err == nil && d.shape.consumption == sharing {
+			err = d.pop(ctx, conn, group, topic, receive)
+		}
 		offsets := map[int]int64{}
 		for id := first; err == nil; id += pullers {
 			if id >= d.shape.queues {
@@ -126,16 +133,17 @@ func pull(ctx context.Context, conn *wire.Conn, fields wire.Fields, receive func
 		return 0, err
 	}
 	next, err := response.Fields.Int("nextBeginOffset")
-	return next, errors.Join(err, eachStored(response.Body, func(message *wire.Stored) { receive(message.Body) }))
+	return next, errors.Join(err, eachStored(response.Body, func(_ int, message *wire.Stored) { receive(message.Body) }))
 }
 
-func eachStored(body []byte, do func(*wire.Stored)) (err error) {
+func eachStored(body []byte, do func(queue int, message *wire.Stored)) (err error) {
+	const queueIDAt = 12
 	var message wire.Stored
-	for len(body) > 0 {
-		if message, body, err = wire.CutStored(body); err != nil {
+	for rest := body; len(rest) > 0; body = rest {
+		if message, rest, err = wire.CutStored(body); err != nil {
 			return err
 		}
-		do(&message)
+		do(int(binary.BigEndian.Uint32(body[queueIDAt:])), &message)
 	}
 	return nil
 }

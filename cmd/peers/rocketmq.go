@@ -20,8 +20,8 @@ import (
 const rocketMQVersion = "5.5.1"
 
 // rocketMQConf is the defaults, except that a busy moment delays sends instead of failing them, a pull may be as
-// large as TroupeMQ's, the timer wheel takes CPU only where it is needed, pausing the JVM drops no connection,
-// and a finished cell's files can be deleted at once.
+// large as TroupeMQ's, POP merges acknowledgements in memory, the timer wheel takes CPU only where it is needed,
+// pausing the JVM drops no connection, and a finished cell's files can be deleted at once.
 const rocketMQConf = `brokerName=broker-a
 brokerIP1=127.0.0.1
 brokerIP2=127.0.0.1
@@ -33,12 +33,21 @@ maxTransferCountOnMessageInMemory=1024
 maxTransferCountOnMessageInDisk=1024
 maxTransferBytesOnMessageInMemory=4194304
 maxTransferBytesOnMessageInDisk=4194304
+enablePopBufferMerge=true
+enablePopBatchAck=true
 serverChannelMaxIdleTimeSeconds=86400
 haHousekeepingInterval=86400000
 diskMaxUsedSpaceRatio=95
 cleanResourceInterval=500
 deleteWhen=00;01;02;03;04;05;06;07;08;09;10;11;12;13;14;15;16;17;18;19;20;21;22;23
 `
+
+// In local mode the proxy has the broker in its own JVM.
+const (
+	proxyClass = "org.apache.rocketmq.proxy.ProxyStartup"
+	proxyConf  = `{"rocketMQClusterName": "DefaultCluster", "namesrvAddr": %q, "grpcServerPort": %d, "remotingListenPort": %d,
+"enableTopicMessageTypeCheck": false, "enableBatchAck": true, "enableGrpcEpoll": true, "enablePrintJstack": false}`
+)
 
 const nameServerConf = `listenPort=%d
 scanNotActiveBrokerInterval=86400000
@@ -49,7 +58,7 @@ serverChannelMaxIdleTimeSeconds=86400
 // replicas are a master that waits for one of two slaves.
 type rocketMQ struct{}
 
-var rocketMQBooted = regexp.MustCompile("(" + jvm.Booted + ")")
+var rocketMQBooted, proxyStarted = regexp.MustCompile(jvm.Booted), regexp.MustCompile("startup successfully")
 
 func (rocketMQ) name() string { return rocketMQName }
 
@@ -59,8 +68,10 @@ func (r rocketMQ) fetch(ctx context.Context, l *lab) error {
 
 func (rocketMQ) modes(s shape) ([]mode, error) {
 	switch {
+	case s.via == viaJava || s.via == viaGRPC:
+		return []mode{""}, nil
 	case s.consumption == sharing:
-		return nil, errors.New("POP is not driven yet")
+		return []mode{ackBatch, ackEach}, nil
 	case s.work == reading && s.via == viaRemoting:
 		return []mode{pullUsual}, nil
 	case s.work == reading:
@@ -69,10 +80,7 @@ func (rocketMQ) modes(s shape) ([]mode, error) {
 	return s.sendModes(), nil
 }
 
-func (rocketMQ) needs(s shape) setup {
-	s.full = s.via == viaGRPC || s.consumption == sharing
-	return s.setup
-}
+func (rocketMQ) needs(s shape) setup { return s.setup }
 
 // java runs a class with a fetched broker's class path. Its compiler threads last, so that they can be metered.
 func (l *lab) java(b broker, home string, options []string, classAndArguments ...string) (*exec.Cmd, error) {
@@ -125,10 +133,19 @@ func (rocketMQ) startBroker(ctx context.Context, d *deployment, id int) error {
 	if d.smallHeap {
 		options = []string{"-Xmx256m", "-XX:+UseSerialGC"}
 	}
-	if err := d.launchJava(fmt.Sprint("broker-", id), conf, append(options, "-XX:MaxDirectMemorySize=4g"), jvm.Broker, "-c"); err != nil || id == 1 {
+	options = append(options, "-XX:MaxDirectMemorySize=4g")
+	start, ready := []string{jvm.Broker, "-c"}, rocketMQBooted
+	if d.full {
+		file := filepath.Join(d.dir, "proxy.json")
+		if err := os.WriteFile(file, fmt.Appendf(nil, proxyConf, d.address, port+2, port+3), 0o600); err != nil {
+			return err
+		}
+		d.grpcAddress, start, ready = loopback(port+2), []string{proxyClass, "-pm", "local", "-pc", file, "-bc"}, proxyStarted
+	}
+	if err := d.launchJava(fmt.Sprint("broker-", id), conf, options, start...); err != nil || id == 1 {
 		return err // The two slaves start together.
 	}
-	return d.awaitOutput(ctx, rocketMQBooted)
+	return d.awaitOutput(ctx, ready)
 }
 
 // awaitSlaves waits until both have connected to the master.
@@ -154,40 +171,39 @@ func (rocketMQ) awaitSlaves(ctx context.Context, d *deployment) error {
 }
 
 func (rocketMQ) dial(ctx context.Context, d *deployment, s shape, m mode) (load.Driver, error) {
-	return dialRemoting(ctx, d.address, s, m)
-}
-
-// tidy lets every full file of the commit log expire, for as long as deleting them takes.
-func (rocketMQ) tidy(ctx context.Context, d *deployment, topics []string) error {
-	for id, address := range d.nodes {
-		conn, err := wire.Dial(ctx, address)
-		if err != nil {
-			return err
-		}
-		for _, topic := range topics {
-			_, deleteErr := conn.Call(ctx, wire.DeleteTopic, wire.Fields{}.With("topic", topic), nil)
-			err = errors.Join(err, deleteErr)
-		}
-		err = errors.Join(err, expireLog(ctx, conn, filepath.Join(d.dir, fmt.Sprint("broker-", id), "store", "commitlog")), conn.Close())
-		if err != nil {
-			return err
-		}
+	driver, err := dialRemoting(ctx, d.address, s, m)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.via == viaGRPC:
+		return dialGRPC(d.grpcAddress, driver)
+	case s.via == viaJava:
+		return javaDriver{driver, d.lab}, nil
 	}
-	return nil
+	return driver, nil
 }
 
-func expireLog(ctx context.Context, conn *wire.Conn, dir string) error {
+// tidy lets every full file of the commit log expire, for as long as deleting them takes. The topics stay, since
+// RocketMQ cannot delete one without its timer.
+func (rocketMQ) tidy(ctx context.Context, d *deployment, _ []string) (err error) {
+	for id, address := range d.nodes {
+		err = errors.Join(err, expireLog(ctx, address, filepath.Join(d.dir, fmt.Sprint("broker-", id), "store", "commitlog")))
+	}
+	return err
+}
+
+func expireLog(ctx context.Context, address, dir string) error {
 	const updateBrokerConfig = 25
 	// The file in use stays, and the next, which is made in advance.
 	expired := func() bool { files, _ := os.ReadDir(dir); return len(files) <= 2 }
 	if expired() {
 		return nil
 	}
-	_, err := conn.Call(ctx, updateBrokerConfig, nil, []byte("fileReservedTime=0"))
+	_, err := call(ctx, address, updateBrokerConfig, nil, []byte("fileReservedTime=0"))
 	// A new broker deletes nothing for a minute. Then the next cell's tidying does it.
 	for deadline := time.Now().Add(2 * time.Second); err == nil && !expired() && time.Now().Before(deadline); {
 		time.Sleep(50 * time.Millisecond)
 	}
-	_, restoreErr := conn.Call(ctx, updateBrokerConfig, nil, []byte("fileReservedTime=72"))
+	_, restoreErr := call(ctx, address, updateBrokerConfig, nil, []byte("fileReservedTime=72"))
 	return errors.Join(err, restoreErr)
 }

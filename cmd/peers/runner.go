@@ -68,6 +68,9 @@ func (l *lab) runCells(ctx context.Context, cells []cell) error {
 	}
 	for i, c := range cells {
 		r := l.runCell(ctx, c, func(r residence) bool { return lastUse[r] > i })
+		if i+1 < len(cells) && cells[i+1].shape.via != viaJava {
+			l.stopJavaClient()
+		}
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -180,15 +183,15 @@ func (e *entrant) warmUp(ctx context.Context) error {
 	return nil
 }
 
-// warmedTrial repeats a trial until a JVM's compilers are nearly idle. New work gets the whole warm-up time for
-// that, and work that the JVM has met before gets a tenth.
+// warmedTrial repeats a trial until a JVM's compilers are nearly idle. A new JVM gets the whole warm-up time for
+// that, new work gets half, and work that the JVM has met before gets a tenth. The bytes are limited likewise.
 func (e *entrant) warmedTrial(ctx context.Context, m mode) (best float64, err error) {
-	d, s, allowed := e.deployment, e.shape, e.lab.warmUp
+	d, s, allowed, volumes := e.deployment, e.shape, e.lab.warmUp, 6
 	key := fmt.Sprint(s.work, s.consumption, m, s.via == viaGRPC, s.via == viaJava)
 	if d.warm[key] {
-		allowed /= 10
+		allowed, volumes = allowed/10, 1
 	} else if len(d.warm) > 0 {
-		allowed /= 2 // Much of the code is shared.
+		allowed, volumes = allowed/2, 3 // Much of the code is shared.
 	}
 	d.warm[key] = true
 	for start, stored := time.Now(), e.stored; ; {
@@ -196,7 +199,7 @@ func (e *entrant) warmedTrial(ctx context.Context, m mode) (best float64, err er
 		rate, err := e.trial(ctx, m)
 		best = max(best, rate)
 		busy := d.compiling()-compiled > time.Since(began)/10
-		if err != nil || !busy || time.Since(start) >= allowed || e.stored-stored > 2*e.lab.volume() {
+		if err != nil || !busy || time.Since(start) >= allowed || e.stored-stored > volumes*e.lab.volume() {
 			return best, err
 		}
 	}
@@ -216,7 +219,7 @@ func offerHalfThePeak(entrants []*entrant) int {
 	}
 	for i, e := range entrants {
 		if e.shape.rate = rate; i > 0 && e.active() && e.peak < float64(rate) {
-			e.Unable = fmt.Sprintf("its peak, %s a second, is below the rate", number(e.peak))
+			e.Unable = "its peak is below the rate"
 		}
 	}
 	return rate

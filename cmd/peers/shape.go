@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/troupemq/troupe/cmd/internal/load"
 )
@@ -75,8 +76,10 @@ type setup struct {
 	slowSync bool
 	// secure turns on TroupeMQ's TLS and logins.
 	secure bool
-	// RocketMQ alone has these: its least heap, and its proxy and timer, which gRPC and POP need.
-	smallHeap, full bool
+	// smallHeap gives RocketMQ little memory rather than plenty.
+	smallHeap bool
+	// full serves gRPC and POP, for which RocketMQ needs its proxy and its timer.
+	full bool
 }
 
 const injectedSync = 2 * time.Millisecond
@@ -107,6 +110,7 @@ func (s shape) complete() shape {
 	s.size, s.inFlight, s.queues = cmp.Or(s.size, 1024), cmp.Or(s.inFlight, 64), cmp.Or(s.queues, usualQueues)
 	s.connections, s.groups = cmp.Or(s.connections, 1), cmp.Or(s.groups, 1)
 	s.singles = s.singles || s.work == tailing || s.work == arriving || s.kind != "" || s.inFlight < 2*s.connections
+	s.full = s.via == viaGRPC || s.consumption == sharing
 	if s.work == reading {
 		s.backlog = cmp.Or(s.backlog, 1)
 	}
@@ -170,7 +174,7 @@ func (s shape) String() string {
 	add(s.rate > 0, "%s a second", count(s.rate))
 	add(s.singles && s.work == sending && s.kind == "" && s.inFlight > s.connections, "no batches")
 	add(s.connections > 1, "%s connections", count(s.connections))
-	add(s.queues != usualQueues, "%s queues", count(s.queues))
+	add(s.queues != usualQueues, "%s", english.Plural(s.queues, "queue", ""))
 	add(s.groups > 1, "%d groups", s.groups)
 	add(s.kind != "", "%s", s.kind)
 	add(s.consumption != "", "%s", s.consumption)

@@ -14,6 +14,7 @@ import (
 	"github.com/troupemq/troupe/client"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/cmd/internal/load"
+	"github.com/troupemq/troupe/cmd/internal/localcluster"
 )
 
 // troupe is TroupeMQ on its default settings, but for the flush.
@@ -55,6 +56,13 @@ func (t troupe) start(ctx context.Context, d *deployment) (err error) {
 	args := []string{"serve", "--data", filepath.Join(d.dir, "data"), "--flush", string(d.flush), "--port", "0", "--name-server-port", "0"}
 	if file := d.lab.profileFile(d.label + "-broker"); file != "" {
 		args = append(args, "--cpu-profile", file)
+	}
+	if d.full {
+		port, err := localcluster.FreePort("127.0.0.1")
+		if err != nil {
+			return err
+		}
+		d.grpcAddress, args = "127.0.0.1:"+port, append(args, "--grpc-port", port)
 	}
 	if d.secure {
 		identity, admin := filepath.Join(d.dir, "identity"), filepath.Join(d.dir, "admin")

@@ -95,7 +95,12 @@ func (w *workload) send(ctx context.Context, run *load.Run, s shape, m mode, pac
 		return load.Sent{}, err
 	}
 	pace.InFlight = s.inFlight
-	sent, err := sendAll(ctx, run, driver, pace)
+	var sent load.Sent
+	if java, is := driver.(javaDriver); is {
+		sent, err = java.send(ctx, run, pace)
+	} else {
+		sent, err = sendAll(ctx, run, driver, pace)
+	}
 	w.stored += int(sent.Messages) * s.size
 	return sent, err
 }
@@ -145,12 +150,12 @@ func (w *workload) measure(ctx context.Context, m mode) ([]figure, error) {
 	}
 	var done load.Throughput
 	var latency load.Latency
-	stopProfile, before := w.lab.profile(w.broker, w.label), ownCPU()
+	stopProfile, before := w.lab.profile(w.broker, w.label), w.lab.loadCPU()
 	used, err := w.deployment.meter(func() (err error) {
 		done, latency, err = timed()
 		return err
 	})
-	generating := ownCPU() - before
+	generating := w.lab.loadCPU() - before
 	if err = errors.Join(err, stopProfile()); err != nil {
 		return nil, err
 	}
@@ -160,7 +165,7 @@ func (w *workload) measure(ctx context.Context, m mode) ([]figure, error) {
 	figures := []figure{{perSecond, done.PerSecond}}
 	if s.work == arriving {
 		figures = latencyFigures(latency)
-	} else if s.work != reading {
+	} else if s.work != reading && s.via != viaJava && s.via != viaCLI {
 		figures = append(figures, millis(arrivalP99, latency.P99))
 	}
 	figures = append(figures, each(brokerCPU, used.cpu), each("load CPU µs", generating), mib(privateMiB, used.private))
@@ -230,6 +235,9 @@ func (w *workload) ready(ctx context.Context, s shape, m mode, duration time.Dur
 
 // readAsGroups reads a backlog so many times at once.
 func readAsGroups(ctx context.Context, backlog *load.Run, driver load.Driver, groups int) (load.Throughput, error) {
+	if java, is := driver.(javaDriver); is {
+		return java.readBack(ctx, backlog)
+	}
 	readers, ctx := errgroup.WithContext(ctx)
 	started := time.Now()
 	for range groups {

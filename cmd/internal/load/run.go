@@ -51,15 +51,16 @@ func (r *Run) Topic() string { return r.topic }
 // Expected counts the messages that a reader must bring.
 func (r *Run) Expected() uint64 { return uint64(r.acked.Count()) }
 
-// Delegate lets a generator in another process send for the run. That gets the text from which bodies are
-// made and the first number to use, and returns how many messages in a row were acknowledged.
-func (r *Run) Delegate(send func(text []byte, first uint64) (uint64, error)) error {
-	count, err := send(r.text, r.next)
-	for range count {
+// Text returns the ID and the text that fillers are cut from, for a generator in another process.
+func (r *Run) Text() []byte { return r.text }
+
+// Delegate lets such a generator send. It gets the first number to use, and returns how many messages in a row
+// were acknowledged.
+func (r *Run) Delegate(send func(first uint64) uint64) {
+	for range send(r.next) {
 		r.expect(r.next)
 		r.next++
 	}
-	return err
 }
 
 // Sequence returns the number of a body that a Run has made, from which a Driver derives its key or tag.
