@@ -33,7 +33,7 @@ func dialGRPC(address string, admin *remotingDriver) (load.Driver, error) {
 func (d *grpcDriver) Close() error { return d.conn.Close() }
 
 func asClient(ctx context.Context) context.Context {
-	return metadata.AppendToOutgoingContext(ctx, wire.HeaderClientID, "bench-"+rand.Text(), wire.HeaderLanguage, "GOLANG")
+	return metadata.AppendToOutgoingContext(ctx, wire.HeaderClientID, "bench-"+rand.Text(), wire.HeaderLanguage, "JAVA")
 }
 
 func refusal(status *wire.Status) error {
