@@ -55,7 +55,7 @@ func (a *rebalancer) sendCommit(s *session) {
 		if w.sealed {
 			w.releases++
 		}
-		if ranges += len(lease.Progress.Finished)/2; a.consumer.local != nil {
+		if ranges += len(lease.Progress.Finished) / 2; a.consumer.local != nil {
 			a.consumer.local.noteEpoch(w.name, w.epoch)
 		}
 	}

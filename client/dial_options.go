@@ -112,9 +112,9 @@ type Compression uint32
 // The formats.
 const (
 	NoCompression Compression = 0
-	LZ4                       = Compression(compress.LZ4)
-	Zstd                      = Compression(compress.Zstd)
-	Zlib                      = Compression(compress.Zlib)
+	LZ4           Compression = Compression(compress.LZ4)
+	Zstd          Compression = Compression(compress.Zstd)
+	Zlib          Compression = Compression(compress.Zlib)
 )
 
 // WithCompression compresses bodies of at least minBytes, when that makes them smaller.

@@ -21,12 +21,13 @@ type BatchHandler func(ctx context.Context, batch []*Delivery) (finished int, er
 
 // verdictError is a handler's error with its wish for what happens next.
 type verdictError struct {
-	error
+	cause     error
 	permanent bool
 	delay     time.Duration
 }
 
-func (e *verdictError) Unwrap() error { return e.error }
+func (e *verdictError) Error() string { return e.cause.Error() }
+func (e *verdictError) Unwrap() error { return e.cause }
 
 // Permanent marks an error that retrying cannot cure, so that the message is dead-lettered at once.
 // It returns nil for nil.
@@ -34,7 +35,7 @@ func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &verdictError{error: err, permanent: true}
+	return &verdictError{cause: err, permanent: true}
 }
 
 // RetryAfter sets how long after this failure the message comes again. It returns nil for nil.
@@ -42,7 +43,7 @@ func RetryAfter(delay time.Duration, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &verdictError{error: err, delay: max(delay, time.Millisecond)}
+	return &verdictError{cause: err, delay: max(delay, time.Millisecond)}
 }
 
 // failure is what the consumer keeps of a handler's error.

@@ -15,11 +15,11 @@ type Outcome int
 // The outcomes of a transaction.
 const (
 	// Unknown decides nothing, so the broker asks again later.
-	Unknown = Outcome(messages.Outcome_OUTCOME_UNKNOWN)
+	Unknown Outcome = Outcome(messages.Outcome_OUTCOME_UNKNOWN)
 	// Commit delivers the message.
-	Commit = Outcome(messages.Outcome_OUTCOME_COMMIT)
+	Commit Outcome = Outcome(messages.Outcome_OUTCOME_COMMIT)
 	// Rollback drops it.
-	Rollback = Outcome(messages.Outcome_OUTCOME_ROLLBACK)
+	Rollback Outcome = Outcome(messages.Outcome_OUTCOME_ROLLBACK)
 )
 
 // String returns "unknown", "commit" or "rollback".

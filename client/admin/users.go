@@ -15,9 +15,9 @@ type Rights = messages.Rights
 
 // The rights. None implies another.
 const (
-	MaySend       = messages.RightSend
-	MayConsume    = messages.RightConsume
-	MayAdminister = messages.RightAdmin
+	MaySend       Rights = messages.RightSend
+	MayConsume    Rights = messages.RightConsume
+	MayAdminister Rights = messages.RightAdmin
 )
 
 // UserRole is what a user may do beyond its grants.
@@ -26,11 +26,11 @@ type UserRole int32
 // The roles.
 const (
 	// ClientUser has only its grants.
-	ClientUser = UserRole(messages.Role_ROLE_CLIENT)
+	ClientUser UserRole = UserRole(messages.Role_ROLE_CLIENT)
 	// ViewerUser also sees the state of everything, but no message that its grants do not cover.
-	ViewerUser = UserRole(messages.Role_ROLE_VIEWER)
+	ViewerUser UserRole = UserRole(messages.Role_ROLE_VIEWER)
 	// AdminUser may do everything.
-	AdminUser = UserRole(messages.Role_ROLE_ADMIN)
+	AdminUser UserRole = UserRole(messages.Role_ROLE_ADMIN)
 )
 
 // User is an account.
