@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 )
 
 // Errors to match with errors.Is.
@@ -35,4 +36,10 @@ const fileMissing = "the file is missing"
 func IsDamage(err error) bool {
 	_, ok := errors.AsType[*DamageError](err)
 	return ok
+}
+
+// InLog reports whether the damage is at a position of the log, for which a peer may have a patch.
+func (e *DamageError) InLog() bool {
+	extension := filepath.Ext(e.File)
+	return extension == "."+logKind.name || extension == "."+sparseKind.name
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"math"
 	"path/filepath"
 	"slices"
@@ -81,20 +80,6 @@ func (p *suspects) list() map[uint64]bool {
 		set[position] = true
 	}
 	return set
-}
-
-func (q *queue) snapshot() []block {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return slices.Clone(q.blocks)
-}
-
-func (s *Store) allQueues() []*queue {
-	s.queuesMu.RLock()
-	queues := slices.Collect(maps.Values(s.queues))
-	s.queuesMu.RUnlock()
-	slices.SortFunc(queues, func(a, b *queue) int { return a.key.compare(b.key) })
-	return queues
 }
 
 // restoreIndexFiles rebuilds index files that are missing or short, before anyone reads them.

@@ -28,15 +28,6 @@ type Staged struct {
 
 func (f folder) incoming() folder { return folder{f.fs, f.path("incoming")} }
 
-// clear deletes a directory of files, if it exists.
-func (f folder) clear() error {
-	names, err := f.list()
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return errors.Join(err, f.remove(append(names, "")...))
-}
-
 // startStaging returns an empty directory for files to install.
 func (f folder) startStaging() (folder, error) {
 	err := f.make()
@@ -116,7 +107,7 @@ func cutShort(err error) error {
 // replaceable reports whether installing a snapshot brings or deletes a file of this name.
 func replaceable(name string) bool {
 	return name == manifestKind.name || slices.ContainsFunc([]kind{logKind, sparseKind, indexKind, keysKind, checkpointKind},
-		func(k kind) bool { return k.numbers([]string{name}) != nil })
+		func(k kind) bool { return k.names(name) })
 }
 
 // verify keeps damage at the sender from replacing good data here.

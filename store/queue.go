@@ -3,6 +3,8 @@ package store
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"sort"
 	"sync"
 
@@ -194,4 +196,26 @@ func (q *queue) bounds() (minOffset, maxOffset uint64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.min, q.max
+}
+
+// Queues lists the queues, in order.
+func (s *Store) Queues() (keys []QueueKey) {
+	for _, q := range s.allQueues() {
+		keys = append(keys, q.key)
+	}
+	return keys
+}
+
+func (s *Store) allQueues() []*queue {
+	s.queuesMu.RLock()
+	queues := slices.Collect(maps.Values(s.queues))
+	s.queuesMu.RUnlock()
+	slices.SortFunc(queues, func(a, b *queue) int { return a.key.compare(b.key) })
+	return queues
+}
+
+func (q *queue) snapshot() []block {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return slices.Clone(q.blocks)
 }

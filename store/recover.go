@@ -249,8 +249,7 @@ func (s *Store) removeLeftovers(names []string) error {
 		used[g.name] = true
 	}
 	for _, name := range names {
-		one := []string{name}
-		segment := logKind.numbers(one) != nil || sparseKind.numbers(one) != nil
+		segment := logKind.names(name) || sparseKind.names(name)
 		if segment && !used[name] || strings.HasSuffix(name, tempSuffix) {
 			if err := s.remove(name); err != nil {
 				return err

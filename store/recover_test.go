@@ -188,7 +188,7 @@ func TestFullDiskLosesNothing(t *testing.T) {
 	for err == nil {
 		err = r.write(10, orders)
 	}
-	if free, _, _ := r.Space(); !errors.Is(err, syscall.ENOSPC) || free > 4096 {
+	if free, _, _ := r.disk.Space(r.dir); !errors.Is(err, syscall.ENOSPC) || free > 4096 {
 		t.Fatalf("%v with %d bytes free", err, free)
 	}
 	_, end := r.Bounds(orders)

@@ -111,9 +111,6 @@ func (s *Store) Close() error {
 	return s.vote.close()
 }
 
-// Space returns the free bytes and the size of the store's disk.
-func (s *Store) Space() (free, total uint64, err error) { return s.fs.Space(s.dir) }
-
 // failure returns why the log may not be written.
 func (s *Store) failure() error {
 	if s.closed.Load() {

@@ -118,3 +118,18 @@ func (v *view) bytes(position uint64, size uint32) ([]byte, error) {
 	}
 	return data[:size:size], nil
 }
+
+// pinAll returns the layout with all its segments pinned, and a function that lets them go.
+func (s *Store) pinAll() (*layout, func()) {
+	s.layoutMu.Lock()
+	defer s.layoutMu.Unlock()
+	l := s.layout.Load()
+	for _, g := range l.segments {
+		g.pin()
+	}
+	return l, func() {
+		for _, g := range l.segments {
+			g.unpin()
+		}
+	}
+}

@@ -92,21 +92,6 @@ func (e *Entry) walk(visit visitor) error {
 	return nil
 }
 
-// pinAll returns the layout with all its segments pinned, and a function that lets them go.
-func (s *Store) pinAll() (*layout, func()) {
-	s.layoutMu.Lock()
-	defer s.layoutMu.Unlock()
-	l := s.layout.Load()
-	for _, g := range l.segments {
-		g.pin()
-	}
-	return l, func() {
-		for _, g := range l.segments {
-			g.unpin()
-		}
-	}
-}
-
 // resync returns the first position after damage at which a walk can go on.
 func (g *segment) resync(position uint64) uint64 {
 	next := g.end.Load()

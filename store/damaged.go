@@ -3,36 +3,10 @@ package store
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 
 	"github.com/troupemq/troupe/messages"
 )
-
-// InLog reports whether the damage is at a position of the log, for which a peer may have a patch.
-func (e *DamageError) InLog() bool {
-	extension := filepath.Ext(e.File)
-	return extension == "."+logKind.name || extension == "."+sparseKind.name
-}
-
-// CheckCheckpoints verifies the checkpoints on disk. Two new ones replace any that is damaged.
-func (s *Store) CheckCheckpoints() error {
-	return s.upkeep(func() (err error) {
-		for _, g := range s.checkpoints {
-			_, failed := s.readCheckpoint(g.number)
-			err = errors.Join(err, failed)
-		}
-		return err
-	})
-}
-
-// Queues lists the queues, in order.
-func (s *Store) Queues() (keys []QueueKey) {
-	for _, q := range s.allQueues() {
-		keys = append(keys, q.key)
-	}
-	return keys
-}
 
 // Damaged is a store that Open has refused. It can still give and take patches, so replicas that are
 // damaged in different places mend each other. Nothing else may have the store open meanwhile.
