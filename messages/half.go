@@ -19,5 +19,5 @@ func (r Record) Committed() Record {
 	draft := r.Draft()
 	draft.Properties = draft.Properties.Without(PropertyHalf)
 	draft.Flags = draft.Flags&^flagsTransaction | flagCommitted
-	return AppendRecord(make([]byte, 0, draft.Size()), &draft)
+	return draft.Encode()
 }

@@ -79,6 +79,9 @@ type Draft struct {
 // Size returns the length of the draft's encoding.
 func (d *Draft) Size() int { return RecordOverhead + len(d.Body) + len(d.Topic) + len(d.Properties) }
 
+// Encode is AppendRecord into a buffer of the record's own.
+func (d *Draft) Encode() Record { return AppendRecord(make([]byte, 0, d.Size()), d) }
+
 // AppendRecord encodes a draft whose topic and properties are within their limits.
 func AppendRecord(dst []byte, d *Draft) []byte {
 	var head [atBody]byte

@@ -121,13 +121,6 @@ func (s *Sequencer) resetOffsets(reset *messages.ResetOffsets) error {
 	return nil
 }
 
-// revoke returns the change that ends a lease because an operator has moved the progress under it.
-func (s *Sequencer) revoke(group *state.Group, topic string, queue uint32) *messages.CursorChange {
-	s.begin()
-	fence := max(s.state.Serial, group.Cursor(topic, queue).Fence+1)
-	return &messages.CursorChange{Topic: topic, Queue: queue, Owner: new(""), Fence: fence, ResetSerial: s.state.Serial}
-}
-
 func (s *Sequencer) skip(skip *messages.SkipMessage, record messages.Record) error {
 	group := s.state.Groups[skip.Group]
 	switch {
@@ -180,7 +173,7 @@ func (s *Sequencer) settle(request *messages.SettleDeadLetters, records []byte) 
 func (s *Sequencer) redrive(group string, letter messages.Record) {
 	draft := letter.Draft()
 	draft.Topic, draft.Retries, draft.Properties = messages.RetryTopic(group), 0, draft.Properties.Without(messages.PropertyLastError)
-	s.store(queueTarget(s.groupTopic(draft.Topic), s.state.Broker), messages.AppendRecord(make([]byte, 0, draft.Size()), &draft))
+	s.store(queueTarget(s.groupTopic(draft.Topic), s.state.Broker), draft.Encode())
 }
 
 // trimSettled drops the settled letters at the head of the queue, unless a group that reads it has yet to.

@@ -41,7 +41,7 @@ func (s *Sequencer) deal(deal *messages.Deal) *messages.Reply {
 			return h.count > 0 && slices.Contains(pop.Topics, source.Topic) && !s.fill(&h, group, source, dealt)
 		})
 		for _, delivered := range h.popped.Deliveries {
-			s.hide(group.Name, delivered, time.Duration(pop.InvisibleMs)*time.Millisecond, s.tokenAfter(h.newest), 1)
+			s.hide(group.Name, delivered, time.Duration(pop.InvisibleMs)*time.Millisecond, s.serialAfter(h.newest), 1)
 		}
 		dealt.Hands = append(dealt.Hands, h.popped)
 	}
@@ -100,7 +100,7 @@ func (s *Sequencer) fill(h *hand, group *state.Group, source *messages.Source, d
 		h.popped.Deliveries = append(h.popped.Deliveries, delivered)
 	}
 	if len(exhausted.Offsets) > 0 {
-		s.hide(group.Name, exhausted, burialTime, s.tokenAfter(h.newest), 0)
+		s.hide(group.Name, exhausted, burialTime, s.serialAfter(h.newest), 0)
 		dealt.Exhausted = append(dealt.Exhausted, exhausted)
 	}
 	return more
@@ -108,12 +108,6 @@ func (s *Sequencer) fill(h *hand, group *state.Group, source *messages.Source, d
 
 func (s *Sequencer) maxAttempts(group *state.Group, member string) uint32 {
 	return cmp.Or(s.state.GroupSettings(group.Name).GetMaxAttempts(), group.Member(member).GetMaxAttempts())
-}
-
-// tokenAfter returns a token that follows these, and every one from before an offset reset or a lost tail.
-func (s *Sequencer) tokenAfter(newest uint64) uint64 {
-	s.begin()
-	return max(s.state.Serial, newest+1)
 }
 
 // hide also writes the new token, if there is one, into the deliveries.

@@ -124,8 +124,7 @@ func (s *Sequencer) lock(request *messages.GuestRequest, lock *messages.Lock) (h
 				seats[wanted.Topic] = group.Seats(wanted.Topic)[request.Member]
 			}
 			if seat := seats[wanted.Topic]; seat == nil || seat.Serves(wanted.Queue) {
-				s.begin()
-				change.Owner, change.Fence = &owner, max(s.state.Serial, cursor.Fence+1)
+				change.Owner, change.Fence = &owner, s.serialAfter(cursor.Fence)
 				changes, held = append(changes, change), append(held, wanted)
 			}
 		}

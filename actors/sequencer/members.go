@@ -25,7 +25,7 @@ func (s *Sequencer) join(heartbeat *messages.Heartbeat) error {
 		return err
 	}
 	if group == nil && len(s.state.Groups) >= messages.MaxGroups {
-		return messages.Fail(messages.Code_CODE_LIMIT, "the broker has reached its limit of %d consumer groups", messages.MaxGroups)
+		return tooManyGroups()
 	}
 	if group != nil && known == nil && len(group.Members) >= messages.MaxMembers {
 		return messages.Fail(messages.Code_CODE_LIMIT, "group %q has reached its limit of %d members", group.Name, messages.MaxMembers)
@@ -102,75 +102,7 @@ func (s *Sequencer) leave(leave *messages.Leave) error {
 	return nil
 }
 
-func (s *Sequencer) changeCursors(change *messages.ChangeCursors) {
-	if len(change.Changes)+len(change.Topics) > 0 {
-		s.emit(&messages.Command{Kind: &messages.Command_ChangeCursors{ChangeCursors: change}})
-	}
-}
-
-func (s *Sequencer) acquire(acquire *messages.Acquire) (*messages.Reply, error) {
-	group := s.state.Groups[acquire.Group]
-	if group.Member(acquire.Member) == nil {
-		return nil, UnknownMember(acquire.Group, acquire.Member)
-	}
-	grants, leases := &messages.ChangeCursors{Group: group.Name}, &messages.Leases{}
-	shared := group.SharedTopics()
-	for _, wanted := range acquire.Queues {
-		if slices.Contains(shared, wanted.Topic) {
-			continue
-		}
-		cursor := group.Cursor(wanted.Topic, wanted.Queue)
-		if _, err := s.state.Locate(wanted.Topic, wanted.Queue); err != nil || cursor.Owner != "" && cursor.Owner != acquire.Member {
-			continue
-		}
-		s.begin()
-		fence := max(s.state.Serial, cursor.Fence+1)
-		grants.Changes = append(grants.Changes, &messages.CursorChange{Topic: wanted.Topic, Queue: wanted.Queue, Owner: &acquire.Member, Fence: fence, ResetSeen: cursor.UnseenReset()})
-		leases.Leases = append(leases.Leases, &messages.Lease{Topic: wanted.Topic, Queue: wanted.Queue, Fence: fence, Progress: cursor.Progress.Union(nil)})
-	}
-	s.changeCursors(grants)
-	leases.Version = group.Version
-	return &messages.Reply{Body: &messages.Reply_Leases{Leases: leases}}, nil
-}
-
 // UnknownMember is the failure for a member that has expired or never joined.
 func UnknownMember(group, member string) error {
 	return messages.Fail(messages.Code_CODE_UNKNOWN_MEMBER, "%q is not a member of group %q", member, group)
-}
-
-func holds(group *state.Group, member, topic string, queue uint32, fence uint64) bool {
-	cursor := group.Cursor(topic, queue)
-	return cursor.Owner != "" && cursor.Owner == member && cursor.Fence == fence
-}
-
-func (s *Sequencer) commit(commit *messages.Commit) (*messages.Reply, error) {
-	group := s.state.Groups[commit.Group]
-	changes, stale := &messages.ChangeCursors{Group: commit.Group}, &messages.Leases{}
-	for _, queue := range commit.Queues {
-		lease := queue.GetLease()
-		if !holds(group, commit.Member, lease.GetTopic(), lease.GetQueue(), lease.GetFence()) {
-			stale.Leases = append(stale.Leases, &messages.Lease{Topic: lease.GetTopic(), Queue: lease.GetQueue(), Fence: lease.GetFence()})
-			continue
-		}
-		change := &messages.CursorChange{
-			Topic: lease.Topic, Queue: lease.Queue, Replace: queue.Seek,
-			Progress: within(lease.Progress, s.state.Topics[lease.Topic].Queue(lease.Queue).Max),
-		}
-		if queue.Release {
-			change.Owner, change.Fence = new(""), lease.Fence
-		}
-		changes.Changes = append(changes.Changes, change)
-	}
-	s.changeCursors(changes)
-	return &messages.Reply{Body: &messages.Reply_Leases{Leases: stale}}, nil
-}
-
-// within tidies a client's progress and cuts it at the queue's end, past which it would skip messages
-// that have yet to be sent.
-func within(progress *messages.Progress, end uint64) *messages.Progress {
-	cut := &messages.Progress{Offset: min(progress.GetOffset(), end), Finished: slices.Clone(progress.GetFinished())}
-	for i, bound := range cut.Finished {
-		cut.Finished[i] = min(bound, end)
-	}
-	return cut.Union(nil)
 }

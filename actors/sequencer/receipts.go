@@ -66,7 +66,7 @@ func (s *Sequencer) extend(request *messages.Extend) (*messages.Reply, error) {
 		attempts = -1
 	}
 	if request.NewToken || request.Unseen {
-		amended.Token = s.tokenAfter(newestToken(s.state.Groups[request.Group], request.Deliveries))
+		amended.Token = s.serialAfter(newestToken(s.state.Groups[request.Group], request.Deliveries))
 	}
 	for _, receipts := range request.Deliveries {
 		if good := sift(s.state.Groups[request.Group], receipts, true, amended); len(good) > 0 {
@@ -107,7 +107,7 @@ func (s *Sequencer) refuse(back *messages.SendBack, record messages.Record) (*me
 	}
 	if limit := s.maxAttempts(group, back.Member); back.Verdict == messages.Verdict_VERDICT_RETRY && (limit == 0 || m.Attempts < limit) {
 		hidden := &messages.Deliveries{Topic: back.Topic, Queue: back.Queue, Offsets: []uint64{back.Offset}}
-		s.hide(back.Group, hidden, s.backoff(back, max(m.Attempts, 1)-1), s.tokenAfter(m.Token), 0)
+		s.hide(back.Group, hidden, s.backoff(back, max(m.Attempts, 1)-1), s.serialAfter(m.Token), 0)
 		return reply, nil
 	}
 	last := back.CloneVT()

@@ -65,7 +65,7 @@ func (s *Sequencer) copyBack(group *state.Group, back *messages.SendBack, maxAtt
 		draft.Topic = messages.DeadLetterTopic(group.Name)
 	}
 	draft.Properties = withHistory(draft.Properties, back, origin != back.Topic, reason)
-	copied := messages.Record(messages.AppendRecord(make([]byte, 0, draft.Size()), &draft))
+	copied := draft.Encode()
 	if !dead {
 		copied.SetDueMs(DueAfter(s.now(), s.backoff(back, earlier)))
 	}
@@ -79,11 +79,6 @@ func (s *Sequencer) backoff(back *messages.SendBack, earlier uint32) time.Durati
 		return time.Duration(min(back.DelayMs, messages.MaxDelay.Milliseconds())) * time.Millisecond
 	}
 	return s.settings.Level(firstRetryLevel + int64(earlier))
-}
-
-// RetryDelays returns the waits before a message's retries. The last applies to all further ones.
-func (s *Settings) RetryDelays() []time.Duration {
-	return s.DelayLevels[min(firstRetryLevel, len(s.DelayLevels))-1:]
 }
 
 // DueAfter rounds up, so that nothing falls due early.

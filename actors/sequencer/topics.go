@@ -12,10 +12,7 @@ func topicReply(topic *messages.Topic, err error) (*messages.Reply, error) {
 }
 
 // nextVersion tells apart several changes in one entry.
-func (s *Sequencer) nextVersion() uint64 {
-	s.begin()
-	return max(s.state.Catalog.Version+1, s.state.Serial)
-}
+func (s *Sequencer) nextVersion() uint64 { return s.serialAfter(s.state.Catalog.Version) }
 
 func (s *Sequencer) changeCatalog(change *messages.CatalogChange) {
 	change.Version = s.nextVersion()

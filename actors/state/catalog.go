@@ -49,31 +49,9 @@ func (s *State) ChangeTo(newer *messages.Catalog) *messages.CatalogChange {
 	if !old.Layout.EqualVT(newer.Layout) {
 		change.Layout = newer.Layout
 	}
-	for _, topic := range newer.Topics {
-		if !messages.Find(old.Topics, topic.Name).EqualVT(topic) {
-			change.Topics = append(change.Topics, topic)
-		}
-	}
-	for _, settings := range newer.Groups {
-		if !messages.Find(old.Groups, settings.Name).EqualVT(settings) {
-			change.Groups = append(change.Groups, settings)
-		}
-	}
-	for _, settings := range old.Groups {
-		if messages.Find(newer.Groups, settings.Name) == nil {
-			change.DeletedGroups = append(change.DeletedGroups, settings.Name)
-		}
-	}
-	for _, user := range newer.Users {
-		if !messages.Find(old.Users, user.Name).EqualVT(user) {
-			change.Users = append(change.Users, user)
-		}
-	}
-	for _, user := range old.Users {
-		if messages.Find(newer.Users, user.Name) == nil {
-			change.DeletedUsers = append(change.DeletedUsers, user.Name)
-		}
-	}
+	change.Topics = changed(old.Topics, newer.Topics)
+	change.Groups, change.DeletedGroups = changed(old.Groups, newer.Groups), gone(old.Groups, newer.Groups)
+	change.Users, change.DeletedUsers = changed(old.Users, newer.Users), gone(old.Users, newer.Users)
 	known := make(map[uint64]bool, len(old.DeletedTopics))
 	for _, uid := range old.DeletedTopics {
 		known[uid] = true
@@ -84,4 +62,27 @@ func (s *State) ChangeTo(newer *messages.Catalog) *messages.CatalogChange {
 		}
 	}
 	return change
+}
+
+// changed returns the entries of a newer list that an old one lacks, or has otherwise.
+func changed[T interface {
+	messages.Named
+	EqualVT(T) bool
+}](old, newer []T) (entries []T) {
+	for _, entry := range newer {
+		if !messages.Find(old, entry.GetName()).EqualVT(entry) {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+// gone returns the names in an old list that a newer one lacks.
+func gone[T messages.Named](old, newer []T) (names []string) {
+	for _, entry := range old {
+		if _, kept := messages.Search(newer, entry.GetName()); !kept {
+			names = append(names, entry.GetName())
+		}
+	}
+	return names
 }

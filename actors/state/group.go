@@ -196,3 +196,16 @@ func SubscriptionOf(member *messages.Member, topic string) *messages.Subscriptio
 	}
 	return nil
 }
+
+// dropGroup forgets a group with its retry and dead-letter topics, or only its progress in one topic.
+func (s *State) dropGroup(drop *messages.DropGroup) {
+	if group := s.Groups[drop.Group]; group != nil && drop.Topic != "" {
+		s.forgetTopic(group, drop.Topic)
+		s.observer.TopicChanged(drop.Topic)
+	} else if drop.Topic == "" {
+		s.settingsChanged(drop.Group) // It concerns the same watchers.
+		delete(s.Groups, drop.Group)
+		s.dropTopic(messages.RetryTopic(drop.Group))
+		s.dropTopic(messages.DeadLetterTopic(drop.Group))
+	}
+}
