@@ -4,6 +4,7 @@
 //	go test                            the Go client
 //	go test -java 4.9.8,5.5.1,spring   these Java clients too; needs a JDK and Maven
 //	go test -mqadmin 4.9.8,5.5.1       these versions of mqadmin too; needs the same
+//	go test -grpc                      the gRPC clients too; needs the same, Python with pip, and Node.js with npm
 //	go test -rocketmq 5.5.1            against that RocketMQ instead, in a network namespace; needs Linux and root
 //	go test -failover -run Failover    a cluster of processes whose leaders are killed; takes minutes
 //

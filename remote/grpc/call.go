@@ -98,9 +98,37 @@ func unary[R any, P interface {
 		if err != nil {
 			return err
 		}
-		return c.stream.SendMsg(response)
+		return c.respond(response)
 	}
 }
+
+// respond outlasts a large response, and so keeps its request's credit for as long as the client leaves it unread.
+func (c *call) respond(response wire.Payload) error {
+	const large = 16 << 10
+	if response.SizeVT() < large {
+		return c.stream.SendMsg(response)
+	}
+	return c.calls.Write(&messages.Reply{}, func([][]byte) error {
+		written := make(chan struct{})
+		if err := c.stream.SendMsg(watched{response, written}); err != nil {
+			return err
+		}
+		select {
+		case <-written:
+		case <-c.ctx.Done():
+		}
+		return nil
+	})
+}
+
+// watched is a response that is the pool for its own encoding, and so hears when the library has finished with that.
+type watched struct {
+	wire.Payload
+	written chan struct{}
+}
+
+func (watched) Get(size int) *[]byte { return new(make([]byte, size)) }
+func (w watched) Put(*[]byte)        { close(w.written) }
 
 // read decodes the call's next request. Whatever the error, the caller must release the credit.
 func (c *call) read(request remote.Decodable, only bool) (credit int, err error) {

@@ -54,6 +54,9 @@ type Gateway struct {
 	// ctx ends when the gateway closes.
 	ctx  context.Context
 	stop context.CancelFunc
+	// producers has the *producer of each member ID whose telemetry stream is open. The Node.js client sends
+	// on another connection than that stream's.
+	producers sync.Map
 	// started is done by the first connection, or else by Close.
 	started sync.Once
 }

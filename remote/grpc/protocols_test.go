@@ -144,16 +144,18 @@ func TestAMessageGroupHasTheQueueOfTheSameOrderingKey(t *testing.T) {
 
 func TestOddMessagesOfOtherProtocolsStopNoConsumer(t *testing.T) {
 	s := openShop(t)
-	s.send(order("first"))
-	s.receive("first")
-	s.sendOverRemoting(nil, []byte("not zlib"), messages.FlagCompressed)
+	native := s.native()
+	_, err := native.CreateTopic(s.ctx, "orders")
+	must(t, err)
+	// Only a migration can store this.
+	must(t, native.StoreCopies(s.ctx, "orders", 0, 0, messages.AppendRecord(nil, &messages.Draft{Topic: "orders", Body: []byte("not zlib"), Flags: messages.FlagCompressed})))
 	s.sendOverRemoting(messages.Properties{}.Append("city", "\xff"), []byte("odd"), 0)
 	odd := s.receive("odd")[0]
 	if odd.UserProperties["city"] != "?" || odd.SystemProperties.MessageId == "" {
 		t.Errorf("got %v; want valid text and an ID", odd)
 	}
 	waitUntil(t, "the unreadable one is a dead letter", func() bool {
-		group, err := s.native().DescribeGroup(s.ctx, "billing", "")
+		group, err := native.DescribeGroup(s.ctx, "billing", "")
 		return err == nil && group.DeadLetters == 1
 	})
 }

@@ -188,7 +188,12 @@ func (r *receiver) deliver(broker uint32, reply *messages.Reply) error {
 func (r *receiver) write(parts [][]byte, deliveries []delivery) (unreadable map[receipt]error, err error) {
 	view := newView(r.header(wire.HeaderLanguage), r.request.MessageQueue.Topic.ResourceNamespace)
 	invisible := wire.DurationOf(time.Duration(r.invisibleMs()) * time.Millisecond)
-	item := &wire.ReceiveMessageResponse{}
+	item := &wire.ReceiveMessageResponse{DeliveryTimestamp: &wire.Timestamp{}} // Python's push consumer fails without one.
+	item.DeliveryTimestamp.SetMs(time.Now().UnixMilli())
+	if err := r.stream.SendMsg(item); err != nil {
+		return nil, err
+	}
+	item.DeliveryTimestamp = nil
 	for _, part := range parts {
 		for record := range messages.Records(part) {
 			next := deliveries[0]

@@ -2,6 +2,7 @@ package grpc_test
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -200,4 +201,31 @@ func TestAnyNodeServesAllBrokerGroupsThroughAFailover(t *testing.T) {
 		must(t, err)
 		return len(received) > 0 && string(received[len(received)-1].Body) == "b"
 	})
+}
+
+func TestALargeBatchIsSentReceivedAndAcknowledgedInOneCallEach(t *testing.T) {
+	s := openShop(t)
+	many := make([]*wire.Message, 3000)
+	for i := range many {
+		many[i] = order("a")
+	}
+	if sent := s.send(many...); len(sent) != len(many) || sent[2999].Offset != 2999 || sent[2999].MessageId != many[2999].SystemProperties.MessageId {
+		t.Fatalf("got %d results, the last of them %v", len(sent), sent[len(sent)-1])
+	}
+	s.ok(s.ack(s.receive(strings.Repeat("a ", len(many)), func(r *wire.ReceiveMessageRequest) { r.BatchSize = 3000 })...))
+}
+
+func TestAStoppingBrokerEndsTheCallsThatWait(t *testing.T) {
+	s := openShop(t)
+	stream, _ := s.introduce(&wire.Settings{Publishing: &wire.Publishing{Topics: []*wire.Resource{orders}}})
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_, _, _ = s.Receive(s.ctx, receiveRequest(waiting(time.Minute)))
+	}()
+	waitUntil(t, "the receive has come", func() bool { return s.members() == 1 })
+	s.broker.Stop()
+	if <-ended; stream.RecvMsg(&wire.TelemetryCommand{}) == nil || s.ctx.Err() != nil {
+		t.Error("a call outlived the broker")
+	}
 }

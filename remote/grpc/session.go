@@ -28,9 +28,8 @@ type session struct {
 	turn atomic.Uint64
 
 	renewals renewals
-	// producers has the *producer of each member ID whose telemetry stream is open.
-	producers sync.Map
-	watches   atomic.Int32
+	// watches counts the polls for check-backs.
+	watches atomic.Int32
 }
 
 func newSession(gateway *Gateway, conn net.Conn, calls *remote.Calls) *session {

@@ -28,8 +28,8 @@ func telemetry(c *call) error {
 	}
 	defer c.untilClosed()()
 	p := newProducer(c, member)
-	c.producers.Store(member, p)
-	defer c.producers.CompareAndDelete(member, p)
+	c.gateway.producers.Store(member, p)
+	defer c.gateway.producers.CompareAndDelete(member, p)
 	answers, ended := make(chan *wire.Settings), make(chan error, 1)
 	c.calls.Go(func() { ended <- p.readSettings(answers) })
 	for err == nil {

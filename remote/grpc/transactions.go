@@ -63,7 +63,7 @@ func newProducer(c *call, member string) *producer {
 // expectChecks covers a topic that the sender's settings did not name.
 func (c *call) expectChecks(topic string, broker uint32) {
 	member, _ := c.memberID() // Without an ID it has no stream.
-	stream, _ := c.producers.Load(member)
+	stream, _ := c.gateway.producers.Load(member)
 	if p, ok := stream.(*producer); ok {
 		p.watch(topic, broker)
 	}

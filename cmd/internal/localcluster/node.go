@@ -57,6 +57,9 @@ func (n *Node) Addr() string { return n.address(nameServerPort) }
 // BrokerAddr returns the address of the node's broker.
 func (n *Node) BrokerAddr() string { return n.address(brokerPort) }
 
+// GRPCAddr returns the address for gRPC clients.
+func (n *Node) GRPCAddr() string { return n.address(grpcPort) }
+
 // PeerAddr returns where the other nodes reach it.
 func (n *Node) PeerAddr() string { return n.address(peerPort) }
 

@@ -20,6 +20,7 @@ const (
 	nameServerPort = "name-server-port"
 	brokerPort     = "port"
 	peerPort       = "peer-port"
+	grpcPort       = "grpc-port"
 )
 
 // nodeSpacing leaves each node room for the ports of 200 broker groups, which follow its broker's.

@@ -23,7 +23,7 @@ type Codec struct{}
 // Name implements encoding.CodecV2.
 func (Codec) Name() string { return "proto" }
 
-// Marshal implements encoding.CodecV2.
+// Marshal implements encoding.CodecV2. A payload that is also a mem.BufferPool supplies its own memory.
 func (Codec) Marshal(value any) (mem.BufferSlice, error) {
 	payload, ok := value.(Payload)
 	if !ok {
@@ -35,7 +35,10 @@ func (Codec) Marshal(value any) (mem.BufferSlice, error) {
 		_, err := payload.MarshalToSizedBufferVT(encoded)
 		return mem.BufferSlice{mem.SliceBuffer(encoded)}, err
 	}
-	pool := mem.DefaultBufferPool()
+	pool, own := value.(mem.BufferPool)
+	if !own {
+		pool = mem.DefaultBufferPool()
+	}
 	encoded := pool.Get(size)
 	_, err := payload.MarshalToSizedBufferVT(*encoded)
 	return mem.BufferSlice{mem.NewBuffer(encoded, pool)}, err
