@@ -27,6 +27,7 @@ type Pending struct {
 	queuedAt time.Time
 	batch    *batch // Set while the send is part of a request that may be stored.
 	lane     *lane
+	queue    int
 	alone    bool // It was in a batch that the broker refused, and must not spoil another.
 
 	mu        sync.Mutex

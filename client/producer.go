@@ -21,7 +21,7 @@ const (
 )
 
 // producer is the Producer actor. It gives each send of the outbox a queue, and keeps one batch in
-// flight for each queue.
+// flight for each lane.
 type producer struct {
 	post
 	client *Client
@@ -46,6 +46,9 @@ type sendTopic struct {
 	name  string
 	watch *link.Watch
 	lanes map[int]*lane
+	// laneNumbers has each queue's lane, under the settings lanesFor.
+	laneNumbers []int
+	lanesFor    *messages.Topic
 	// unrouted sends wait, in order, for the topic's route.
 	unrouted []*Pending
 	creating bool
@@ -155,7 +158,7 @@ func (a *producer) place(p *Pending) {
 		a.fail(p, err)
 		return
 	}
-	p.lane = a.laneOf(t, queue, topic.Placement[queue])
+	p.queue, p.lane = queue, a.laneOf(t, t.laneNumber(topic, queue), topic.Placement[queue])
 	p.lane.waiting = append(p.lane.waiting, p)
 	a.load(p.lane)
 }

@@ -14,11 +14,15 @@ import (
 const (
 	// maxBatchBytes limits the sends that share a request. One send alone may be larger.
 	maxBatchBytes = 1 << 20
+	// lanesPerBroker limits a topic's requests in flight to a broker group. With more queues than that, some
+	// share a lane, so that many queues do not mean many small requests.
+	lanesPerBroker = 8
 	// outage is how long after a failure further ones count as the same, and use up no retry.
 	outage = time.Second
 )
 
-// lane is the sends for one queue. Only one batch is under way at a time, which keeps their order.
+// lane is the sends for some queues of one broker group, and is named after the first of them. Only one batch
+// is under way at a time, which keeps their order.
 type lane struct {
 	topic   *sendTopic
 	queue   int
@@ -42,9 +46,23 @@ type batch struct {
 	broker      uint32
 	sequence    uint64
 	size, count int
+	spread      bool
 	uncertain   bool
 	retries     int
 	retriedAt   time.Time
+}
+
+// laneNumber deals each broker group's queues to its lanes in turn, which more or fewer queues do not change.
+func (t *sendTopic) laneNumber(topic *messages.Topic, queue int) int {
+	if t.lanesFor != topic {
+		t.lanesFor, t.laneNumbers = topic, t.laneNumbers[:0]
+		queues := map[uint32][]int{}
+		for number, broker := range topic.Placement {
+			queues[broker] = append(queues[broker], number)
+			t.laneNumbers = append(t.laneNumbers, queues[broker][(len(queues[broker])-1)%lanesPerBroker])
+		}
+	}
+	return t.laneNumbers[queue]
 }
 
 func (a *producer) laneOf(t *sendTopic, queue int, broker uint32) *lane {
@@ -104,10 +122,13 @@ func (a *producer) nextBatch(l *lane) *batch {
 			break
 		}
 		b.sends, b.size, b.count = append(b.sends, p), b.size+len(p.records), b.count+p.count
-		p.batch = b
+		p.batch, b.spread = b, b.spread || p.queue != b.queue
 	}
 	if l.waiting = slices.Delete(l.waiting, 0, used); len(b.sends) == 0 {
 		return nil
+	}
+	if b.spread { // A queue's records then lie together in the log.
+		slices.SortStableFunc(b.sends, func(p, q *Pending) int { return p.queue - q.queue })
 	}
 	return b
 }
@@ -125,7 +146,7 @@ type sendCall struct {
 }
 
 func (a *producer) transmit(l *lane, b *batch) {
-	c := &sendCall{send: messages.Send{Topic: l.topic.name, Queue: uint32(b.queue), Producer: a.outbox.producerID, Sequence: b.sequence}}
+	c := &sendCall{send: messages.Send{Topic: l.topic.name, Queue: uint32(b.queue), Producer: a.outbox.producerID, Sequence: b.sequence, Spread: b.spread}}
 	c.Done, c.Timeout = a.reply, a.client.settings.timeout
 	if b.retries < a.client.settings.retries {
 		c.Timeout /= 2 // Leaves time to ask again if the answer is lost.
@@ -133,6 +154,9 @@ func (a *producer) transmit(l *lane, b *batch) {
 	records := buffers.Get(b.size)[:0]
 	for _, p := range b.sends {
 		records = append(records, p.records...)
+		for record := range messages.Records(records[len(records)-len(p.records):]) {
+			record.SetQueueID(uint32(p.queue))
+		}
 	}
 	c.body.Send = &c.send
 	c.Request.Broker, c.Request.Body, c.Request.Records, c.Request.Pooled = b.broker, &c.body, records, true
@@ -221,11 +245,11 @@ func (a *producer) reroute(l *lane) {
 		a.dissolve(l)
 	}
 	topic := l.topic.watch.Route().Topic
-	gone := l.queue >= writableQueues(topic) || topic.Placement[l.queue] != l.broker
 	_, avoided := a.avoided[l.broker]
 	better := avoided && a.hasHealthyQueue(l.topic, topic)
 	var moving []*Pending
 	l.waiting = slices.DeleteFunc(l.waiting, func(p *Pending) bool {
+		gone := p.queue >= writableQueues(topic) || topic.Placement[p.queue] != l.broker
 		leaves := gone || p.records == nil || better && p.pin.by == unpinned
 		if leaves {
 			moving = append(moving, p)

@@ -230,6 +230,38 @@ func TestRetriesNeitherDoubleNorReorder(t *testing.T) {
 	expect(t, numbers(readAll(t, c, "orders")), span(0, 1+rounds*each))
 }
 
+func TestQueuesThatShareRequestsKeepTheirOrderAndReceipts(t *testing.T) {
+	t.Parallel()
+	const queues, count = 50, 2000
+	broker, c := setUp(t, queues)
+	var faults network
+	sender := dial(t, broker.Addr(), faults.option(), client.WithSendRetries(100))
+	queueOf := func(n int) int { return n * 7 % queues }
+	sends := []*client.Pending{sender.SendAsync(t.Context(), "orders", numbered(0), client.WithQueue(0))}
+	waitAll(t, sends)
+	faults.lose(true, false)
+	for n := 1; n < count; n++ {
+		sends = append(sends, sender.SendAsync(t.Context(), "orders", numbered(n), client.WithQueue(queueOf(n))))
+	}
+	await(t, "an unacknowledged batch is stored", func() bool {
+		topic, err := c.DescribeTopic(t.Context(), "orders")
+		return err == nil && topic.Messages > 1
+	})
+	faults.cut(false)
+	waitAll(t, sends)
+	stored := readAll(t, c, "orders")
+	for _, d := range stored {
+		n := numberOf(d)
+		receipt, _ := sends[n].Wait(t.Context())
+		if want := [2]int{queueOf(n), n / queues}; [2]int{d.Queue, int(d.Offset)} != want || [2]int{receipt.Queue, int(receipt.Offset)} != want {
+			t.Fatalf("message %d is at %d/%d with receipt %+v, want %v", n, d.Queue, d.Offset, receipt, want)
+		}
+	}
+	if len(stored) != count {
+		t.Errorf("%d of %d messages are stored", len(stored), count)
+	}
+}
+
 func TestSendsRideOutRestartsOnDefaultRetries(t *testing.T) {
 	t.Parallel()
 	broker, c := setUp(t, 4)

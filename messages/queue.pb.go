@@ -82,7 +82,10 @@ type Send struct {
 	Sequence uint64 `protobuf:"varint,4,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	// Marks the records as copies of delivered messages, whose properties ask nothing more of the broker. They are
 	// stored from this offset, even in a queue that is closed to sends, or if the queue ends elsewhere it is CODE_CONFLICT.
-	CopiesAt      *uint64 `protobuf:"varint,5,opt,name=copies_at,json=copiesAt,proto3,oneof" json:"copies_at,omitempty"`
+	CopiesAt *uint64 `protobuf:"varint,5,opt,name=copies_at,json=copiesAt,proto3,oneof" json:"copies_at,omitempty"`
+	// Says that each record's queue ID holds the number of its own queue, which is in the same broker group.
+	// `queue` then only names the actor that admits the send, and the series that `sequence` counts in.
+	Spread        bool `protobuf:"varint,6,opt,name=spread,proto3" json:"spread,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -150,6 +153,13 @@ func (x *Send) GetCopiesAt() uint64 {
 		return *x.CopiesAt
 	}
 	return 0
+}
+
+func (x *Send) GetSpread() bool {
+	if x != nil {
+		return x.Spread
+	}
+	return false
 }
 
 type Sent struct {
@@ -868,13 +878,14 @@ var File_troupemq_troupe_queue_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_queue_proto_rawDesc = "" +
 	"\n" +
-	"\x1btroupemq/troupe/queue.proto\x12\x06troupe\"\x9a\x01\n" +
+	"\x1btroupemq/troupe/queue.proto\x12\x06troupe\"\xb2\x01\n" +
 	"\x04Send\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\rR\x05queue\x12\x1a\n" +
 	"\bproducer\x18\x03 \x01(\x06R\bproducer\x12\x1a\n" +
 	"\bsequence\x18\x04 \x01(\x04R\bsequence\x12 \n" +
-	"\tcopies_at\x18\x05 \x01(\x04H\x00R\bcopiesAt\x88\x01\x01B\f\n" +
+	"\tcopies_at\x18\x05 \x01(\x04H\x00R\bcopiesAt\x88\x01\x01\x12\x16\n" +
+	"\x06spread\x18\x06 \x01(\bR\x06spreadB\f\n" +
 	"\n" +
 	"_copies_at\"3\n" +
 	"\x04Sent\x12+\n" +

@@ -29,6 +29,7 @@ func (m *Send) CloneVT() *Send {
 	r.Queue = m.Queue
 	r.Producer = m.Producer
 	r.Sequence = m.Sequence
+	r.Spread = m.Spread
 	if rhs := m.CopiesAt; rhs != nil {
 		tmpVal := *rhs
 		r.CopiesAt = &tmpVal
@@ -270,6 +271,9 @@ func (this *Send) EqualVT(that *Send) bool {
 		return false
 	}
 	if p, q := this.CopiesAt, that.CopiesAt; (p == nil && q != nil) || (p != nil && (q == nil || *p != *q)) {
+		return false
+	}
+	if this.Spread != that.Spread {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -608,6 +612,16 @@ func (m *Send) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Spread {
+		i--
+		if m.Spread {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x30
 	}
 	if m.CopiesAt != nil {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(*m.CopiesAt))
@@ -1245,6 +1259,9 @@ func (m *Send) SizeVT() (n int) {
 	if m.CopiesAt != nil {
 		n += 1 + protohelpers.SizeOfVarint(uint64(*m.CopiesAt))
 	}
+	if m.Spread {
+		n += 2
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -1614,6 +1631,26 @@ func (m *Send) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.CopiesAt = &v
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Spread", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Spread = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

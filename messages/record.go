@@ -145,6 +145,9 @@ func Records(buf []byte) iter.Seq[Record] {
 // A held record has the cluster-wide number of the queue that it is bound for.
 func (r Record) QueueID() uint32 { return be.Uint32(r[atQueueID:]) }
 
+// SetQueueID addresses a record of a send that is spread over several queues.
+func (r Record) SetQueueID(queue uint32) { be.PutUint32(r[atQueueID:], queue) }
+
 // UserFlag is a number that RocketMQ applications attach to a message.
 func (r Record) UserFlag() uint32 { return be.Uint32(r[atUserFlag:]) }
 

@@ -1,6 +1,8 @@
 package sequencer
 
 import (
+	"iter"
+
 	"github.com/troupemq/troupe/actors/state"
 	"github.com/troupemq/troupe/messages"
 )
@@ -22,18 +24,24 @@ func (s *Sequencer) Send(admitted *messages.Admitted) (*messages.Reply, error) {
 		}
 		return sentReply(latest.Sent), nil
 	}
-	if err := accepts(topic, send); err != nil {
-		return nil, err
+	runs := 0
+	for queue := range byQueue(send, admitted.Request.Records) {
+		if err := s.accepts(topic, send, queue); err != nil {
+			return nil, err
+		}
+		runs++
 	}
 	if err := s.fits(admitted.Request); err != nil {
 		return nil, err
 	}
-	sent := &messages.Sent{}
-	if admitted.Plain {
-		sent.Receipts = []*messages.Receipt{s.store(queueTarget(topic, send.Queue), admitted.Request.Records)}
-	} else {
-		for record := range messages.Records(admitted.Request.Records) {
-			sent.Receipts = append(sent.Receipts, s.storeOnce(topic, send.Queue, record))
+	sent := &messages.Sent{Receipts: make([]*messages.Receipt, 0, runs)}
+	for queue, records := range byQueue(send, admitted.Request.Records) {
+		if admitted.Plain {
+			sent.Receipts = append(sent.Receipts, s.store(queueTarget(topic, queue), records))
+			continue
+		}
+		for record := range messages.Records(records) {
+			sent.Receipts = append(sent.Receipts, s.storeOnce(topic, queue, record))
 		}
 	}
 	if send.Producer != 0 {
@@ -52,12 +60,39 @@ func sentReply(sent *messages.Sent) *messages.Reply {
 	return &messages.Reply{Body: &messages.Reply_Sent{Sent: sent}}
 }
 
-func accepts(topic *state.Topic, send *messages.Send) error {
-	if send.CopiesAt == nil {
-		return writable(topic, send.Queue)
+// byQueue iterates over the runs of a send's records that are bound for one queue.
+func byQueue(send *messages.Send, records []byte) iter.Seq2[uint32, []byte] {
+	return func(yield func(uint32, []byte) bool) {
+		if !send.Spread {
+			yield(send.Queue, records)
+			return
+		}
+		for len(records) > 0 {
+			queue, size := messages.Record(records).QueueID(), 0
+			for record := range messages.Records(records) {
+				if record.QueueID() != queue {
+					break
+				}
+				size += len(record)
+			}
+			if !yield(queue, records[:size]) {
+				return
+			}
+			records = records[size:]
+		}
 	}
-	if end := topic.Queue(send.Queue).Max; end != *send.CopiesAt {
-		return messages.Fail(messages.Code_CODE_CONFLICT, "queue %d of topic %q ends at offset %d, not %d", send.Queue, send.Topic, end, *send.CopiesAt)
+}
+
+func (s *Sequencer) accepts(topic *state.Topic, send *messages.Send, queue uint32) error {
+	if _, local := topic.LocalID(queue); !local {
+		_, err := s.state.Locate(send.Topic, queue)
+		return err
+	}
+	if send.CopiesAt == nil {
+		return writable(topic, queue)
+	}
+	if end := topic.Queue(queue).Max; end != *send.CopiesAt {
+		return messages.Fail(messages.Code_CODE_CONFLICT, "queue %d of topic %q ends at offset %d, not %d", queue, send.Topic, end, *send.CopiesAt)
 	}
 	return nil
 }

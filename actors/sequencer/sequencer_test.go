@@ -220,6 +220,20 @@ func TestRepeatedSendIsStoredOnce(t *testing.T) {
 	}
 }
 
+func TestSpreadSendIsRefusedWholeForOneMissingQueue(t *testing.T) {
+	r := newRig(t)
+	request := &messages.Request{Body: &messages.Request_Send{Send: &messages.Send{Topic: "t", Spread: true}}}
+	for _, queue := range []uint32{0, 1, 2} {
+		record := messages.Record(messages.AppendRecord(nil, &messages.Draft{Topic: "t"}))
+		record.SetQueueID(queue)
+		request.Records = append(request.Records, record...)
+	}
+	_, err := r.Send(&messages.Admitted{Request: request, Plain: true})
+	if messages.CodeOf(err) != messages.Code_CODE_QUEUE_NOT_FOUND || len(r.queue("t")) > 0 {
+		t.Errorf("got %v, and queue 0 has %d messages", err, len(r.queue("t")))
+	}
+}
+
 func TestIdempotencyKeyHoldsForItsWindow(t *testing.T) {
 	r := newRig(t)
 	var duplicates []bool

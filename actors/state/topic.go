@@ -38,6 +38,9 @@ func (t *Topic) LocalQueues() iter.Seq[uint32] { return slices.Values(t.local) }
 
 // LocalID returns the queue's rank among the topic's queues in this broker group, if it lives here.
 func (t *Topic) LocalID(number uint32) (uint32, bool) {
+	if int(number) < len(t.local) && t.local[number] == number { // As always with one broker group.
+		return number, true
+	}
 	rank, found := slices.BinarySearch(t.local, number)
 	return uint32(rank), found
 }
