@@ -8,6 +8,7 @@ import (
 	"hash"
 	"slices"
 
+	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/remote/rocketmq/wire"
 )
 
@@ -60,6 +61,9 @@ func (v *verifier) signed(command *wire.Command, secret []byte, except string) b
 func refusedLogin(command *wire.Command, err error) error {
 	if command.Code == wire.QueryConsumerOffset || command.Code == wire.SendBack && command.Language != wire.Java {
 		return errHangUp
+	}
+	if command.Code == wire.GetConsumerList && command.Language == wire.Go && messages.CodeOf(err).Retryable() {
+		return errSilence // As in listConsumers.
 	}
 	return err
 }
