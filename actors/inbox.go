@@ -18,6 +18,10 @@ type inbox struct {
 	// latest is the connection of the latest poll. Only its polls get replies: an earlier one may have died
 	// with its node, which nobody reports.
 	latest *actor.PID
+	// handed has the replies that went to a poll of handedTo, which may have died unreported too. Its next poll
+	// shows that they arrived. A poll from elsewhere gets them again, and a requester takes only the first.
+	handed   polls
+	handedTo *actor.PID
 }
 
 func (b *inbox) Receive(ctx actor.Context) {
@@ -26,12 +30,13 @@ func (b *inbox) Receive(ctx actor.Context) {
 		b.used = true
 		b.serve(message)
 	case *messages.Alarm:
-		b.idleStep(b.alarm.rang(), len(b.polls)+len(b.replies) > 0)
+		b.idleStep(b.alarm.rang(), len(b.polls)+len(b.replies)+len(b.handed) > 0)
+		b.handed.expire(&b.alarm, b.succeed)
 		b.replies.expire(&b.alarm, b.undelivered)
 	case *actor.Started:
 		b.start(ctx.Self(), nil)
 	case *actor.Stopping, *actor.Restarting:
-		b.stop(ctx, append(b.polls.requests(), b.replies.requests()...))
+		b.stop(ctx, slices.Concat(b.polls.requests(), b.handed.requests(), b.replies.requests()))
 		return
 	default:
 		return
@@ -56,6 +61,7 @@ func (b *inbox) serve(request *messages.Request) {
 	case poll != nil:
 		b.latest = request.GetOrigin().GetReplyTo()
 		b.polls.add(request, request.Wait())
+		b.settleHanded()
 	default:
 		if err := checkReply(request.Records, b.config.MaxBodySize); err != nil {
 			b.system.Refuse(request, err)
@@ -83,11 +89,22 @@ func checkReply(records []byte, maxBodySize int) error {
 func (b *inbox) handOver(poll *messages.Request) {
 	var records []byte
 	for len(b.replies) > 0 && len(records) < maxPollBytes {
-		reply := b.replies.takeFirst().request
-		records = append(records, reply.Records...)
-		b.succeed(reply)
+		reply := b.replies.takeFirst()
+		records, b.handed = append(records, reply.request.Records...), append(b.handed, reply)
 	}
+	b.handedTo = b.latest
 	b.system.Reply(poll, &messages.Reply{Records: records})
+}
+
+func (b *inbox) settleHanded() {
+	if samePID(b.handedTo, b.latest) {
+		for _, reply := range b.handed {
+			b.succeed(reply.request)
+		}
+	} else {
+		b.replies = append(b.handed, b.replies...)
+	}
+	b.handed = nil
 }
 
 func (b *inbox) succeed(request *messages.Request) { b.system.Reply(request, &messages.Reply{}) }

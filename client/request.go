@@ -24,7 +24,7 @@ type requester struct {
 
 // Request sends a message and waits for a consumer to Reply to it, until the context's deadline or, without
 // one, for the client's timeout. The request is stored like any message, so it may still be handled after
-// an error. The reply is not stored, and a failover can lose it.
+// an error. The reply is not stored, and a requester that is cut off can lose it.
 func (c *Client) Request(ctx context.Context, topic string, message Message, options ...SendOption) (*Delivery, error) {
 	deadline, bounded := ctx.Deadline()
 	if !bounded {

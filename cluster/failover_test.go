@@ -46,3 +46,20 @@ func TestMemberOutlivesAConnectionThatItHasLeft(t *testing.T) {
 		t.Error("the member was removed, though its other connection is open")
 	}
 }
+
+// The first poll stands for one whose node has died, which nobody reports.
+func TestReplyThatWentToADeadPollComesAgain(t *testing.T) {
+	t.Parallel()
+	address := clustertest.Start(t).Addr()
+	dead, live, replier := connect(t, address), connect(t, address), connect(t, address)
+	poll := func(waitMs uint32) *messages.Request {
+		return &messages.Request{Body: &messages.Request_PollReplies{PollReplies: &messages.PollReplies{ClientId: "c", WaitMs: waitMs}}}
+	}
+	// A round is repeated if the machine is so slow that the reply's wait ends first.
+	eventually(t, "the reply reaches the second connection", func() bool {
+		sent := replier.post(&messages.Request{Records: record("t", "answer"), Body: &messages.Request_SendReply{SendReply: &messages.SendReply{ClientId: "c"}}})
+		first, again := bodies(dead.ask(poll(3000))), bodies(live.ask(poll(3000)))
+		live.ask(poll(0))
+		return replier.await(sent).Failure == nil && len(first) == 1 && len(again) == 1
+	})
+}
