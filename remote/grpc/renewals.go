@@ -38,7 +38,7 @@ func (c *call) keepHidden(who consumer, deliveries []delivery) {
 	defer r.mu.Unlock()
 	if r.held == nil {
 		r.held = map[consumer]*holding{}
-		c.calls.Go(c.session.renew)
+		c.calls.Go(c.renew)
 	}
 	if r.held[who] == nil {
 		r.held[who] = &holding{since: map[receipt]time.Time{}}
