@@ -44,7 +44,7 @@ func parseAuthorization(header string) (user string, signature []byte) {
 		case "Credential":
 			user, _, _ = strings.Cut(value, "/") // Some clients add a region and a service.
 		case "Signature":
-			signature, _ = hex.DecodeString(value) // What is left of a garbled one does not match.
+			signature, _ = hex.DecodeString(value) // Whatever is left of a garbled one must still match.
 		}
 	}
 	return user, signature
