@@ -48,7 +48,7 @@ func (c cell) String() string {
 // cells is the matrix. Each differs in one dimension from the base cell, send/base, or from the first of its group.
 func cells(seed uint64) []cell {
 	const kib, mib = 1 << 10, 1 << 20
-	async, slow := setup{flush: written}, setup{slowSync: true}
+	async := setup{flush: written}
 	return append([]cell{
 		row("send/base", shape{}, twice),
 		row("send/singles", shape{singles: true}, twice),
@@ -68,7 +68,6 @@ func cells(seed uint64) []cell {
 
 		row("default/1KiB", shape{inFlight: 1024}, twiceUnsynced).onDefaults(),
 		row("default/singles", shape{inFlight: 1024, singles: true}, twiceUnsynced).onDefaults(),
-		row("default/128B", shape{inFlight: 1024, size: 128}, twiceUnsynced).onDefaults(),
 
 		row("read/base", shape{setup: async, work: reading}, twice),
 		row("read/128B", shape{setup: async, work: reading, size: 128}, twice),
@@ -105,19 +104,19 @@ func cells(seed uint64) []cell {
 		row("grpc/send", shape{setup: async, via: viaGRPC, singles: true}, twiceRocketMQ),
 		row("grpc/receive", shape{setup: async, via: viaGRPC, work: reading, consumption: sharing, backlog: 0.1}, twiceRocketMQ),
 
-		row("slow-sync/base", shape{setup: slow}, twice),
-		row("slow-sync/singles", shape{setup: slow, singles: true, inFlight: 1024}, twice),
+		row("slow-sync/base", shape{setup: setup{slowSync: true}}, twice),
 
 		row("replicas/sync", shape{setup: setup{replicas: 3}}, twice),
-		row("replicas/async", shape{setup: setup{replicas: 3, flush: written}}, twice),
 		row("replicas/default", shape{setup: setup{replicas: 3}, inFlight: 1024}, twiceUnsynced).onDefaults(),
 
 		row("memory/small-heap", shape{setup: setup{smallHeap: true}, work: tailing}),
 
 		row("scale/data-send", shape{backlog: 4}, scales).against("a tenth of the data", shape{backlog: 0.4}),
 		row("scale/data-read", shape{work: reading, backlog: 4}, scales).against("a tenth of the data", shape{work: reading, backlog: 0.4}),
-		row("scale/queues", shape{work: tailing, kind: spread, inFlight: 1024, queues: 10_000}, scales).
-			against("1,000 queues", shape{work: tailing, kind: spread, inFlight: 1024, queues: 1000}),
+		row("scale/queues-send", shape{kind: spread, inFlight: 1024, queues: 10_000}, scales).
+			against("1,000 queues", shape{kind: spread, inFlight: 1024, queues: 1000}),
+		row("scale/queues-read", shape{work: reading, kind: spread, queues: 10_000, backlog: 2}, scales).
+			against("1,000 queues", shape{work: reading, kind: spread, queues: 1000, backlog: 2}),
 		row("scale/groups", shape{work: reading, consumption: committing, groups: 50, backlog: 0.05}, scales).
 			against("5 groups", shape{work: reading, consumption: committing, groups: 5, backlog: 0.05}),
 		row("scale/connections", shape{inFlight: 1000, connections: 1000}, scales).against("100 connections", shape{inFlight: 1000, connections: 100, singles: true}),

@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"regexp"
 	"slices"
-	"time"
 
 	"github.com/troupemq/troupe/cmd/internal/load"
 )
@@ -43,19 +42,25 @@ func (f floor) start(ctx context.Context, d *deployment) (err error) {
 }
 
 func (floor) dial(_ context.Context, d *deployment, s shape, _ mode) (load.Driver, error) {
-	return floorDriver{d.address, socketBuffer(s)}, nil
+	return floorDriver{d.address, s, map[string]*floorProducer{}}, nil
 }
 
-// socketBuffer is the size of a lean producer's buffer.
-func socketBuffer(s shape) int { return max(4<<10, 256<<10/s.connections) }
-
+// floorDriver keeps each topic's producer, so that connecting is not measured.
 type floorDriver struct {
-	address string
-	buffer  int
+	address   string
+	shape     shape
+	producers map[string]*floorProducer
 }
 
 func (floorDriver) CreateTopic(context.Context, string, int) error { return nil }
-func (floorDriver) Close() error                                   { return nil }
+
+func (d floorDriver) Close() (err error) {
+	for _, p := range d.producers {
+		close(p.closed)
+		err = errors.Join(err, p.conn.Close())
+	}
+	return err
+}
 
 func (d floorDriver) open(ctx context.Context, verb, topic string) (net.Conn, error) {
 	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", d.address)
@@ -98,13 +103,17 @@ func readNumber(in *bufio.Reader) (int, error) {
 	return int(binary.BigEndian.Uint32(encoded)), err
 }
 
-func (d floorDriver) Producer(ctx context.Context, topic string, inFlight int) (load.Producer, error) {
+func (d floorDriver) Producer(ctx context.Context, topic string, _ int) (load.Producer, error) {
+	if p := d.producers[topic]; p != nil {
+		return p, nil
+	}
 	conn, err := d.open(ctx, "send", topic)
 	if err != nil {
 		return nil, err
 	}
-	p := &floorProducer{conn: conn, bodies: make(chan []byte, inFlight), waiting: make(chan func(error), inFlight)}
-	go p.write(d.buffer)
+	p := &floorProducer{conn, make(chan []byte, d.shape.window()), make(chan func(error), d.shape.window()), make(chan struct{})}
+	d.producers[topic] = p
+	go p.write(d.shape.socketBuffer())
 	go p.collect()
 	return p, nil
 }
@@ -113,6 +122,7 @@ type floorProducer struct {
 	conn    net.Conn
 	bodies  chan []byte
 	waiting chan func(error)
+	closed  chan struct{}
 }
 
 func (p *floorProducer) Send(body []byte, done func(error)) {
@@ -120,10 +130,12 @@ func (p *floorProducer) Send(body []byte, done func(error)) {
 	p.bodies <- body
 }
 
+func (*floorProducer) Close() error { return nil }
+
 // write ignores errors, since collect meets the same broken connection.
 func (p *floorProducer) write(buffer int) {
 	out := bufio.NewWriterSize(p.conn, buffer)
-	for body := range p.bodies {
+	for body, ok := next(p.bodies, p.closed); ok; body, ok = next(p.bodies, p.closed) {
 		_, _ = out.Write(binary.BigEndian.AppendUint32(out.AvailableBuffer(), uint32(len(body))))
 		if _, _ = out.Write(body); len(p.bodies) == 0 {
 			_ = out.Flush()
@@ -132,22 +144,14 @@ func (p *floorProducer) write(buffer int) {
 }
 
 func (p *floorProducer) collect() {
-	defer p.conn.Close()
 	in := bufio.NewReader(p.conn)
 	var stored int
 	var err error
-	for done := range p.waiting {
+	for done, ok := next(p.waiting, p.closed); ok; done, ok = next(p.waiting, p.closed) {
 		if stored == 0 && err == nil {
-			_ = p.conn.SetReadDeadline(time.Now().Add(stallLimit)) // A broken connection fails the read.
 			stored, err = readNumber(in)
 		}
 		stored--
 		done(err)
 	}
-}
-
-func (p *floorProducer) Close() error {
-	close(p.bodies)
-	close(p.waiting)
-	return nil
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // grpcDriver makes the calls of RocketMQ's gRPC clients, without TLS or a client library. That protocol cannot
-// create topics, so remoting does.
+// create topics or groups, so remoting does.
 type grpcDriver struct {
 	*remotingDriver
 	conn   *grpc.ClientConn
@@ -78,6 +78,9 @@ func (d *grpcDriver) Read(ctx context.Context, topic string, receive func([]byte
 }
 
 func (d *grpcDriver) introduce(ctx context.Context, request *wire.ReceiveMessageRequest) error {
+	if err := d.createGroup(ctx, request.Group.Name); err != nil {
+		return err
+	}
 	stream, err := d.client.Telemetry(ctx)
 	if err != nil {
 		return err

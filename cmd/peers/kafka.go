@@ -17,8 +17,9 @@ import (
 
 const kafkaVersion = "4.4.0"
 
-// kafkaConf is the defaults, except that a body may have 4 MiB, sockets size their own buffers, a new group starts
-// at once, the internal topics suit one node, pausing the JVM fences nobody, and a deleted topic's files go at once.
+// kafkaConf is the defaults, except that a body may have 4 MiB, sockets size their own buffers, a group starts
+// at once and may share twice as many messages, the internal topics suit one node, pausing the JVM fences nobody,
+// and a deleted topic's files go at once.
 const kafkaConf = `controller.listener.names=CONTROLLER
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
 message.max.bytes=8388608

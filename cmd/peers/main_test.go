@@ -2,12 +2,15 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"runtime"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/troupemq/troupe/cmd/internal/load"
 )
 
 // testLab runs on loopback, in this process's own network, so it must be given no JVM.
@@ -31,7 +34,7 @@ func testLab(t *testing.T, args ...string) (plan, *bytes.Buffer) {
 // A cell of each kind and every case runs for a moment, against the real brokers. Each checks its own messages.
 func TestCellsAndCasesRun(t *testing.T) {
 	args := strings.Fields("-pending=1000 -backlog=4 -groups=2 -idle-queues=50 -connections=20 " +
-		"send/base read/filter read/group tail/ordered latency/sync remoting/batches remoting/pull cli shared/base secure")
+		"send/base read/filter read/group tail/ordered latency/sync remoting/batches remoting/pull cli shared grpc secure")
 	for _, c := range cases {
 		args = append(args, c.name)
 	}
@@ -56,5 +59,36 @@ func TestPatternsChooseCells(t *testing.T) {
 	}
 	if _, err := parse([]string{"sned"}, io.Discard); !errors.Is(err, errUsage) {
 		t.Errorf("an unknown cell gave %v", err)
+	}
+}
+
+// forgetful is the floor, but gives back only its first few messages.
+type forgetful struct{ floor }
+
+func (f forgetful) dial(ctx context.Context, d *deployment, s shape, m mode) (load.Driver, error) {
+	driver, err := f.floor.dial(ctx, d, s, m)
+	return forgetfulDriver{driver}, err
+}
+
+type forgetfulDriver struct{ load.Driver }
+
+func (d forgetfulDriver) Read(ctx context.Context, topic string, receive func([]byte)) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	return d.Driver.Read(ctx, topic, func(body []byte) {
+		if load.Sequence(body) >= usualQueues-1 {
+			stop()
+		} else {
+			receive(body)
+		}
+	})
+}
+
+func TestALossFailsItsSideAndTheRunGoesOn(t *testing.T) {
+	p, _ := testLab(t, "-peers=floor", "async/base")
+	p.peers = []broker{forgetful{}}
+	r := p.runCell(t.Context(), p.cells[0], nil)
+	if !r.Sides[0].measured() || !strings.Contains(r.Sides[1].Failure, "did not come back") {
+		t.Errorf("TroupeMQ gave %+v, and the side that loses messages %+v", r.Sides[0], r.Sides[1])
 	}
 }

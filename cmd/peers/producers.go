@@ -39,13 +39,15 @@ func (s shape) sendModes() []mode {
 	return []mode{twoBatches, oneBatch, singleSends}
 }
 
+// window is room for all that one connection has in flight, and socketBuffer is a lean producer's buffer.
+func (s shape) window() int       { return s.inFlight/s.connections + 64 }
+func (s shape) socketBuffer() int { return max(4<<10, 256<<10/s.connections) }
+
 // batcher is a load.Producer that hands on full batches.
 type batcher struct {
 	size int
 	// publish starts a send, and calls done with its outcome.
 	publish func(bodies [][]byte, done func(error))
-	// closed, unless nil, is called after the last publish.
-	closed func()
 
 	bodies  [][]byte
 	waiting []func(error)
@@ -76,9 +78,6 @@ func (b *batcher) flush() {
 func (b *batcher) Close() error {
 	if len(b.bodies) > 0 {
 		b.flush()
-	}
-	if b.closed != nil {
-		b.closed()
 	}
 	return nil
 }
@@ -163,9 +162,9 @@ type manyProducers struct {
 }
 
 func (p *manyProducers) Send(body []byte, done func(error)) {
-	next := <-p.free
-	next.Send(body, func(err error) {
-		p.free <- next
+	producer := <-p.free
+	producer.Send(body, func(err error) {
+		p.free <- producer
 		done(err)
 	})
 }
@@ -189,4 +188,17 @@ func together(ctx context.Context, count int, read func(ctx context.Context, n i
 		return nil
 	}
 	return context.Cause(reading)
+}
+
+// next takes an item, unless there is none and the end has come.
+func next[T any](items <-chan T, end <-chan struct{}) (item T, ok bool) {
+	if len(items) > 0 { // This spares a lean producer the select.
+		return <-items, true
+	}
+	select {
+	case item = <-items:
+		return item, true
+	case <-end:
+		return item, false
+	}
 }

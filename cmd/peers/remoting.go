@@ -5,7 +5,9 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupemq/troupe/cmd/internal/load"
@@ -26,6 +28,8 @@ type remotingDriver struct {
 	nameServer, master, brokerName string
 	shape                          shape
 	mode                           mode
+	reads                          atomic.Int64
+	sends                          *pipeline
 }
 
 // dialRemoting polls, because RocketMQ says that it has booted before its name server has heard of it.
@@ -41,7 +45,7 @@ func dialRemoting(ctx context.Context, nameServer string, s shape, m mode) (*rem
 		}
 		for name, broker := range info.Brokers {
 			if broker.Addresses[0] != "" {
-				return &remotingDriver{nameServer, broker.Addresses[0], name, s, m}, nil
+				return &remotingDriver{nameServer: nameServer, master: broker.Addresses[0], brokerName: name, shape: s, mode: m}, nil
 			}
 		}
 	}
@@ -57,7 +61,12 @@ func call(ctx context.Context, address string, code int32, fields wire.Fields, b
 	return conn.Call(ctx, code, fields, body)
 }
 
-func (*remotingDriver) Close() error { return nil }
+func (d *remotingDriver) Close() error {
+	if d.sends == nil {
+		return nil
+	}
+	return d.sends.conn.Close()
+}
 
 func (d *remotingDriver) CreateTopic(ctx context.Context, topic string, queues int) error {
 	fields := wire.Fields{}.With("topic", topic).With("defaultTopic", "TBW102").WithInt("readQueueNums", int64(queues)).
@@ -72,15 +81,23 @@ func (d *remotingDriver) CreateTopic(ctx context.Context, topic string, queues i
 	}
 }
 
+func (d *remotingDriver) createGroup(ctx context.Context, name string) error {
+	body, err := wire.Marshal(wire.GroupConfig{Name: name, Enabled: true, Retries: wire.DefaultRetries})
+	if err == nil {
+		_, err = call(ctx, d.master, wire.UpdateGroup, nil, body)
+	}
+	return err
+}
+
 // Read keeps one pull under way for each queue. A group commits with its next pull, as RocketMQ's clients do.
 func (d *remotingDriver) Read(ctx context.Context, topic string, receive func([]byte)) error {
 	group := "TOOLS_CONSUMER"
-	if d.shape.consumption != "" {
-		group = "bench-" + rand.Text()
-	}
 	pullers := min(d.shape.queues, maxPullers)
-	if d.shape.consumption == sharing {
-		pullers = takers
+	switch d.shape.consumption {
+	case committing: // A pull names its offset, so groups can be used again, and RocketMQ is slow to make one.
+		group = fmt.Sprint("bench-", d.reads.Add(1)%int64(d.shape.groups))
+	case sharing:
+		group, pullers = "bench-"+rand.Text(), takers
 	}
 	return together(ctx, pullers, func(ctx context.Context, first int) error {
 		conn, err := wire.Dial(ctx, d.master)
@@ -132,8 +149,8 @@ func pull(ctx context.Context, conn *wire.Conn, fields wire.Fields, receive func
 	if response == nil || err != nil && response.Code != wire.PullNothingNew && response.Code != wire.PullNothingMatched {
 		return 0, err
 	}
-	next, err := response.Fields.Int("nextBeginOffset")
-	return next, errors.Join(err, eachStored(response.Body, func(_ int, message *wire.Stored) { receive(message.Body) }))
+	offset, err := response.Fields.Int("nextBeginOffset")
+	return offset, errors.Join(err, eachStored(response.Body, func(_ int, message *wire.Stored) { receive(message.Body) }))
 }
 
 func eachStored(body []byte, do func(queue int, message *wire.Stored)) (err error) {

@@ -24,25 +24,19 @@ type pipeline struct {
 	opaque  int32
 	waiting map[int32]func(*wire.Command, error)
 	broken  error
-	// open counts the users, and the requests that await a response.
-	open sync.WaitGroup
+	ended   chan struct{}
 }
 
-func dialPipeline(ctx context.Context, address string, depth, buffer int) (*pipeline, error) {
+// dialPipeline's connection lasts until it is closed.
+func dialPipeline(ctx context.Context, address string, s shape) (*pipeline, error) {
 	conn, err := wire.Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	p := &pipeline{conn: conn, requests: make(chan func([]byte) ([]byte, []byte), depth), waiting: map[int32]func(*wire.Command, error){}}
-	p.open.Add(1)
-	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	go p.write(buffer)
+	p := &pipeline{conn: conn, waiting: map[int32]func(*wire.Command, error){}, ended: make(chan struct{})}
+	p.requests = make(chan func([]byte) ([]byte, []byte), 2*s.window()) // A transaction is two.
+	go p.write(s.socketBuffer())
 	go p.collect()
-	go func() {
-		p.open.Wait()
-		stop()
-		close(p.requests)
-	}()
 	return p, nil
 }
 
@@ -54,7 +48,6 @@ func (p *pipeline) request(code int32, build func(b *wire.Builder) (frame, tail 
 	if answered == nil {
 		header.Flag |= wire.FlagOneWay
 	} else if broken == nil {
-		p.open.Add(1)
 		p.waiting[p.opaque] = answered
 	}
 	p.mu.Unlock()
@@ -67,9 +60,8 @@ func (p *pipeline) request(code int32, build func(b *wire.Builder) (frame, tail 
 
 // write ignores errors, since collect meets the same broken connection.
 func (p *pipeline) write(buffer int) {
-	defer p.conn.Close()
 	out := bufio.NewWriterSize(p.conn, buffer)
-	for request := range p.requests {
+	for request, ok := next(p.requests, p.ended); ok; request, ok = next(p.requests, p.ended) {
 		frame, tail := request(out.AvailableBuffer())
 		_, _ = out.Write(frame)
 		if _, _ = out.Write(tail); len(p.requests) == 0 {
@@ -79,6 +71,7 @@ func (p *pipeline) write(buffer int) {
 }
 
 func (p *pipeline) collect() {
+	defer close(p.ended)
 	for {
 		response, err := p.conn.Response()
 		if err != nil {
@@ -94,7 +87,6 @@ func (p *pipeline) collect() {
 			return
 		}
 		answered(response, response.Err())
-		p.open.Done()
 	}
 }
 
@@ -105,21 +97,19 @@ func (p *pipeline) fail(err error) {
 	p.mu.Unlock()
 	for _, answered := range waiting {
 		answered(nil, err)
-		p.open.Done()
 	}
 }
 
-// release closes the connection once every response has come.
-func (p *pipeline) release() { p.open.Done() }
-
-func (d *remotingDriver) Producer(ctx context.Context, topic string, inFlight int) (load.Producer, error) {
-	line, err := dialPipeline(ctx, d.master, 2*inFlight, socketBuffer(d.shape))
-	if err != nil {
-		return nil, err
+// Producer keeps its connection for the next, so that connecting is not measured.
+func (d *remotingDriver) Producer(ctx context.Context, topic string, inFlight int) (_ load.Producer, err error) {
+	if d.sends == nil {
+		if d.sends, err = dialPipeline(ctx, d.master, d.shape); err != nil {
+			return nil, err
+		}
 	}
-	p := &remotingProducer{pipeline: line, shape: d.shape, topic: topic, idPrefix: fmt.Sprintf("%020X", time.Now().UnixNano())}
+	p := &remotingProducer{pipeline: d.sends, shape: d.shape, topic: topic, idPrefix: fmt.Sprintf("%020X", time.Now().UnixNano())}
 	if d.mode == oneBatch || d.mode == twoBatches {
-		return &batcher{size: d.shape.batchSize(d.mode, inFlight), publish: p.sendBatch, closed: line.release}, nil
+		return &batcher{size: d.shape.batchSize(d.mode, inFlight), publish: p.sendBatch}, nil
 	}
 	return p, nil
 }
@@ -225,7 +215,4 @@ func (p *remotingProducer) sendBatch(bodies [][]byte, done func(error)) {
 	}, func(_ *wire.Command, err error) { done(err) })
 }
 
-func (p *remotingProducer) Close() error {
-	p.release()
-	return nil
-}
+func (*remotingProducer) Close() error { return nil }

@@ -143,7 +143,7 @@ func (o outcome) bound() string {
 }
 
 func (o outcome) ratio() string {
-	return fmt.Sprintf("%s (%s–%s)", boldIf(o.Missed, number(o.Median)), significant(o.Min, 2), significant(o.Max, 2))
+	return fmt.Sprintf("%s (%s–%s)", boldIf(o.Missed, number(o.Median)), number(o.Min), number(o.Max))
 }
 
 // value is a side's median, or else a mark with a note.
@@ -159,7 +159,7 @@ func (t *table) value(r result, name, figure string) string {
 		t.notes[note] = append(t.notes[note], r.Cell)
 		return "failed"
 	default:
-		note := fmt.Sprintf("%s is left out where %s", name, s.Unable)
+		note := fmt.Sprintf("%s is left out, since %s", name, s.Unable)
 		t.notes[note] = append(t.notes[note], r.Cell)
 		return "–"
 	}
@@ -216,7 +216,7 @@ func (t *table) costs(heading string, results []result) {
 			cells = append(cells, cell)
 		}
 		for _, o := range r.outcomes(true) {
-			ratio = boldIf(o.Missed, significant(o.Median, 2))
+			ratio = boldIf(o.Missed, number(o.Median))
 		}
 		t.row(append(cells, ratio)...)
 	}

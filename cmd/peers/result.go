@@ -134,10 +134,9 @@ func (s summary) String() string {
 	return fmt.Sprintf("%s (%s-%s)", number(s.Median), number(s.Min), number(s.Max))
 }
 
-func number(value float64) string { return significant(value, 3) }
-
-func significant(value float64, digits int) string {
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', digits, 64), 64)
+// number keeps three significant digits.
+func number(value float64) string {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
 	if math.Abs(rounded) >= 1000 {
 		return humanize.Comma(int64(rounded))
 	}

@@ -187,7 +187,7 @@ func (e *entrant) warmUp(ctx context.Context) error {
 // that, new work gets half, and work that the JVM has met before gets a tenth. The bytes are limited likewise.
 func (e *entrant) warmedTrial(ctx context.Context, m mode) (best float64, err error) {
 	d, s, allowed, volumes := e.deployment, e.shape, e.lab.warmUp, 6
-	key := fmt.Sprint(s.work, s.consumption, m, s.via == viaGRPC, s.via == viaJava)
+	key := fmt.Sprint(s.work == sending, s.work == reading, s.consumption, m == oneBatch || m == twoBatches, s.via == viaGRPC, s.via == viaJava)
 	if d.warm[key] {
 		allowed, volumes = allowed/10, 1
 	} else if len(d.warm) > 0 {

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"regexp"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/troupemq/troupe/client"
 	"github.com/troupemq/troupe/cluster/clustertest"
 	"github.com/troupemq/troupe/cmd/internal/load"
@@ -177,12 +179,17 @@ func (d *troupeDriver) Read(ctx context.Context, topic string, receive func([]by
 	}
 	switch {
 	case d.shape.consumption == sharing:
-		errs := make([]error, sharingMembers)
-		_ = together(ctx, sharingMembers, func(ctx context.Context, n int) error { // A failure to acknowledge counts too.
-			errs[n] = d.Client.ConsumeShared(ctx, topic, group, handler, pull)
-			return errs[n]
-		})
-		return errors.Join(errs...)
+		var members errgroup.Group
+		for range sharingMembers {
+			members.Go(func() error {
+				// The others may have handled everything before this one has joined.
+				if err := d.Client.ConsumeShared(ctx, topic, group, handler, pull); !errors.Is(err, context.Canceled) {
+					return err
+				}
+				return nil
+			})
+		}
+		return members.Wait()
 	case d.shape.consumption == committing:
 		return d.Client.Consume(ctx, topic, client.Group(group), handler, pull)
 	}

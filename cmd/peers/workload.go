@@ -218,9 +218,6 @@ func (w *workload) ready(ctx context.Context, s shape, m mode, duration time.Dur
 		pace.Delay = delay
 	}
 	run, err := w.newRun(ctx, w.shape)
-	if err == nil && s.kind == spread {
-		_, err = w.send(ctx, s.newRun(run.Topic()), w.shape, m, load.Pace{Count: uint64(s.queues)})
-	}
 	var drainer load.Driver
 	if err == nil && s.drain && s.work == arriving {
 		drainer, err = w.driver(ctx, s.bulk(), "")

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"encoding/xml"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func rates(name string, values ...float64) *side {
+	s := &side{Name: name}
+	for _, value := range values {
+		s.Samples = append(s.Samples, []figure{{perSecond, value}, {brokerCPU, 1}, {privateMiB, 1}})
+	}
+	return s
+}
+
+func TestTwiceTheBestPeerOrMostOfTheFloor(t *testing.T) {
+	ours, slow, fast := rates(troupeName, 100, 30, 90), rates(jetStreamName, 1, 1, 1), rates(rocketMQName, 100, 10, 60)
+	got := twice([]*side{ours, slow, fast, rates(floorName, 200, 200, 200)})[0].outcome(ours)
+	if want := (summary{Median: 1.5, Min: 1, Max: 3}); got.summary != want || got.Against != rocketMQName || !got.Missed {
+		t.Errorf("under a high floor: %v", got)
+	}
+	got = twice([]*side{ours, slow, fast, rates(floorName, 100, 100, 100)})[0].outcome(ours)
+	if got.Median != 0.9 || got.Against != floorName || got.Missed {
+		t.Errorf("under a low floor: %v", got)
+	}
+	fast.Failure = "gone"
+	if got = twice([]*side{ours, slow, fast})[0].outcome(ours); !slices.Equal(got.Without, []string{rocketMQName}) {
+		t.Errorf("a failed peer goes unmentioned: %v", got)
+	}
+}
+
+func TestHungWorkIsAbandoned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan error)
+		defer close(release)
+		if err := within(t.Context(), time.Minute, func(context.Context) error { return <-release }); err == nil {
+			t.Error("it passed")
+		}
+	})
+}
+
+func TestReportTakesLaterFilesAndMarksMisses(t *testing.T) {
+	dir := t.TempDir()
+	write := func(name string, ours map[string]float64) string {
+		var lines bytes.Buffer
+		for cell, rate := range ours {
+			sides := []*side{rates(troupeName, rate), rates(rocketMQName, 10), rates(jetStreamName, 5), {Name: kafkaName, Unable: "it cannot"}}
+			if err := json.NewEncoder(&lines).Encode(result{Cell: cell, Sides: sides, Outcomes: []outcome{twice(sides)[0].outcome(sides[0])}}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if err := os.WriteFile(filepath.Join(dir, name), lines.Bytes(), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return filepath.Join(dir, name)
+	}
+	first, second := write("first", map[string]float64{"send/base": 11, "read/base": 15}), write("second", map[string]float64{"send/base": 30})
+	var out strings.Builder
+	if err := report([]string{"-chart", filepath.Join(dir, "chart.svg"), first, second}, &out, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"1 of 2 cells meet their speed", "|`send/base`||30|10|5|–||3 (", "|**`read/base`**||15|10|5|–||**1.5** (", "it cannot"} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("no %q in\n%s", want, &out)
+		}
+	}
+	svg, err := os.ReadFile(filepath.Join(dir, "chart.svg"))
+	if err != nil || xml.Unmarshal(svg, new(struct{})) != nil || !bytes.Contains(svg, []byte(missColor+`">1.5× RocketMQ`)) {
+		t.Errorf("the chart is %s: %v", svg, err)
+	}
+}
