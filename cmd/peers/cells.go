@@ -119,7 +119,7 @@ func cells(seed uint64) []cell {
 			against("1,000 queues", shape{work: reading, kind: spread, queues: 1000, backlog: 2}),
 		row("scale/groups", shape{work: reading, consumption: committing, groups: 50, backlog: 0.05}, scales).
 			against("5 groups", shape{work: reading, consumption: committing, groups: 5, backlog: 0.05}),
-		row("scale/connections", shape{inFlight: 1000, connections: 1000}, scales).against("100 connections", shape{inFlight: 1000, connections: 100, singles: true}),
+		row("scale/connections", shape{inFlight: 1000, connections: 1000}, scales).against("100 connections", shape{inFlight: 100, connections: 100}),
 
 		row("secure/send", shape{setup: setup{secure: true}, singles: true}, nearlyPlain).against("neither", shape{singles: true}),
 	}, append(randomCells(seed),

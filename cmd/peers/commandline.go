@@ -4,8 +4,11 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os/exec"
+	"strconv"
+	"strings"
 
 	"github.com/troupemq/troupe/cmd/internal/load"
 	"github.com/troupemq/troupe/cmd/internal/process"
@@ -17,12 +20,24 @@ type commandLine struct {
 	deployment *deployment
 }
 
-func (c commandLine) command(ctx context.Context, verb, topic string) *exec.Cmd {
-	return exec.CommandContext(ctx, c.deployment.lab.fetched(troupe{}), verb, topic, "--server", c.deployment.address)
+func (d *deployment) command(ctx context.Context, args ...string) *exec.Cmd {
+	return exec.CommandContext(ctx, d.lab.fetched(troupe{}), append(args, "--server", d.address)...)
+}
+
+// drain has a new group take a whole backlog. That is a process of its own, as another application would be, so
+// that it does not hold up the goroutines of the live traffic.
+func (d *deployment) drain(ctx context.Context, backlog *load.Run) error {
+	command := d.command(ctx, "consume", backlog.Topic(), "--group", d.lab.unique("drain"), "--count", strconv.FormatUint(backlog.Expected(), 10))
+	var stderr strings.Builder
+	command.Stderr = &stderr
+	if err := command.Run(); err != nil {
+		return fmt.Errorf("drain: %w: %s", err, &stderr)
+	}
+	return nil
 }
 
 func (c commandLine) Producer(ctx context.Context, topic string, _ int) (load.Producer, error) {
-	command := c.command(ctx, "send", topic)
+	command := c.deployment.command(ctx, "send", topic)
 	command.Stdout = io.Discard
 	in, err := command.StdinPipe()
 	if err != nil {
@@ -54,7 +69,7 @@ func (p lineProducer) Close() error {
 }
 
 func (c commandLine) Read(ctx context.Context, topic string, receive func([]byte)) error {
-	command := c.command(ctx, "consume", topic)
+	command := c.deployment.command(ctx, "consume", topic)
 	out, err := command.StdoutPipe()
 	if err == nil {
 		err = command.Start()

@@ -239,7 +239,7 @@ func (e *entrant) leave(ctx context.Context, neededLater func(residence) bool) {
 		return
 	}
 	e.deployment.pause(false)
-	err := within(ctx, 5*time.Second, e.hangUp)
+	err := within(ctx, stallLimit, e.hangUp)
 	for r, d := range e.lab.residents {
 		if d != e.deployment {
 			continue

@@ -98,7 +98,7 @@ type shape struct {
 	backlog float64
 	// cold puts the backlog out of memory before each measurement.
 	cold bool
-	// drain has another group read the backlog meanwhile.
+	// drain has another group of TroupeMQ read the backlog meanwhile.
 	drain bool
 	// rate is the messages offered each second. Zero means half the best peer's peak.
 	rate int

@@ -218,15 +218,14 @@ func (w *workload) ready(ctx context.Context, s shape, m mode, duration time.Dur
 		pace.Delay = delay
 	}
 	run, err := w.newRun(ctx, w.shape)
-	var drainer load.Driver
-	if err == nil && s.drain && s.work == arriving {
-		drainer, err = w.driver(ctx, s.bulk(), "")
-	}
 	return func() (load.Throughput, load.Latency, error) {
-		stopDrain := startDrain(ctx, drainer, w.backlog)
+		var drain errgroup.Group
+		if s.drain && s.work == arriving {
+			drain.Go(func() error { return w.deployment.drain(ctx, w.backlog) })
+		}
 		sent, received, err := run.SendAndReceive(ctx, driver, pace)
 		w.stored += int(sent.Messages) * s.size
-		return received.Throughput, received.Latency, cmp.Or(err, sent.Err(), stopDrain())
+		return received.Throughput, received.Latency, cmp.Or(err, sent.Err(), drain.Wait())
 	}, err
 }
 
@@ -245,18 +244,6 @@ func readAsGroups(ctx context.Context, backlog *load.Run, driver load.Driver, gr
 	}
 	err := readers.Wait()
 	return load.NewThroughput(backlog.Expected()*uint64(groups), time.Since(started)), err
-}
-
-// startDrain reads a backlog meanwhile, unless there is no driver. Stop waits until all of it has come.
-func startDrain(ctx context.Context, driver load.Driver, backlog *load.Run) (stop func() error) {
-	var drain errgroup.Group
-	if driver != nil {
-		drain.Go(func() error {
-			_, err := backlog.ReadBack(ctx, driver.Read)
-			return err
-		})
-	}
-	return drain.Wait
 }
 
 // verify reads back what was sent with no reader. Other kinds of work check their messages as they come.
