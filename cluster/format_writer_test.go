@@ -1,0 +1,243 @@
+package cluster_test
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/troupemq/troupe/actors"
+	"github.com/troupemq/troupe/client"
+	"github.com/troupemq/troupe/client/admin"
+	"github.com/troupemq/troupe/cluster"
+	"github.com/troupemq/troupe/cluster/clustertest"
+	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/store"
+	"github.com/troupemq/troupe/store/disk"
+)
+
+var writeSample = flag.String("write-sample", "", "write a sample of today's format to this new folder of testdata, such as format-2")
+
+// logOnly keeps everything in the log's tail, by failing the checkpoints.
+type logOnly struct{ disk.FS }
+
+func (l logOnly) Create(path string) (disk.File, error) {
+	if name := filepath.Base(path); strings.Contains(name, ".index") || strings.Contains(name, ".checkpoint") {
+		return nil, errors.New("no more checkpoints")
+	}
+	return l.FS.Create(path)
+}
+
+// TestWriteSample plays one scene twice, so that each kind of state is once in a checkpoint and once in the tail.
+func TestWriteSample(t *testing.T) {
+	if *writeSample == "" {
+		t.Skip("it runs only with -write-sample")
+	}
+	sample := filepath.Join("testdata", *writeSample)
+	if _, err := os.Stat(sample); !errors.Is(err, fs.ErrNotExist) {
+		t.Fatalf("%s exists, and a sample is never written again", sample)
+	}
+	var clock stillClock
+	nodes := clustertest.StartCluster(t, 1, clock.drive, sampleSettings, func(c *cluster.Config) {
+		c.Voters, c.Learners, c.AsyncFlush, c.SegmentSize, c.Retention.Interval = 1, 1, true, 4<<10, time.Millisecond
+		for hour := range 24 {
+			c.Retention.Hours = append(c.Retention.Hours, hour)
+		}
+	})
+	b, draft := nodes.Brokers[0], t.TempDir()
+	restart := func() { b.Restart(); b.AwaitReady() }
+	connect(t, b.Addr()).create("forked", 1)
+	connect(t, b.Addr()).ask(send("forked", record("forked", "before a restart under async flush")))
+	restart()
+	scene{connect(t, b.Addr()), "old"}.playMessages(&clock)
+	eventually(t, "a segment is sparse", func() bool {
+		sparse, _ := filepath.Glob(filepath.Join(b.Config.DataDir, "broker-0", "*.sparse"))
+		return len(sparse) > 0
+	})
+	b.Config.Retention.Interval = time.Hour // So that the checkpoint has a deletion whose sweep is still due.
+	restart()
+	scene{connect(t, b.Addr()), "old"}.playGroups(sampleAdmin(t, b))
+	b.Stop()
+
+	b.Config.Lab.FS, b.Config.Retention.Interval = logOnly{disk.OS}, time.Millisecond
+	restart()
+	loseATopicsCreation(t, b, &clock)
+	restart()
+	b.Config.AsyncFlush = false
+	restart()
+	visitor := nodes.Add()
+	change(t, b, &messages.ClusterRequest{Kind: &messages.ClusterRequest_Drain{Drain: &messages.DrainNode{Node: visitor.Config.NodeName}}})
+	change(t, b, &messages.ClusterRequest{Kind: &messages.ClusterRequest_Remove{Remove: &messages.RemoveNode{Node: visitor.Config.NodeName}}})
+	visitor.Stop()
+	root, recent := sampleAdmin(t, b), scene{connect(t, b.Addr()), "new"}
+	recent.playMessages(&clock)
+	recent.playGroups(root)
+	change(t, b, &messages.ClusterRequest{Kind: &messages.ClusterRequest_AddBroker{AddBroker: &messages.AddBroker{}}})
+
+	k, err := root.NewConsumer(client.Broadcast(filepath.Join(draft, sampleOffsets)))
+	check(t, err)
+	check(t, k.Subscribe(t.Context(), "old-orders"))
+	read := pollAll(t, k, 9)
+	check(t, errors.Join(k.Commit(t.Context(), read["order 0"], read["order 1"], read["order 3"]), k.Close()))
+	var backup bytes.Buffer
+	check(t, sampleAdmin(t, b).Backup(t.Context(), &backup, nil))
+	b.Stop()
+
+	check(t, os.WriteFile(filepath.Join(draft, sampleBackup), backup.Bytes(), 0o600))
+	check(t, os.CopyFS(filepath.Join(draft, sampleData), os.DirFS(b.Config.DataDir)))
+	for _, name := range []string{sampleOffsets + ".lock", sampleData + "/lock", sampleData + "/reserve"} {
+		check(t, os.RemoveAll(filepath.Join(draft, name)))
+	}
+	check(t, os.WriteFile(filepath.Join(draft, sampleContents), spell(t, storedMessages(t, draft)), 0o600))
+	check(t, os.CopyFS(sample, os.DirFS(draft)))
+}
+
+// loseATopicsCreation has a salvage bring the topic back, and give up the second of its three messages.
+func loseATopicsCreation(t *testing.T, b *clustertest.Broker, clock *stillClock) {
+	t.Helper()
+	w := connect(t, b.Addr())
+	w.create("salvaged", 2)
+	for _, body := range []string{"kept", "damaged", "kept too"} {
+		w.store("salvaged", 1, record("salvaged", body))
+	}
+	b.Stop()
+	keys := map[string][]byte{} // A salvage drops them, though it changes nothing that they cover.
+	for _, path := range filesIn(t, b, "*.keys") {
+		keys[path] = readAll(t, path)
+	}
+	spoil(t, b, "salvaged")
+	spoil(t, b, "damaged")
+	_, err := actors.Salvage(actors.Config{
+		Node: b.Config.NodeName, Store: store.Options{Dir: filepath.Join(b.Config.DataDir, "broker-0")}, CheckpointBytes: mib, Now: clock.now,
+	}, nil)
+	check(t, err)
+	for path, data := range keys {
+		check(t, os.WriteFile(path, data, 0o600))
+	}
+}
+
+// scene makes one of everything, under names that start with its own.
+type scene struct {
+	*wire
+	name string
+}
+
+func (s scene) of(noun string) string { return s.name + "-" + noun }
+
+// do takes a request in protobuf's text format, in which $ stands for the scene's name.
+func (s scene) do(format string, args ...any) *messages.Reply {
+	s.t.Helper()
+	return s.ask(s.request(format, args...))
+}
+
+func (s scene) request(format string, args ...any) *messages.Request {
+	s.t.Helper()
+	return parsed(s.t, &messages.Request{}, strings.ReplaceAll(fmt.Sprintf(format, args...), "$", s.name))
+}
+
+func (s scene) order(body string, properties ...string) []byte {
+	return record(s.of("orders"), body, append(properties, messages.PropertyID, s.of(body))...)
+}
+
+func (w *wire) store(topic string, queue uint32, record []byte) *messages.Receipt {
+	w.t.Helper()
+	request := send(topic, record)
+	request.GetSend().Queue = queue
+	return w.ask(request).GetSent().Receipts[0]
+}
+
+// numberedSend is the one send of the scene's producer.
+func (s scene) numberedSend() *messages.Request {
+	request := s.request(`send {topic: "$-orders" producer: 77 sequence: 5}`)
+	for n := range 8 {
+		order := s.order(fmt.Sprint("order ", n), messages.PropertyTag, "placed", messages.PropertyKeys, s.of(fmt.Sprint("key-", n)))
+		request.Records = append(request.Records, order...)
+	}
+	return request
+}
+
+func (s scene) keyedDelay() []byte {
+	return s.order("delayed", messages.PropertyDelaySeconds, "3600", messages.PropertyIdempotencyKey, "once")
+}
+
+func (s scene) playGroups(root *admin.Client) {
+	s.playLeases()
+	s.playOtherGroups()
+	s.do(`create_topic {name: "$-deleted" queues: 1}`)
+	s.do(`delete_topic {name: "$-deleted"}`)
+
+	t := s.t
+	check(t, root.PutUser(t.Context(), admin.User{Name: s.of("former"), Secret: sampleSecret}))
+	check(t, root.DeleteUser(t.Context(), s.of("former")))
+	check(t, root.PutUser(t.Context(), admin.User{
+		Name: s.of("shop"), Secret: sampleSecret, Role: admin.ViewerUser, SendRate: 500,
+		Topics: map[string]admin.Rights{s.of("*"): admin.MaySend | admin.MayConsume}, Groups: map[string]admin.Rights{s.of("billing"): admin.MayConsume},
+	}))
+}
+
+func (s scene) playMessages(clock *stillClock) {
+	s.do(`create_topic {name: "$-orders" queues: 2 retention_ms: 2592000000 retention_bytes: 1073741824}`)
+	s.do(`create_topic {name: "$-closed" queues: 2 write_queues: 1}`)
+	s.do(`update_topic {name: "$-closed" deny_send: true deny_consume: true}`)
+	s.ask(s.numberedSend())
+	delayed := s.request(`send {topic: "$-orders" queue: 1 producer: 77 sequence: 1}`)
+	delayed.Records = s.keyedDelay()
+	s.ask(delayed)
+	cancelled := s.store(s.of("orders"), 1, s.order("cancelled", messages.PropertyDelaySeconds, "3600"))
+	s.do(`cancel_delay {topic: "$-orders" ticket: %d id: "$-cancelled"}`, cancelled.Offset)
+	for _, half := range [][2]string{{"committed", "COMMIT"}, {"pending", "UNKNOWN"}, {"rolled back", "ROLLBACK"}} {
+		held := s.store(s.of("orders"), 1, s.order(half[0], messages.PropertyHalf, "true", messages.PropertyProducerGroup, s.of("till"), messages.PropertyCheckAfter, "0"))
+		s.do(`end_transaction {ticket: %d position: %d outcome: OUTCOME_%s}`, held.Offset, held.Position, half[1])
+	}
+	s.do(`poll_checks {producer_group: "$-till" wait_ms: 30000}`)
+
+	brief := s.of("brief")
+	s.do(`create_topic {name: "$-brief" queues: 2 retention_ms: 1}`)
+	s.do(`admin {reset_offsets {group: "$-late" topic: "$-brief" queues {queue: 1}}}`)
+	s.store(brief, 1, record(brief, strings.Repeat("x", 2500)))
+	clock.skip(time.Second)
+	eventually(s.t, "the unread message is deleted", func() bool { return s.bounds(brief, 0, 1).MinOffset == 1 })
+	s.do(`update_topic {name: "$-brief" retention_ms: 0}`)
+	s.store(brief, 1, record(brief, "after the trim"))
+}
+
+func (s scene) playLeases() {
+	s.do(`heartbeat {group: "$-billing" member {id: "m" client_id: "c" orderly: true max_attempts: 7 strategy: "average"
+		subscriptions {topic: "$-orders" filter {type: FILTER_TYPE_SQL92 expression: "TAGS = 'placed'"}}}}`)
+	fence := s.do(`acquire {group: "$-billing" member: "m" queues {topic: "$-orders"}}`).GetLeases().Leases[0].Fence
+	s.do(`commit {group: "$-billing" member: "m" queues {lease {topic: "$-orders" fence: %d progress {offset: 1 finished: [3, 4]}}}}`, fence)
+	for i, verdict := range []string{"RETRY", "DEAD", "DEAD"} {
+		s.do(`send_back {group: "$-billing" member: "m" topic: "$-orders" fence: %d offset: %d verdict: VERDICT_%s reason: "no funds" delay_ms: 3600000}`, fence, 4+i, verdict)
+	}
+	letters := s.do(`admin {find {topic: "%%DLQ%%$-billing"}}`).GetAdmin().Found.Messages
+	s.do(`admin {settle {group: "$-billing" topic_id: %d offsets: 1}}`, letters[1].TopicId)
+}
+
+func (s scene) playOtherGroups() {
+	s.do(`create_topic {name: "$-jobs" queues: 2}`)
+	for _, key := range []string{"a", "b", "c", "a", "b"} {
+		s.store(s.of("jobs"), 1, record(s.of("jobs"), "job", messages.PropertyOrderingKey, key))
+	}
+	s.do(`heartbeat {group: "$-workers" member {id: "m" shared: true keyed: true subscriptions {topic: "$-jobs" filter {expression: "*"}}}}`)
+	popped := s.do(`pop {group: "$-workers" member: "m" topics: "$-jobs" max_messages: 3 wait_ms: 30000 invisible_ms: 3600000}`).GetPopped().Deliveries[0]
+	s.do(`acknowledge {group: "$-workers" deliveries {topic: "$-jobs" queue: 1 offsets: %d tokens: %d}}`, popped.Offsets[1], popped.Tokens[1])
+
+	s.do(`heartbeat {group: "$-guests" member {id: "m" client_id: "c" guest {push: true starts_by_time: true joined_ms: 1 gateway: "node-1:10911" broadcast {topic: "$-orders"}}}}`)
+
+	s.do(`admin {update_group {group: "$-paused" paused: true max_attempts: 9 popped_topics {key: "$-orders" value: true}}}`)
+	s.do(`admin {reset_offsets {group: "$-paused" topic: "$-orders" queues {offset: 2} queues {queue: 1 offset: 1}}}`)
+	s.do(`admin {reset_offsets {group: "$-paused" topic: "$-closed" queues {}}}`)
+	s.do(`heartbeat {group: "$-paused" member {id: "m" subscriptions {topic: "$-orders"}}}`)
+	s.do(`acquire {group: "$-paused" member: "m" queues {topic: "$-orders"}}`)
+	s.do(`leave {group: "$-paused" member: "m"}`)
+	s.do(`admin {delete_group {group: "$-paused" topic: "$-closed"}}`)
+
+	s.do(`admin {update_group {group: "$-retired" paused: true}}`)
+	s.do(`admin {delete_group {group: "$-retired"}}`)
+}
