@@ -29,7 +29,7 @@ var plantedBugs = []struct {
 		"power-cut", history.NoLoss,
 	},
 	{
-		"ignore the fencing number", "actors/sequencer/members.go",
+		"ignore the fencing number", "actors/sequencer/leases.go",
 		" && cursor.Fence == fence", "",
 		"consumers", history.OneOwner,
 	},
