@@ -108,7 +108,7 @@ func parse(args []string, stderr io.Writer) (p plan, err error) {
 	l := &lab{}
 	flags := flag.NewFlagSet("peers", flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	flags.DurationVar(&l.duration, "duration", 400*time.Millisecond, "how long each measurement sends; backlogs grow with it")
+	flags.DurationVar(&l.duration, "duration", 350*time.Millisecond, "how long each measurement sends; backlogs grow with it")
 	flags.IntVar(&l.repeats, "repeats", 3, "measurements of each side")
 	flags.DurationVar(&l.warmUp, "warm-up", 8*time.Second, "the longest that a new JVM runs a workload before it is measured")
 	flags.DurationVar(&l.limit, "limit", 2*time.Minute, "the time after which a side of a cell has failed")

@@ -92,3 +92,15 @@ func TestALossFailsItsSideAndTheRunGoesOn(t *testing.T) {
 		t.Errorf("TroupeMQ gave %+v, and the side that loses messages %+v", r.Sides[0], r.Sides[1])
 	}
 }
+
+func TestInjectedSyncsAreSlow(t *testing.T) {
+	p, _ := testLab(t, "-peers=floor", "slow-sync/base")
+	p.cells[0].shape.inFlight, p.cells[0].shape.singles = 1, true
+	for _, s := range p.runCell(t.Context(), p.cells[0], nil).Sides {
+		if strings.Contains(s.Failure, "needs seccomp") {
+			t.Skip(s.Failure)
+		} else if !s.measured() || s.median(perSecond) > 1/injectedSync.Seconds() {
+			t.Errorf("one send at a time gave %+v", s)
+		}
+	}
+}

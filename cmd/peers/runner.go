@@ -15,8 +15,6 @@ type entrant struct {
 	workload
 	// spent counts against the lab's limit.
 	spent time.Duration
-	// peak is the rate of its fastest trial.
-	peak float64
 }
 
 // residence identifies a deployment that cells share.
@@ -31,6 +29,8 @@ func (l *lab) entrants(c cell) (entrants []*entrant) {
 		e := &entrant{side: &side{Name: name}, workload: workload{lab: l, broker: b, shape: s, label: label}}
 		if _, err := b.modes(s); err != nil {
 			e.Unable = err.Error()
+		} else if s.smallHeap && name != troupeName && name != rocketMQName {
+			e.Unable = "only RocketMQ's heap differs from tail/base"
 		}
 		entrants = append(entrants, e)
 	}
@@ -184,12 +184,15 @@ func (e *entrant) warmUp(ctx context.Context) error {
 }
 
 // warmedTrial repeats a trial until a JVM's compilers are nearly idle. A new JVM gets the whole warm-up time for
-// that, new work gets half, and work that the JVM has met before gets a tenth. The bytes are limited likewise.
+// that, new work gets half, and work that the JVM has met before gets a tenth. RocketMQ's proxy, with far more
+// code, gets double. The bytes are limited likewise.
 func (e *entrant) warmedTrial(ctx context.Context, m mode) (best float64, err error) {
 	d, s, allowed, volumes := e.deployment, e.shape, e.lab.warmUp, 6
 	key := fmt.Sprint(s.work == sending, s.work == reading, s.consumption, m == oneBatch || m == twoBatches, s.via == viaGRPC, s.via == viaJava)
 	if d.warm[key] {
 		allowed, volumes = allowed/10, 1
+	} else if s.via == viaGRPC {
+		allowed *= 2
 	} else if len(d.warm) > 0 {
 		allowed, volumes = allowed/2, 3 // Much of the code is shared.
 	}

@@ -34,6 +34,8 @@ type workload struct {
 	backlog, sends *load.Run
 	// stored counts the bytes of all the bodies sent.
 	stored int
+	// peak is the rate of its fastest trial.
+	peak float64
 }
 
 type dialed struct {
@@ -150,12 +152,12 @@ func (w *workload) measure(ctx context.Context, m mode) ([]figure, error) {
 	}
 	var done load.Throughput
 	var latency load.Latency
-	stopProfile, before := w.lab.profile(w.broker, w.label), w.lab.loadCPU()
+	stopProfile, before, compiled := w.lab.profile(w.broker, w.label), w.lab.loadCPU(), w.deployment.compiling()
 	used, err := w.deployment.meter(func() (err error) {
 		done, latency, err = timed()
 		return err
 	})
-	generating := w.lab.loadCPU() - before
+	generating, compiling := w.lab.loadCPU()-before, w.deployment.compiling()-compiled
 	if err = errors.Join(err, stopProfile()); err != nil {
 		return nil, err
 	}
@@ -168,22 +170,25 @@ func (w *workload) measure(ctx context.Context, m mode) ([]figure, error) {
 	} else if s.work != reading && s.via != viaJava && s.via != viaCLI {
 		figures = append(figures, millis(arrivalP99, latency.P99))
 	}
-	figures = append(figures, each(brokerCPU, used.cpu), each("load CPU µs", generating), mib(privateMiB, used.private))
+	figures = append(figures, each(brokerCPU, used.cpu), each("load CPU µs", generating), mib(privateMiB, used.private),
+		figure{"JIT % of CPU", 100 * compiling.Seconds() / (used.cpu + generating).Seconds()})
 	if s.cold {
 		figures = append(figures, mib("MiB from disk", used.diskRead))
 	}
 	return figures, nil
 }
 
-// touchMemory covers all that a measurement can add to the page cache.
+// touchMemory covers what a measurement can add to the page cache, going by the trials so far.
 func (w *workload) touchMemory() error {
-	volumes := 1.25 * float64(w.shape.replicas)
-	if w.shape.cold {
-		volumes += w.shape.backlog
-	} else if w.shape.work == reading {
-		volumes = 0.25
+	s, volume := w.shape, float64(w.lab.volume())
+	bytes := volume / 4
+	if s.cold {
+		bytes += volume * s.backlog
 	}
-	return touchMemory(int(volumes*float64(w.lab.volume())) + 1)
+	if s.work != reading {
+		bytes += min(volume, 1.5*w.peak*w.lab.duration.Seconds()*float64(s.size)) * float64(s.replicas)
+	}
+	return touchMemory(int(bytes) + 1)
 }
 
 func latencyFigures(l load.Latency) []figure {
