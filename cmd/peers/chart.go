@@ -55,9 +55,10 @@ func chart(results []result) []byte {
 func drawAxis(svg *bytes.Buffer, height int) {
 	for margin := leastMargin; margin <= mostMargin; margin *= 2 {
 		label, color := number(margin)+"×", lineColor
-		if margin == 1 {
+		switch margin {
+		case 1:
 			label, color = "target", "#24292f"
-		} else if margin == mostMargin {
+		case mostMargin:
 			label = "≥ " + label
 		}
 		fmt.Fprintf(svg, `<path d="M%.0[1]f -14v%d" stroke="%s"/><text x="%.0[1]f" y="-20" text-anchor="middle">%[4]s</text>`+"\n", chartX(margin), height+6, color, label)

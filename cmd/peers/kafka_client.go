@@ -41,9 +41,10 @@ func dialKafka(address string, s shape, m mode) (load.Driver, error) {
 	if s.kind == spread || s.kind == ordered {
 		partitioner = kgo.ManualPartitioner()
 	}
-	if m == shortLinger {
+	switch m {
+	case shortLinger:
 		linger = time.Millisecond
-	} else if m == twoBatches {
+	case twoBatches:
 		linger = 5 * time.Millisecond // ProduceSync ends it once the whole batch is in.
 	}
 	c, err := kgo.NewClient(kafkaOptions(address, kgo.RecordPartitioner(partitioner), kgo.ProducerLinger(linger),

@@ -177,8 +177,8 @@ func (d *troupeDriver) Read(ctx context.Context, topic string, receive func([]by
 		receive(delivery.Body)
 		return nil
 	}
-	switch {
-	case d.shape.consumption == sharing:
+	switch d.shape.consumption {
+	case sharing:
 		var members errgroup.Group
 		for range sharingMembers {
 			members.Go(func() error {
@@ -190,7 +190,7 @@ func (d *troupeDriver) Read(ctx context.Context, topic string, receive func([]by
 			})
 		}
 		return members.Wait()
-	case d.shape.consumption == committing:
+	case committing:
 		return d.Client.Consume(ctx, topic, client.Group(group), handler, pull)
 	}
 	return d.Troupe.Read(ctx, topic, receive)
