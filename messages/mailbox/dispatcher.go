@@ -153,10 +153,13 @@ func (d *dispatcher) lend(send, carryOn func()) bool {
 	}
 	defer d.mu.Unlock()
 	who := &driver{carryOn: carryOn, lentAt: now}
-	d.loan = who
 	d.attend(who, now)
+	// The loan starts only after send, or carryOn could overtake it.
+	if d.unlocked(send); who.shift != d.shift {
+		return true // The new shift has the work, and perhaps a lender of its own.
+	}
+	d.loan = who
 	d.watch()
-	d.unlocked(send)
 	d.drive(who)
 	if d.loan != who {
 		return false
@@ -202,8 +205,8 @@ func (d *dispatcher) check() {
 func (s *System) Schedule(run func()) { s.dispatcher.Schedule(run) }
 
 // Lend calls send and then, if the system was idle, runs the actors that it has woken on this goroutine.
-// If they keep it too long, carryOn starts on another goroutine and Lend returns false: the caller must
-// then leave its work to that one. It must not be called from an actor.
+// If they keep it too long, carryOn starts on another goroutine, though never before send has returned, and
+// Lend returns false: the caller must then leave its work to that one. It must not be called from an actor.
 func (s *System) Lend(send, carryOn func()) (kept bool) { return s.dispatcher.lend(send, carryOn) }
 
 // Block runs work that is known to wait, such as a sync, so that no other actor waits with it.

@@ -62,6 +62,25 @@ func TestAStuckLenderIsRelieved(t *testing.T) {
 	}
 }
 
+// A reader that carried on now would pass its next requests on before the ones in hand.
+func TestALenderIsNotRelievedWhileItSends(t *testing.T) {
+	for name, delay := range map[string]func(*System){
+		"it is descheduled":    func(*System) { time.Sleep(10 * watchInterval) },
+		"another actor blocks": func(s *System) { s.Block(synctest.Wait) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(t *testing.T, s *System, _ chan struct{}) {
+				ran := make(chan struct{})
+				send := func() { delay(s); s.Schedule(func() { close(ran) }) }
+				if !s.Lend(send, func() { t.Error("it was overtaken") }) {
+					t.Error("it was not kept")
+				}
+				<-ran
+			})
+		})
+	}
+}
+
 // Lost work shows as a deadlock of the bubble.
 func TestAllWorkRunsOnceAndEveryLenderGoesOnOnce(t *testing.T) {
 	for seed := range uint64(50) {
