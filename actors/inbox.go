@@ -2,6 +2,7 @@ package actors
 
 import (
 	"slices"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -9,18 +10,20 @@ import (
 	"github.com/troupemq/troupe/messages/compress"
 )
 
+// returnWait is how long a poll that has taken replies gets to come again, before another is tried.
+const returnWait = messages.ReplyWait / 8
+
 // inbox is where the replies to one client meet its polls. A reply that finds no poll waits with its
 // own request unanswered, so the repliers' credits bound what an inbox holds.
 type inbox struct {
 	grain
 	clientID       string
 	polls, replies polls
-	// latest is the connection of the latest poll. Only its polls get replies: an earlier one may have died
-	// with its node, which nobody reports.
-	latest *actor.PID
-	// handed has the replies that went to a poll of handedTo, which may have died unreported too. Its next poll
-	// shows that they arrived. A poll from elsewhere gets them again, and a requester takes only the first.
+	// handed has the replies that went to a poll of handedTo. Any poll may be dead without a report: its node has
+	// died, or it was passed on after its client had turned to a new leader. So only handedTo's next poll shows
+	// that they arrived. Failing that another poll gets them again, and a requester takes only the first.
 	handed   polls
+	handedAt time.Time
 	handedTo *actor.PID
 }
 
@@ -31,6 +34,7 @@ func (b *inbox) Receive(ctx actor.Context) {
 		b.serve(message)
 	case *messages.Alarm:
 		b.idleStep(b.alarm.rang(), len(b.polls)+len(b.replies)+len(b.handed) > 0)
+		b.offer() // First, in case the alarm is late.
 		b.handed.expire(&b.alarm, b.succeed)
 		b.replies.expire(&b.alarm, b.undelivered)
 	case *actor.Started:
@@ -41,13 +45,7 @@ func (b *inbox) Receive(ctx actor.Context) {
 	default:
 		return
 	}
-	b.polls = slices.DeleteFunc(b.polls, func(poll parkedRequest) bool {
-		takes := len(b.replies) > 0 && b.latest != nil && b.latest.Equal(poll.request.GetOrigin().GetReplyTo())
-		if takes {
-			b.handOver(poll.request)
-		}
-		return takes
-	})
+	b.offer()
 	b.polls.expire(&b.alarm, b.succeed)
 }
 
@@ -55,13 +53,10 @@ func (b *inbox) serve(request *messages.Request) {
 	switch poll := request.GetPollReplies(); {
 	case poll.GetCancel():
 		b.polls.cancel(request, b.succeed)
-		if b.succeed(request); len(b.polls) > 0 && b.latest != nil && b.latest.Equal(request.GetOrigin().GetReplyTo()) {
-			b.latest = b.polls[len(b.polls)-1].request.GetOrigin().GetReplyTo()
-		}
+		b.succeed(request)
 	case poll != nil:
-		b.latest = request.GetOrigin().GetReplyTo()
 		b.polls.add(request, request.Wait())
-		b.settleHanded()
+		b.settleHanded(samePID(b.handedTo, request.GetOrigin().GetReplyTo()))
 	default:
 		if err := checkReply(request.Records, b.config.MaxBodySize); err != nil {
 			b.system.Refuse(request, err)
@@ -86,22 +81,36 @@ func checkReply(records []byte, maxBodySize int) error {
 	return compress.Check(record.Body(), record.Flags())
 }
 
+// offer gives the replies to the newest poll, which is the likeliest to be alive.
+func (b *inbox) offer() {
+	if len(b.polls) > 0 && time.Since(b.handedAt) >= returnWait {
+		b.settleHanded(false)
+	}
+	if last := len(b.polls) - 1; last >= 0 && len(b.handed) == 0 && len(b.replies) > 0 {
+		b.handOver(b.polls[last].request)
+		b.polls = slices.Delete(b.polls, last, last+1)
+	}
+	if len(b.polls) > 0 && len(b.handed) > 0 {
+		b.alarm.ringBy(b.handedAt.Add(returnWait))
+	}
+}
+
 func (b *inbox) handOver(poll *messages.Request) {
 	var records []byte
 	for len(b.replies) > 0 && len(records) < maxPollBytes {
 		reply := b.replies.takeFirst()
 		records, b.handed = append(records, reply.request.Records...), append(b.handed, reply)
 	}
-	b.handedTo = b.latest
+	b.handedTo, b.handedAt = poll.GetOrigin().GetReplyTo(), time.Now()
 	b.system.Reply(poll, &messages.Reply{Records: records})
 }
 
-func (b *inbox) settleHanded() {
-	if samePID(b.handedTo, b.latest) {
+func (b *inbox) settleHanded(arrived bool) {
+	if arrived {
 		for _, reply := range b.handed {
 			b.succeed(reply.request)
 		}
-	} else {
+	} else if len(b.handed) > 0 {
 		b.replies = append(b.handed, b.replies...)
 	}
 	b.handed = nil

@@ -52,14 +52,35 @@ func TestReplyThatWentToADeadPollComesAgain(t *testing.T) {
 	t.Parallel()
 	address := clustertest.Start(t).Addr()
 	dead, live, replier := connect(t, address), connect(t, address), connect(t, address)
-	poll := func(waitMs uint32) *messages.Request {
-		return &messages.Request{Body: &messages.Request_PollReplies{PollReplies: &messages.PollReplies{ClientId: "c", WaitMs: waitMs}}}
-	}
 	// A round is repeated if the machine is so slow that the reply's wait ends first.
 	eventually(t, "the reply reaches the second connection", func() bool {
-		sent := replier.post(&messages.Request{Records: record("t", "answer"), Body: &messages.Request_SendReply{SendReply: &messages.SendReply{ClientId: "c"}}})
-		first, again := bodies(dead.ask(poll(3000))), bodies(live.ask(poll(3000)))
-		live.ask(poll(0))
+		sent := replier.post(sendReply("answer"))
+		first, again := bodies(dead.ask(pollReplies(3000))), bodies(live.ask(pollReplies(3000)))
+		live.ask(pollReplies(0))
 		return replier.await(sent).Failure == nil && len(first) == 1 && len(again) == 1
 	})
+}
+
+// A former leader passes on the poll that was parked with it, which can arrive after the client's new one.
+func TestReplyPassesOverADeadPollThatCameLast(t *testing.T) {
+	t.Parallel()
+	address := clustertest.Start(t).Addr()
+	dead, live, replier := connect(t, address), connect(t, address), connect(t, address)
+	park := func(w *wire) uint64 {
+		parked := w.post(pollReplies(20_000))
+		w.ask(pollReplies(0)) // So that the first is known to be parked.
+		return parked
+	}
+	parked := park(live)
+	park(dead)
+	replier.post(sendReply("answer"))
+	expectBodies(t, live.await(parked), "answer")
+}
+
+func pollReplies(waitMs uint32) *messages.Request {
+	return &messages.Request{Body: &messages.Request_PollReplies{PollReplies: &messages.PollReplies{ClientId: "c", WaitMs: waitMs}}}
+}
+
+func sendReply(body string) *messages.Request {
+	return &messages.Request{Records: record("t", body), Body: &messages.Request_SendReply{SendReply: &messages.SendReply{ClientId: "c"}}}
 }

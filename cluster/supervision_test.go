@@ -82,7 +82,7 @@ func useEveryActor(w *wire, round int) {
 	w.ask(&messages.Request{Body: &messages.Request_Pop{Pop: &messages.Pop{Group: "s", Member: "m", Topics: []string{topic}, MaxMessages: 1, WaitMs: 1, InvisibleMs: 1}}})
 	w.ask(&messages.Request{Body: &messages.Request_ListTopics{ListTopics: &messages.ListTopics{}}})
 	w.ask(&messages.Request{Body: &messages.Request_PollChecks{PollChecks: &messages.PollChecks{ProducerGroup: "p", ClientId: "c", WaitMs: 1}}})
-	w.ask(&messages.Request{Body: &messages.Request_PollReplies{PollReplies: &messages.PollReplies{ClientId: "c", WaitMs: 1}}})
+	w.ask(pollReplies(1))
 }
 
 func TestEveryActorInTheCensusMayCrashAtEveryTypeOfMessage(t *testing.T) {
