@@ -88,7 +88,7 @@ func (s *System) Props(kind string, produce func() actor.Actor) *actor.Props {
 	return actor.PropsFromProducer(
 		func() actor.Actor { return newShell(s, stats, produce()) },
 		actor.WithDispatcher(s.dispatcher),
-		actor.WithMailbox(func() actor.Mailbox { return &gate{Mailbox: newMailbox(s.runtime.Mailbox(kind), stats)} }),
+		actor.WithMailbox(func() actor.Mailbox { return &box{Mailbox: s.runtime.Mailbox(kind), stats: stats} }),
 	)
 }
 
