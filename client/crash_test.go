@@ -131,8 +131,7 @@ func TestThousandStartsAndStopsLeaveNothing(t *testing.T) {
 	for n := range 1000 {
 		cycle(n)
 	}
-	// The broker keeps a goroutine for a closed connection until its request for a route has parked its 30 s.
-	awaitWithin(t, 30*time.Second+patience, "goroutines and descriptors are back to where they were", func() bool {
+	await(t, "goroutines and descriptors are back to where they were", func() bool {
 		return runtime.NumGoroutine() <= goroutines && descriptors() <= files+2
 	})
 	expect(t, leftOver(t, c), nil)

@@ -59,12 +59,7 @@ func check(t testing.TB, err error) {
 
 func await(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	awaitWithin(t, patience, what, condition)
-}
-
-func awaitWithin(t testing.TB, limit time.Duration, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(limit); !condition(); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

@@ -22,11 +22,10 @@ const (
 // When input ends it reports its members gone, writes the replies to what is still under way, and closes
 // the socket. It stops once its parked requests have been answered too.
 type connection struct {
-	socket  *Socket
-	server  *Server
-	origin  *messages.Origin
-	born    time.Time
-	stopped chan struct{}
+	socket *Socket
+	server *Server
+	origin *messages.Origin
+	born   time.Time
 
 	table   table
 	members members
@@ -45,7 +44,7 @@ type connection struct {
 }
 
 func newConnection(socket *Socket) *connection {
-	return &connection{socket: socket, server: socket.server, born: time.Now(), stopped: make(chan struct{})}
+	return &connection{socket: socket, server: socket.server, born: time.Now()}
 }
 
 func (c *connection) Receive(ctx actor.Context) {
@@ -53,7 +52,7 @@ func (c *connection) Receive(ctx actor.Context) {
 	case *actor.Restarting:
 		c.abandon()
 	case *actor.Stopped:
-		defer close(c.stopped)
+		defer c.socket.leave()
 		c.abandon()
 	default:
 		if !c.finished {

@@ -40,9 +40,10 @@ type Socket struct {
 	refusal *messages.Failure
 
 	// These are set once the first byte has named the protocol.
-	writer  replyWriter
-	pid     atomic.Pointer[actor.PID]
-	stopped <-chan struct{}
+	writer replyWriter
+	pid    atomic.Pointer[actor.PID]
+	// halfLeft is set by the first of the reading goroutine and the actor to end.
+	halfLeft atomic.Bool
 
 	// read is set once the reading goroutine has finished with the input.
 	read atomic.Bool
@@ -132,7 +133,6 @@ func (s *Socket) serve() {
 		return
 	}
 	connection := newConnection(s)
-	s.stopped = connection.stopped
 	// A restart keeps the same value, which is finished by then and only stops itself.
 	s.pid.Store(s.server.system.Spawn("Connection", func() actor.Actor { return connection }))
 	read()
@@ -150,7 +150,7 @@ func (s *Socket) openFrames() (read func(), err error) {
 }
 
 func (s *Socket) finish(translator Translator, err error) {
-	defer s.release()
+	defer s.leave()
 	if ender, ok := translator.(Ender); ok {
 		ender.End()
 	}
@@ -159,7 +159,14 @@ func (s *Socket) finish(translator Translator, err error) {
 	<-s.writer.Ended()
 	s.hangUp()
 	s.server.disconnected()
-	<-s.stopped // Its requests use the broker's memory until they are answered, so they keep their credit.
+}
+
+// leave releases the socket once both its reading goroutine and its actor have ended. Its requests use the
+// broker's memory until they are answered, so they keep their credit.
+func (s *Socket) leave() {
+	if s.halfLeft.Swap(true) {
+		s.release()
+	}
 }
 
 func (s *Socket) translatorFor(first byte, in *frame.Input) Translator {
