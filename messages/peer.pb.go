@@ -178,7 +178,7 @@ func (x *PeerEnvelope) GetPayload() []byte {
 // PeerHello is the first frame from a node that dials. A ping answers it.
 type PeerHello struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The sender's peer address; empty in a probe.
+	// The sender's peer address.
 	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
 	// Which of the sender's connections this is.
 	Lane          uint32 `protobuf:"varint,2,opt,name=lane,proto3" json:"lane,omitempty"`

@@ -20,7 +20,7 @@ type inboundKey struct {
 
 // inbound is a connection on which a peer sends one lane's messages.
 type inbound struct {
-	conn  *secured
+	conn  *frame.Secure
 	ended chan struct{}
 
 	answerEvery time.Duration
@@ -39,7 +39,7 @@ func (in *inbound) Read(p []byte) (int, error) {
 
 func (t *Transport) serve(raw net.Conn) {
 	hello := &messages.PeerHello{}
-	conn, err := t.secure(t.ctx, raw, tls.Server, func(conn *secured) error {
+	conn, err := t.secure(t.ctx, raw, tls.Server, func(conn *frame.Secure) error {
 		_, err := frame.NewReader(conn).ReadFrame(hello) // Nothing follows until it is answered.
 		return err
 	})
@@ -50,11 +50,9 @@ func (t *Transport) serve(raw net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(t.ctx, func() { _ = conn.Close() })()
 	in := &inbound{conn: conn, ended: make(chan struct{}), answerEvery: t.options.Silence / (2 * pingsPerSilence)}
-	if hello.Address != "" {
-		key := inboundKey{hello.Address, lane(hello.Lane)}
-		t.adopt(key, in)
-		defer t.retire(key, in)
-	}
+	key := inboundKey{hello.Address, lane(hello.Lane)}
+	t.adopt(key, in)
+	defer t.retire(key, in)
 	if _, err := conn.Write(ping); err == nil {
 		t.receive(in)
 	}

@@ -84,6 +84,15 @@ func (n *node) send(to string, message proto.Message) {
 	n.system.Send(actor.NewPID(to, "inbox"), message)
 }
 
+// greet connects to a node as a link would, and hangs up.
+func (n *node) greet(other *node) error {
+	conn, err := n.dial(n.t.Context(), other.address, &messages.PeerHello{Address: n.address, Lane: uint32(bulkLane)})
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err
+}
+
 func (n *node) request(id uint64, size int) *messages.Request {
 	return &messages.Request{
 		Id: id, Broker: 2, Forwarded: true, Records: bytes.Repeat([]byte{byte(id)}, size),
@@ -235,12 +244,12 @@ func TestAnotherClustersNodeIsRefused(t *testing.T) {
 		friend := start(t, "friend", options)
 		options.Key = NewKey()
 		stranger := start(t, "stranger", options)
-		if err := friend.Probe(t.Context(), a.address); err != nil {
+		if err := friend.greet(a); err != nil {
 			t.Errorf("the same key, as a file holds it, gave %v", err)
 		}
 		for range 3 {
-			if err := stranger.Probe(t.Context(), a.address); !errors.Is(err, ErrWrongKey) {
-				t.Errorf("the probe gave %v", err)
+			if err := stranger.greet(a); !errors.Is(err, ErrWrongKey) {
+				t.Errorf("the dial gave %v", err)
 			}
 		}
 		stranger.send(a.address, stranger.request(1, 0))
@@ -258,11 +267,11 @@ func TestAnotherClustersNodeIsRefused(t *testing.T) {
 func TestListenerChecksTheDiallersKey(t *testing.T) {
 	a, stranger := start(t, "", Options{}), start(t, "", Options{Key: NewKey()})
 	stranger.tls.VerifyConnection = nil
-	if err := stranger.Probe(t.Context(), a.address); err == nil {
+	if err := stranger.greet(a); err == nil {
 		t.Error("a node with another key was let in")
 	}
 	stranger.tls.Certificates = []tls.Certificate{{Certificate: a.tls.Certificates[0].Certificate, PrivateKey: stranger.tls.Certificates[0].PrivateKey}}
-	if err := stranger.Probe(t.Context(), a.address); err == nil {
+	if err := stranger.greet(a); err == nil {
 		t.Error("a node with only a copy of the certificate was let in")
 	}
 	if _, err := Listen(a.system, Options{Key: "secret"}); err == nil || !strings.Contains(err.Error(), "at least 16") {

@@ -23,7 +23,7 @@ var errHungUp = errors.New("it closed the connection")
 // session is a link's connections, one for each lane. They end together.
 type session struct {
 	link    *link
-	conns   [laneCount]*secured
+	conns   [laneCount]*frame.Secure
 	writers [laneCount]*frame.Writer[*parcel]
 	readers sync.WaitGroup
 	// ctx ends, with the cause, when the session breaks.

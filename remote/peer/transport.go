@@ -115,17 +115,6 @@ func newMetrics(scope tally.Scope) metrics {
 	}
 }
 
-// Probe reports whether a node of this cluster answers at the address. For one of another cluster the
-// error is ErrWrongKey.
-func (t *Transport) Probe(ctx context.Context, address string) error {
-	conn, err := t.dial(ctx, address, &messages.PeerHello{})
-	if err != nil {
-		return fmt.Errorf("reach node %s: %w", address, err)
-	}
-	_ = conn.Close()
-	return nil
-}
-
 // Close gives what is queued a moment to be written, then ends every link. Later messages are dropped.
 func (t *Transport) Close() {
 	t.mu.Lock()

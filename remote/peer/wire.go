@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/troupemq/troupe/messages"
@@ -26,18 +25,13 @@ const (
 // ping is an empty frame. The dialling side sends them, and the other answers whatever arrives with them.
 var ping = make([]byte, frame.PrefixSize)
 
-// wire lies under TLS, which by itself makes a system call for every 16 KiB. It also notices silence.
+// wire lies under TLS, which by itself makes a read for every 16 KiB. It also notices silence.
 type wire struct {
 	net.Conn
 	in *bufio.Reader
 	// silence is how long a read may wait. It is zero during the handshake.
 	silence time.Duration
-
-	mu   sync.Mutex
-	held *[]byte
 }
-
-var heldBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func newWire(conn net.Conn) *wire {
 	return &wire{Conn: conn, in: bufio.NewReaderSize(conn, frame.BufferSize)}
@@ -56,61 +50,13 @@ func (w *wire) Read(p []byte) (n int, err error) {
 	return 0, fmt.Errorf("nothing heard for %v", w.silence)
 }
 
-func (w *wire) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.held == nil {
-		return w.Conn.Write(p)
-	}
-	*w.held = append(*w.held, p...)
-	return len(p), nil
-}
-
-// hold gathers writes until release.
-func (w *wire) hold() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.held = heldBuffers.Get().(*[]byte)
-}
-
-func (w *wire) release() error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	_, err := w.Conn.Write(*w.held)
-	*w.held = (*w.held)[:0]
-	heldBuffers.Put(w.held)
-	w.held = nil
-	return err
-}
-
-// secured is an authenticated connection. One goroutine may read it and one write it.
-type secured struct {
-	*tls.Conn
-	wire *wire
-}
-
-var _ frame.PartsWriter = (*secured)(nil)
-
-// WriteParts makes one system call, as writev does for a plain socket.
-func (s *secured) WriteParts(parts [][]byte) error {
-	s.wire.hold()
-	var err error
-	for i := 0; i < len(parts) && err == nil; i++ {
-		_, err = s.Write(parts[i])
-	}
-	return errors.Join(err, s.wire.release())
-}
-
-// Close skips TLS's farewell, which can block.
-func (s *secured) Close() error { return s.wire.Close() }
-
 // secure runs a handshake and then greet, and closes the connection if they fail or take too long.
-func (t *Transport) secure(ctx context.Context, conn net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, greet func(*secured) error) (*secured, error) {
+func (t *Transport) secure(ctx context.Context, conn net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, greet func(*frame.Secure) error) (*frame.Secure, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	under := newWire(conn)
-	s := &secured{Conn: side(under, t.tls), wire: under}
+	s := frame.NewSecure(under, nil, t.tls, side)
 	err := s.HandshakeContext(ctx)
 	if err == nil {
 		err = greet(s)
@@ -127,7 +73,7 @@ func (t *Transport) secure(ctx context.Context, conn net.Conn, side func(net.Con
 }
 
 // dial returns once the other side has accepted the hello.
-func (t *Transport) dial(ctx context.Context, address string, hello *messages.PeerHello) (*secured, error) {
+func (t *Transport) dial(ctx context.Context, address string, hello *messages.PeerHello) (*frame.Secure, error) {
 	if fault, _ := t.options.Faults.between(t.address, address); fault.Cut {
 		return nil, errors.New("an injected fault cuts the link")
 	}
@@ -141,7 +87,7 @@ func (t *Transport) dial(ctx context.Context, address string, hello *messages.Pe
 	if err != nil {
 		return nil, err
 	}
-	return t.secure(ctx, conn, tls.Client, func(s *secured) error {
+	return t.secure(ctx, conn, tls.Client, func(s *frame.Secure) error {
 		if _, err := s.Write(append(frame.AppendPrefix(nil, frame.Size{Header: len(header)}), header...)); err != nil {
 			return err
 		}
