@@ -165,17 +165,25 @@ func userListCommand() *cobra.Command {
 }
 
 func userDeleteCommand() *cobra.Command {
-	return clientCommand(&cobra.Command{
+	command := &cobra.Command{
 		Use:   "delete NAME",
 		Short: "Delete a user and close its connections",
 		Args:  arguments,
 		RunE: withClient(func(command *cobra.Command, c *admin.Client, args []string) error {
+			if _, err := findUser(command, c, args[0]); err != nil {
+				return err
+			}
+			if err := confirm(command, "Delete user %s and close its connections?", args[0]); err != nil {
+				return err
+			}
 			if err := c.DeleteUser(command.Context(), args[0]); err != nil {
 				return err
 			}
 			return reportDone(command, map[string]string{"deleted": args[0]}, "deleted user %s", args[0])
 		}),
-	}, longPatience)
+	}
+	addForceFlag(command)
+	return clientCommand(command, longPatience)
 }
 
 type userJSON struct {
