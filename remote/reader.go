@@ -3,15 +3,10 @@ package remote
 import (
 	"errors"
 	"net"
-	"sync/atomic"
-	"time"
 
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/remote/frame"
 )
-
-// frameChecks is how often within FrameTimeout an unfinished frame is looked at.
-const frameChecks = 16
 
 // lendsAfter is how many batches make a connection busy enough for the deep stack that running actors takes.
 const lendsAfter = 32
@@ -129,36 +124,3 @@ func (r *reader) take() (batch []*messages.Request, taken int) {
 }
 
 func (r *reader) flush() { r.socket.submit(r.take()) }
-
-// watched runs a read, and ends the connection if the client takes too long over it.
-func (s *Socket) watched(holdsCredit bool, read func() error) error {
-	w := &watchdog{socket: s, holdsCredit: holdsCredit}
-	timer := time.AfterFunc(w.interval(), w.check)
-	defer timer.Stop()
-	defer w.done.Store(true)
-	return read()
-}
-
-type watchdog struct {
-	socket      *Socket
-	holdsCredit bool
-	checks      int
-	done        atomic.Bool
-}
-
-func (w *watchdog) interval() time.Duration {
-	return w.socket.server.options.FrameTimeout / frameChecks
-}
-
-func (w *watchdog) check() {
-	if w.done.Load() {
-		return
-	}
-	if w.checks++; w.checks < frameChecks && (!w.holdsCredit || !w.socket.server.requests.crowded()) {
-		time.AfterFunc(w.interval(), w.check)
-		return
-	}
-	w.socket.verdict.Store(messages.Fail(messages.Code_CODE_TIMEOUT,
-		"the client took more than %v to send one frame", time.Duration(w.checks)*w.interval()))
-	w.socket.stopReading()
-}
