@@ -38,6 +38,7 @@ type segment struct {
 	mapping  atomic.Pointer[disk.Mapping]
 	mapMu    sync.Mutex
 	mappings []disk.Mapping // Readers may still use those that were outgrown.
+	warmth   warmth
 }
 
 func segmentHeader(before Mark, salt uint32) []byte {
@@ -165,16 +166,17 @@ func (g *segment) from(position uint64) ([]byte, error) {
 // prefetch brings a range of positions into memory. The read that follows reports any error.
 func (g *segment) prefetch(from, to uint64) {
 	data, err := g.mapped()
+	fetch := func(from, to int64) { data.Prefetch(g.file, from, to) }
 	switch {
 	case err != nil:
 	case g.sparse == 0:
-		data.Prefetch(g.file, g.offset(from), g.offset(min(to, g.end.Load())))
+		g.warmth.ensure(g.offset(from), g.offset(min(to, g.end.Load())), fetch)
 	default:
 		first, _ := g.findRow(from)
 		if last, _ := g.findRow(to - 1); first <= last && last < g.rows {
 			a, _, firstErr := g.row(first)
 			if b, _, err := g.row(last); err == nil && firstErr == nil {
-				data.Prefetch(g.file, int64(a.at), int64(b.at)+int64(b.size))
+				g.warmth.ensure(int64(a.at), int64(b.at)+int64(b.size), fetch)
 			}
 		}
 	}
