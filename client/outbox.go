@@ -98,7 +98,9 @@ func (o *outbox) finish(p *Pending) {
 	if p.records != nil {
 		o.freed += o.weight(p)
 		o.finished++
-		buffers.Put(p.records)
+		if p.lent.Load() == 0 {
+			buffers.Put(p.records)
+		}
 		p.records, p.batch, p.lane = nil, nil, nil
 	}
 }

@@ -2,7 +2,9 @@ package client
 
 import (
 	"context"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupemq/troupe/messages"
@@ -29,6 +31,9 @@ type Pending struct {
 	lane     *lane
 	queue    int
 	alone    bool // It was in a batch that the broker refused, and must not spoil another.
+
+	// lent counts the requests that a socket's writer may still read the records for.
+	lent atomic.Int32
 
 	mu        sync.Mutex
 	settled   bool
@@ -126,6 +131,20 @@ func skipReceipts(receipts []*messages.Receipt, skip int) ([]*messages.Receipt, 
 		receipts, skip = receipts[1:], skip-int(receipts[0].Count)
 	}
 	return receipts, skip
+}
+
+// lend returns the records for one request. In a request for several queues, each names its own.
+func (p *Pending) lend(spread bool) []byte {
+	earlier := p.lent.Add(1) - 1
+	if spread {
+		if earlier > 0 {
+			p.records = slices.Clone(p.records)
+		}
+		for record := range messages.Records(p.records) {
+			record.SetQueueID(uint32(p.queue))
+		}
+	}
+	return p.records
 }
 
 func (p *Pending) settle(err error) { p.settleWith(nil, 0, err) }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	buffers "github.com/libp2p/go-buffer-pool"
-
 	"github.com/troupemq/troupe/client/internal/link"
 	"github.com/troupemq/troupe/messages"
 )
@@ -41,7 +39,7 @@ type lane struct {
 // batch is the sends of one request. While it may be stored it is only ever repeated unchanged,
 // so that the broker recognises it.
 type batch struct {
-	sends       []*Pending
+	sends       []*Pending // A socket's writer reads it too, so it never changes.
 	queue       int
 	broker      uint32
 	sequence    uint64
@@ -151,15 +149,17 @@ func (a *producer) transmit(l *lane, b *batch) {
 	if b.retries < a.client.settings.retries {
 		c.Timeout /= 2 // Leaves time to ask again if the answer is lost.
 	}
-	records := buffers.Get(b.size)[:0]
-	for _, p := range b.sends {
-		records = append(records, p.records...)
-		for record := range messages.Records(records[len(records)-len(p.records):]) {
-			record.SetQueueID(uint32(p.queue))
+	c.Parts = make([][]byte, len(b.sends))
+	for i, p := range b.sends {
+		c.Parts[i] = p.lend(b.spread)
+	}
+	c.Written = func() {
+		for _, p := range b.sends {
+			p.lent.Add(-1)
 		}
 	}
 	c.body.Send = &c.send
-	c.Request.Broker, c.Request.Body, c.Request.Records, c.Request.Pooled = b.broker, &c.body, records, true
+	c.Request.Broker, c.Request.Body = b.broker, &c.body
 	l.inFlight, l.sentAt = true, a.now
 	a.flights[a.client.link.Start(&c.Call)] = l
 }
@@ -235,7 +235,7 @@ func (a *producer) dissolve(l *lane) {
 	for _, p := range l.batch.sends {
 		p.batch = nil
 	}
-	l.waiting, l.batch = append(l.batch.sends, l.waiting...), nil
+	l.waiting, l.batch = slices.Concat(l.batch.sends, l.waiting), nil
 }
 
 // reroute gives the sends that are known not to be stored another queue, if they may have one and there is

@@ -3,6 +3,7 @@ package remote
 import (
 	"errors"
 	"os"
+	"syscall"
 
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/remote/frame"
@@ -59,7 +60,9 @@ func (e *encoder) encode(out *frame.Output, item outgoing) (err error) {
 func (e *encoder) encodeSpans(out *frame.Output, reply *messages.Reply) error {
 	var used bool
 	var encodeErr error
-	err := e.socket.server.broker.ReadSpans(reply.Broker, reply.Spans, func(parts [][]byte) error {
+	broker := e.socket.server.broker
+	err := broker.ReadSpans(reply.Broker, reply.Spans, func(parts [][]byte) error {
+		out.Locate(func(part []byte) (syscall.Conn, int64) { return broker.FileOf(reply.Broker, part) })
 		used, encodeErr = true, e.translator.Encode(out, reply, parts)
 		out.Release()
 		return nil

@@ -36,8 +36,12 @@ func AppendPrefix(dst []byte, size Size) []byte {
 // AppendRequest appends a frame up to its records, which the caller writes next. It does not change
 // the request. A frame over messages.MaxFrameSize is CODE_TOO_LARGE and appends nothing.
 func AppendRequest(dst []byte, request *messages.Request) ([]byte, error) {
+	return appendRequest(dst, request, len(request.Records))
+}
+
+func appendRequest(dst []byte, request *messages.Request, records int) ([]byte, error) {
 	header := messages.Request{Id: request.Id, Broker: request.Broker, Body: request.Body}
-	frame, err := reserve(dst, Size{header.SizeVT(), len(request.Records)})
+	frame, err := reserve(dst, Size{header.SizeVT(), records})
 	if err == nil {
 		_, err = header.MarshalToSizedBufferVT(frame)
 	}

@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	buffers "github.com/libp2p/go-buffer-pool"
-
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/remote/frame"
 )
@@ -155,11 +153,11 @@ func (c *conn) open(socket net.Conn) {
 	defer c.mu.Unlock()
 	c.writer = frame.NewWriter(socket, frame.WriterOptions[*Call]{
 		Schedule: c.link.options.Schedule,
-		Encode:   func(out *frame.Output, call *Call) error { return out.Request(&call.Request) },
+		Encode:   func(out *frame.Output, call *Call) error { return call.encode(out) },
 		Done: func(calls []*Call, _ error) {
 			for _, call := range calls {
-				if call.Request.Pooled {
-					buffers.Put(call.Request.Records)
+				if call.Parts != nil {
+					call.Written()
 				}
 			}
 		},

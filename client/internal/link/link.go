@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/remote/frame"
 )
 
 // tick is how often deadlines and silent connections are checked.
@@ -43,10 +44,12 @@ const (
 	AnyNode
 )
 
-// Call is one attempt at a request. It and its request belong to the link once started, and pooled records
-// go back to their pool once they are written.
+// Call is one attempt at a request. It and its request belong to the link once started.
 type Call struct {
 	Request messages.Request
+	// Parts are sent in place of the request's records. Written, which they need, runs if the link is ever done with them.
+	Parts   [][]byte
+	Written func()
 	Target  Target
 	// Timeout starts after the time for which the request may park.
 	Timeout time.Duration
@@ -104,6 +107,13 @@ func (l *Link) Start(call *Call) uint64 {
 		call.fail(failure)
 	}
 	return id
+}
+
+func (c *Call) encode(out *frame.Output) error {
+	if c.Parts == nil {
+		return out.Request(&c.Request)
+	}
+	return out.RequestWith(&c.Request, c.Parts...)
 }
 
 func (c *Call) fail(failure *messages.Failure) {
