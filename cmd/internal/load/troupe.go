@@ -76,7 +76,6 @@ func (t *Troupe) Read(ctx context.Context, topic string, receive func([]byte)) e
 		for _, delivery := range batch {
 			receive(delivery.Body)
 		}
-		consumer.Finish(batch...)
 	}
 	if ctx.Err() != nil {
 		err = nil
