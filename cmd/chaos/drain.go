@@ -39,17 +39,7 @@ func (r *run) settled(ctx context.Context) error {
 		}
 	}
 	for _, m := range r.servers() {
-		seen, err := m.Status(ctx)
-		if err != nil {
-			return fmt.Errorf("%s does not answer: %w", m.Name, err)
-		}
-		pending := seen.Pending()
-		for _, other := range r.servers() {
-			if heard, _ := seen.Node(other.Name); !heard.Alive || heard.PID != other.PID() {
-				pending = append(pending, other.Name+" is not heard")
-			}
-		}
-		if len(pending) > 0 {
+		if _, pending := m.Pending(ctx); len(pending) > 0 {
 			return fmt.Errorf("as %s sees it, %s", m.Name, strings.Join(pending, "; "))
 		}
 	}
@@ -74,7 +64,7 @@ func (r *run) createTopics(ctx context.Context) error {
 		}
 	}
 	if slices.ContainsFunc(r.Faults, func(f Fault) bool { return kinds[f.Kind].destroys || f.Kind == Drain }) {
-		return poll(ctx, func() error { return r.churn(ctx) })
+		return r.churn(ctx)
 	}
 	return nil
 }
@@ -105,11 +95,20 @@ func (r *run) createTopic(ctx context.Context, name string) (queues []placedQueu
 func (r *run) churn(ctx context.Context) error {
 	const name = "ballast"
 	for range 2 * queuesPerTopic {
-		if _, err := r.admin.Send(ctx, name, client.Message{Body: make([]byte, segmentSize/2)}); err != nil {
+		err := poll(ctx, func() error {
+			_, err := r.admin.Send(ctx, name, client.Message{Body: make([]byte, segmentSize/2)})
+			return err
+		})
+		if err != nil {
 			return err
 		}
 	}
-	return r.admin.DeleteTopic(ctx, name)
+	return poll(ctx, func() error {
+		if err := r.admin.DeleteTopic(ctx, name); !errors.Is(err, client.ErrTopicNotFound) {
+			return err
+		}
+		return nil // A try that timed out has deleted it.
+	})
 }
 
 // drain waits for the consumers and reads every replica. Messages that never come are the checker's to name.

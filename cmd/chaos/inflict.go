@@ -34,6 +34,9 @@ type blow struct {
 func (r *run) inflict(ctx context.Context, fault Fault, random *rand.Rand) {
 	var landed bool
 	var actors []string
+	if fault.At != 0 { // It is due within the duration, however late a busy machine wakes this goroutine.
+		ctx = r.ctx
+	}
 	for sleep(ctx, fault.At+time.Duration(float64(fault.Every)*(0.5+random.Float64()))) {
 		// Each blow has its own numbers, so that what it draws does not shift those that follow.
 		b := &blow{run: r, Fault: fault, random: rand.New(rand.NewPCG(random.Uint64(), 0))}

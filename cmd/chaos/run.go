@@ -216,8 +216,10 @@ func (r *run) connect(ctx context.Context) (err error) {
 	if r.transactions, err = r.producer.NewTransactionProducer(producerGroup, r.answerCheck); err != nil {
 		return err
 	}
-	r.admin, err = admin.Dial(ctx, r.cluster.Addr(), client.WithLogger(own.log), client.WithCompression(client.NoCompression, 0))
-	return err
+	return poll(ctx, func() (err error) {
+		r.admin, err = admin.Dial(ctx, r.cluster.Addr(), client.WithLogger(own.log), client.WithCompression(client.NoCompression, 0))
+		return err
+	})
 }
 
 // appendingFile is a log that is seldom written, and so need not be kept open.

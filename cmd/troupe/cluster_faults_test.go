@@ -3,6 +3,7 @@
 package main
 
 import (
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -80,6 +81,7 @@ func TestPromotedSlaveGivesUpOnlyTheTailAndItsOldMasterFollows(t *testing.T) {
 	master, slave = slave, master
 
 	slave.Kill()
+	c.start()
 	c.spawn("cluster", "remove", master.Name).exits(1, "broker-a would have no working copy")
 	c.send("orders", numbered("lost", 50))
 	same(t, "read from the master", c.read("orders", 150, "--group", "billing"), numbered("kept", 100)+numbered("lost", 50))
@@ -143,9 +145,10 @@ func TestNodesChangeUnderLoad(t *testing.T) {
 	old := c.leader(0)
 	successor := c.add()
 	replace := c.spawn("cluster", "replace", old.Name, successor.Name)
-	check(t, replace.Stderr.AwaitLines(bounded(t), 1))
+	_, err := replace.Stderr.AwaitMatch(bounded(t), regexp.MustCompile("waiting: .*no node called node-4 is up"))
+	check(t, err)
 	check(t, successor.Start())
-	replace.exits(0, "waiting: no node called node-4 is up")
+	replace.exits(0)
 	c.awaitLog(old, "has been removed from the cluster")
 	old.Kill()
 	status := c.status("status")

@@ -100,7 +100,11 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
+// command gives a command that dials the tests' patience, unless it has a timeout of its own.
 func (c *nodes) command(args ...string) *exec.Cmd {
+	if dials := args[0] != "cluster" || args[1] != "local" && args[1] != "key"; dials && !slices.Contains(args, "--timeout") {
+		args = append(slices.Clip(args), "--timeout", patience.String())
+	}
 	command := exec.Command(executable, args...)
 	command.Env = environment("TROUPE_SERVER=" + c.server)
 	return command
@@ -118,7 +122,7 @@ func (c *nodes) run(args ...string) string {
 
 func (c *nodes) send(topic, lines string) {
 	c.t.Helper()
-	command := c.command("send", topic, "--timeout", patience.String())
+	command := c.command("send", topic)
 	command.Stdin = strings.NewReader(lines)
 	start(c.t, command).exits(0)
 }
@@ -174,16 +178,17 @@ type traffic struct {
 	written          chan int
 }
 
-const trafficBurst = 10
+// The traffic waits once so many lines are unacknowledged, so that it cannot bury a busy machine.
+const trafficBurst, trafficWindow = 10, 500
 
 func (c *nodes) startTraffic() *traffic {
 	c.t.Helper()
-	c.run("topic", "create", "orders", "--queues", "6", "--timeout", patience.String())
-	command := c.command("send", "orders", "--json", "--timeout", patience.String())
+	c.run("topic", "create", "orders", "--queues", "6")
+	command := c.command("send", "orders", "--json")
 	stdin, err := command.StdinPipe()
 	check(c.t, err)
 	load := &traffic{
-		nodes: c, sender: start(c.t, command), consumer: c.spawn("consume", "orders", "--group", "billing", "--timeout", patience.String()),
+		nodes: c, sender: start(c.t, command), consumer: c.spawn("consume", "orders", "--group", "billing"),
 		stop: make(chan struct{}), written: make(chan int, 1),
 	}
 	go load.write(stdin)
@@ -199,6 +204,9 @@ func (l *traffic) write(stdin io.WriteCloser) {
 		case <-l.stop:
 			return
 		case <-pace:
+		}
+		if l.sender.Stdout.AwaitLines(l.t.Context(), lines-trafficWindow) != nil {
+			return
 		}
 		for range trafficBurst {
 			lines++

@@ -25,6 +25,8 @@ const (
 	MaxNodes = 9
 
 	readyPoll = 50 * time.Millisecond
+	// statusTimeout lets a node on a saturated machine answer, which shorter tries never would.
+	statusTimeout = 15 * time.Second
 )
 
 // Options describes a cluster.
@@ -152,9 +154,9 @@ func (c *Cluster) join(address func(*Node) string) string {
 	return strings.Join(addresses, ",")
 }
 
-// AwaitReady waits until each started node sees all the started ones alive, every broker group serving, and
-// every wanted replica on them in its role. It fails if one of them exits. Progress, unless nil, is told
-// what remains after each look.
+// AwaitReady waits until each started node sees the started ones alive and no others, every broker group
+// serving, and every wanted replica on them in its role. It fails if one of them exits. Progress, unless nil,
+// is told what remains after each look.
 func (c *Cluster) AwaitReady(ctx context.Context, progress func(pending []string)) (seen admin.Cluster, err error) {
 	started := slices.DeleteFunc(slices.Clone(c.Nodes), func(node *Node) bool { return node.current() == nil })
 	for {
@@ -164,7 +166,7 @@ func (c *Cluster) AwaitReady(ctx context.Context, progress func(pending []string
 				return seen, err
 			}
 			if len(pending) == 0 {
-				seen, pending = node.pending(ctx, started)
+				seen, pending = node.Pending(ctx)
 			}
 		}
 		if len(pending) == 0 {
@@ -181,24 +183,37 @@ func (c *Cluster) AwaitReady(ctx context.Context, progress func(pending []string
 	}
 }
 
-func (n *Node) pending(ctx context.Context, started []*Node) (admin.Cluster, []string) {
+// Pending says what keeps this node from seeing a settled cluster of the nodes that have been started.
+func (n *Node) Pending(ctx context.Context) (admin.Cluster, []string) {
 	seen, err := n.Status(ctx)
 	if err != nil {
 		return seen, []string{fmt.Sprintf("%s does not answer: %v", n.Name, err)}
 	}
 	pending := seen.Pending()
-	for _, other := range started {
+	for _, other := range n.cluster.Nodes {
 		// The PID tells our child from a stranger that holds its port, and from its own last run.
-		if heard, _ := seen.Node(other.Name); !heard.Alive || heard.PID != other.PID() {
+		switch heard, _ := seen.Node(other.Name); {
+		case other.PID() == 0 && heard.Alive:
+			pending = append(pending, n.Name+" has yet to miss "+other.Name)
+		case other.PID() != 0 && (!heard.Alive || heard.PID != other.PID()):
 			pending = append(pending, n.Name+" has yet to hear from "+other.Name)
 		}
 	}
 	return seen, pending
 }
 
-// Status asks this node how it sees the cluster.
+// Status asks this node how it sees the cluster. It gives up at once if the process ends.
 func (n *Node) Status(ctx context.Context) (admin.Cluster, error) {
-	c, err := admin.Dial(ctx, n.Addr(), client.WithTimeout(time.Second), client.WithLogger(slog.New(slog.DiscardHandler)))
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		select {
+		case <-n.Exited():
+			cancel(errors.New("its process has ended"))
+		case <-ctx.Done():
+		}
+	}()
+	c, err := admin.Dial(ctx, n.Addr(), client.WithTimeout(statusTimeout), client.WithLogger(slog.New(slog.DiscardHandler)))
 	if err != nil {
 		return admin.Cluster{}, err
 	}
