@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"google.golang.org/protobuf/proto"
@@ -154,6 +153,3 @@ func (i *Incarnation) Query(request *messages.Request) { i.system.Send(i.applier
 func (i *Incarnation) ReadSpans(spans []*messages.Span, use func(parts [][]byte) error) error {
 	return i.store.ReadSpans(spans, use)
 }
-
-// FileOf returns where a part that ReadSpans is lending lies on disk.
-func (i *Incarnation) FileOf(part []byte) (syscall.Conn, int64) { return i.store.FileOf(part) }

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"net"
-	"syscall"
 
 	"github.com/troupemq/troupe/actors/sequencer"
 	"github.com/troupemq/troupe/messages"
@@ -28,13 +27,6 @@ func (g gateway) ReadSpans(broker uint32, spans []*messages.Span, use func([][]b
 		return messages.Fail(messages.Code_CODE_UNAVAILABLE, "this node's replica of broker group %d has stopped", broker)
 	}
 	return replica.ReadSpans(spans, use)
-}
-
-func (g gateway) FileOf(broker uint32, part []byte) (syscall.Conn, int64) {
-	if replica := g.replica(broker).Current(); replica != nil {
-		return replica.FileOf(part)
-	}
-	return nil, 0
 }
 
 func (g gateway) Catalog() *messages.Catalog { return g.view.Load().catalog }

@@ -2,7 +2,6 @@ package remote_test
 
 import (
 	"net"
-	"syscall"
 	"testing"
 	"time"
 
@@ -74,8 +73,6 @@ func (r *rig) ReadSpans(broker uint32, spans []*messages.Span, use func([][]byte
 	}
 	return use(parts)
 }
-
-func (*rig) FileOf(uint32, []byte) (syscall.Conn, int64) { return nil, 0 }
 
 func (r *rig) next() *messages.Request {
 	r.t.Helper()

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/uber-go/tally/v4"
@@ -30,8 +29,6 @@ type Broker interface {
 	Route(*messages.Request)
 	// ReadSpans lends the bytes of spans of a broker group's log, which are valid only during use.
 	ReadSpans(broker uint32, spans []*messages.Span, use func(parts [][]byte) error) error
-	// FileOf returns where a part that is being lent lies on disk. The file is nil if that is not known.
-	FileOf(broker uint32, part []byte) (file syscall.Conn, offset int64)
 }
 
 // Server accepts clients and gives each a Connection actor.

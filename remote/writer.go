@@ -3,7 +3,6 @@ package remote
 import (
 	"errors"
 	"os"
-	"syscall"
 
 	"github.com/troupemq/troupe/messages"
 	"github.com/troupemq/troupe/remote/frame"
@@ -60,9 +59,7 @@ func (e *encoder) encode(out *frame.Output, item outgoing) (err error) {
 func (e *encoder) encodeSpans(out *frame.Output, reply *messages.Reply) error {
 	var used bool
 	var encodeErr error
-	broker := e.socket.server.broker
-	err := broker.ReadSpans(reply.Broker, reply.Spans, func(parts [][]byte) error {
-		out.Locate(func(part []byte) (syscall.Conn, int64) { return broker.FileOf(reply.Broker, part) })
+	err := e.socket.server.broker.ReadSpans(reply.Broker, reply.Spans, func(parts [][]byte) error {
 		used, encodeErr = true, e.translator.Encode(out, reply, parts)
 		out.Release()
 		return nil

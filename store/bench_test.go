@@ -13,7 +13,7 @@ import (
 )
 
 // realRig writes straight to the operating system's file system.
-func realRig(b testing.TB, bodySize int) *rig {
+func realRig(b *testing.B, bodySize int) *rig {
 	r := &rig{TB: b, options: Options{Dir: b.TempDir()}, term: 1, bodySize: bodySize}
 	var err error
 	r.Store, err = Open(r.options)

@@ -1,8 +1,6 @@
 package store
 
 import (
-	"syscall"
-
 	"github.com/troupemq/troupe/messages"
 )
 
@@ -108,20 +106,4 @@ func (s *Store) ReadSpans(spans []*messages.Span, use func(parts [][]byte) error
 		}
 		return use(parts)
 	})
-}
-
-// FileOf returns where a part that ReadSpans is lending lies on disk. For any other bytes the file is nil.
-func (s *Store) FileOf(part []byte) (file syscall.Conn, offset int64) {
-	if len(part) < messages.RecordOverhead {
-		return nil, 0
-	}
-	position := messages.Record(part).Position()
-	_ = s.view(func(v *view) error { // Without a file the part is merely copied.
-		if data, err := v.bytes(position, 1); err == nil && v.current.sparse == 0 && &data[0] == &part[0] {
-			file, _ = v.current.file.(syscall.Conn)
-			offset = v.current.offset(position)
-		}
-		return nil
-	})
-	return file, offset
 }

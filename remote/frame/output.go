@@ -3,7 +3,6 @@ package frame
 import (
 	"net"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/troupemq/troupe/messages"
@@ -12,8 +11,6 @@ import (
 const (
 	// copyBelow is the size under which copying a part costs less than giving it to writev.
 	copyBelow = 8 << 10
-	// sendFileFrom is the size from which a write of its own costs a part less than the kernel's copy.
-	sendFileFrom = 48 << 10
 	// flushSize is how much one write takes. It bounds the buffer, and makes the stall timeout a rate.
 	flushSize = 256 << 10
 )
@@ -38,11 +35,10 @@ var gatherings = sync.Pool{New: func() any { return &gathered{} }}
 // Output gathers bytes for a socket, whatever its protocol: it copies small parts, points at large
 // ones, and writes when it has enough. After a failed write it discards everything; Flush reports why.
 type Output struct {
-	conn   net.Conn
-	stall  time.Duration
-	next   *gathered
-	fileOf func(part []byte) (file syscall.Conn, offset int64)
-	err    error
+	conn  net.Conn
+	stall time.Duration
+	next  *gathered
+	err   error
 }
 
 func (o *Output) gathering() *gathered {
@@ -65,9 +61,6 @@ func (o *Output) Append(encode func(dst []byte) ([]byte, error)) error {
 
 // Add adds bytes, which must not change until Flush or Release returns.
 func (o *Output) Add(part []byte) {
-	if len(part) >= sendFileFrom && o.sendFromFile(part) {
-		return
-	}
 	for len(part) >= copyBelow {
 		next, size := o.gathering(), min(len(part), flushSize)
 		next.closePart()
@@ -79,28 +72,6 @@ func (o *Output) Add(part []byte) {
 		next.buffer = append(next.buffer, part...)
 		o.flushIfFull()
 	}
-}
-
-// Locate has large parts go straight from their files to a plain socket, until Release. Those bytes of the files
-// must never change, since the kernel reads them only as the other side does. A nil file means that there is none.
-func (o *Output) Locate(fileOf func(part []byte) (file syscall.Conn, offset int64)) {
-	o.fileOf = fileOf
-}
-
-func (o *Output) sendFromFile(part []byte) bool {
-	socket, plain := o.conn.(*net.TCPConn)
-	if !canSendFile || !plain || o.fileOf == nil {
-		return false
-	}
-	file, offset := o.fileOf(part)
-	if file == nil {
-		return false
-	}
-	_ = o.Flush() // The error is kept.
-	for sent := 0; sent < len(part) && o.renewDeadline(); sent += 2 * flushSize {
-		o.err = sendFile(socket, file, offset+int64(sent), min(len(part)-sent, 2*flushSize))
-	}
-	return true
 }
 
 // Request adds a request's frame.
@@ -134,7 +105,7 @@ func (o *Output) frame(records [][]byte, start func(dst []byte, size int) ([]byt
 
 // Release ends the use of everything given to Add, by writing unless it was all copied.
 func (o *Output) Release() {
-	if o.fileOf = nil; o.next != nil && o.next.lent > 0 {
+	if o.next != nil && o.next.lent > 0 {
 		o.write()
 	}
 }
@@ -153,18 +124,13 @@ func (o *Output) flushIfFull() {
 	}
 }
 
-// renewDeadline reports whether writing may go on.
-func (o *Output) renewDeadline() bool {
-	if o.err == nil && o.stall > 0 {
-		o.err = o.conn.SetWriteDeadline(time.Now().Add(o.stall))
-	}
-	return o.err == nil
-}
-
 func (o *Output) write() {
 	next := o.next
 	o.next = nil
-	if o.renewDeadline() {
+	if o.err == nil && o.stall > 0 {
+		o.err = o.conn.SetWriteDeadline(time.Now().Add(o.stall))
+	}
+	if o.err == nil {
 		o.err = next.writeTo(o.conn)
 	}
 	if cap(next.buffer) <= 2*flushSize {
