@@ -68,11 +68,14 @@ func (a *applier) Receive(ctx actor.Context) {
 }
 
 func (a *applier) apply(entries []*raftpb.Entry) {
+	from := a.applied.mark.End
 	a.torn = true
 	for _, entry := range entries {
 		must(a.applied.apply(storeEntry(entry)))
 	}
-	a.torn = false
+	if a.torn = false; len(a.applied.news.tails) > 0 {
+		a.catchUp.stored(a.applied.mark.End-from, time.Now())
+	}
 	a.appliedMs.Store(a.applied.state.TimeMs)
 	a.catalogVersion.Store(a.applied.state.Catalog.Version)
 	if a.applied.news.catalog {

@@ -47,6 +47,7 @@ type Incarnation struct {
 	appliedMs      atomic.Int64
 	catalogVersion atomic.Uint64
 	syncTimes      syncTimes
+	catchUp        catchUp
 	// requestIDs numbers the requests that actors make of the Replica.
 	requestIDs atomic.Uint64
 }

@@ -130,7 +130,11 @@ func (q *messageQueue) read(waiting *parkedPull, selected *filter.Filter, sieve 
 	broker, pulled := q.Incarnation, q.bounds()
 	pulled.Generation = pull.Guest.GetGeneration()
 	pass := newScan(q.key(), pull, selected, q.tail)
-	if sieve != nil || !q.store.Hot(pass.key, pass.next) || pass.run(q.store, false) != nil {
+	if !q.store.Hot(pass.key, pass.next) {
+		broker.pullBacklog(request, pass, pulled, sieve)
+		return true
+	}
+	if sieve != nil || pass.run(q.store, false) != nil {
 		broker.pullCold(request, pass, pulled, sieve)
 		return true
 	}
@@ -193,6 +197,21 @@ func (q *messageQueue) answerMoved(request *messages.Request, offset uint64) {
 	pulled := q.bounds()
 	pulled.NextOffset, pulled.Moved = offset, true
 	q.system.Reply(request, &messages.Reply{Body: &messages.Reply_Pulled{Pulled: pulled}})
+}
+
+// pullBacklog is pullCold in its turn.
+func (i *Incarnation) pullBacklog(request *messages.Request, pass scan, pulled *messages.Pulled, sieve func(messages.Properties) bool) {
+	size, maxBytes := i.store.MeanSize(pass.key), min(pass.maxBytes, catchUpPullBytes)
+	expected := max(size, min(size*min(pass.end-pass.next, uint64(pass.maxCount)), uint64(maxBytes)))
+	wait, paced := i.catchUp.reserve(request.GetPull().Group, expected, time.Now())
+	if paced {
+		pass.maxBytes = maxBytes
+	}
+	if wait == 0 {
+		i.pullCold(request, pass, pulled, sieve)
+	} else {
+		i.system.Later(wait, func() { i.pullCold(request, pass, pulled, sieve) })
+	}
 }
 
 func (i *Incarnation) pullCold(request *messages.Request, pass scan, pulled *messages.Pulled, sieve func(messages.Properties) bool) {

@@ -24,6 +24,17 @@ func (s *Store) RetainedBytes(key QueueKey) (uint64, error) {
 	}
 }
 
+// MeanSize returns the average size of all the records that a queue has had.
+func (s *Store) MeanSize(key QueueKey) uint64 {
+	q := s.queue(key)
+	if q == nil {
+		return 0
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.bytes / max(q.max, 1)
+}
+
 // OffsetForSize returns the lowest retained offset from which a queue's records take up no more than
 // limit bytes. It reads at most one index block.
 func (s *Store) OffsetForSize(key QueueKey, limit uint64) (uint64, error) {

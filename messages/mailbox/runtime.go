@@ -31,3 +31,6 @@ func (goRuntime) Go(group *sync.WaitGroup, run func()) { group.Go(run) }
 
 // Go runs an actor's background work, as one of a group that it can wait for.
 func (s *System) Go(group *sync.WaitGroup, run func()) { s.runtime.Go(group, run) }
+
+// Later runs work that must not block, after a delay.
+func (s *System) Later(delay time.Duration, run func()) { s.runtime.AfterFunc(delay, run) }

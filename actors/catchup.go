@@ -1,0 +1,65 @@
+package actors
+
+import (
+	"maps"
+	"sync"
+	"time"
+)
+
+const (
+	// While messages are being stored, a group reads old ones at catchUpRate bytes a second, or at catchUpFactor
+	// times the rate of storing if that is more. So it always gains on the producers.
+	catchUpRate, catchUpFactor = 160 << 20, 4
+	// catchUpPullBytes keeps each of its pulls from holding a processor or the disk for long.
+	catchUpPullBytes = 256 << 10
+	// maxCatchUpWait is far below any client's timeout.
+	maxCatchUpWait = 2 * time.Second
+	// storingPeriod is over how long the rate of storing is measured.
+	storingPeriod = 250 * time.Millisecond
+)
+
+// catchUp spaces out the pulls that read from the disk, so that a group with a backlog does not slow live
+// traffic. It is safe for any goroutine.
+type catchUp struct {
+	mu sync.Mutex
+	// latest counts the bytes stored in the period that began at since, and before those of the one before it.
+	since          time.Time
+	latest, before uint64
+	// turns says when each group may next read.
+	turns map[string]time.Time
+}
+
+func (c *catchUp) advance(now time.Time) {
+	elapsed := now.Sub(c.since)
+	if elapsed < storingPeriod {
+		return
+	}
+	if c.since, c.latest, c.before = now, 0, c.latest; elapsed >= 2*storingPeriod {
+		c.before = 0
+	}
+	maps.DeleteFunc(c.turns, func(_ string, turn time.Time) bool { return turn.Before(now) })
+}
+
+func (c *catchUp) stored(bytes uint64, now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.advance(now)
+	c.latest += bytes
+}
+
+// reserve returns how long a group's read of so many bytes must wait, and whether it is paced at all.
+func (c *catchUp) reserve(group string, bytes uint64, now time.Time) (wait time.Duration, paced bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.advance(now)
+	storing := float64(max(c.latest, c.before)) / storingPeriod.Seconds()
+	if storing == 0 {
+		return 0, false
+	}
+	if c.turns == nil {
+		c.turns = map[string]time.Time{}
+	}
+	wait = min(max(c.turns[group].Sub(now), 0), maxCatchUpWait)
+	c.turns[group] = now.Add(wait + time.Duration(float64(bytes)/max(catchUpRate, catchUpFactor*storing)*float64(time.Second)))
+	return wait, true
+}
