@@ -4,9 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"net"
-	"slices"
 	"time"
 )
 
@@ -71,17 +69,9 @@ func (c *Conn) Call(ctx context.Context, code int32, fields Fields, body []byte)
 // Response reads the next response, which is valid until the one after it. It passes over the server's own requests.
 func (c *Conn) Response() (*Command, error) {
 	for {
-		prefix, err := c.in.Peek(PrefixSize)
-		if err != nil {
-			return nil, err
-		}
-		header, body, err := Sizes(prefix)
-		if err != nil {
-			return nil, err
-		}
 		c.decoder.Reset()
-		c.frame = slices.Grow(c.frame[:0], PrefixSize+header+body)[:PrefixSize+header+body]
-		if _, err := io.ReadFull(c.in, c.frame); err != nil {
+		var err error
+		if c.frame, err = readFrame(c.in, c.frame); err != nil {
 			return nil, err
 		}
 		if command, err := c.decoder.Decode(c.frame); err != nil || command.Flag&FlagResponse != 0 {

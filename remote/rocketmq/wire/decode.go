@@ -2,7 +2,9 @@ package wire
 
 import (
 	"encoding/binary"
+	"errors"
 	"io"
+	"slices"
 
 	"github.com/troupemq/troupe/messages"
 )
@@ -74,21 +76,28 @@ func (d *Decoder) Reset() {
 
 // Read reads one frame into memory of its own. The error is io.EOF only if the stream ended before the frame.
 func Read(from io.Reader) (*Command, error) {
-	var prefix [PrefixSize]byte
-	if _, err := io.ReadFull(from, prefix[:]); err != nil {
-		return nil, err
-	}
-	header, body, err := Sizes(prefix[:])
+	frame, err := readFrame(from, nil)
 	if err != nil {
 		return nil, err
 	}
-	frame := make([]byte, PrefixSize+header+body)
-	if _, err := io.ReadFull(from, frame[copy(frame, prefix[:]):]); err == io.EOF {
-		return nil, io.ErrUnexpectedEOF
-	} else if err != nil {
+	return new(Decoder).Decode(frame)
+}
+
+// readFrame reuses the memory of spare.
+func readFrame(from io.Reader, spare []byte) ([]byte, error) {
+	frame := slices.Grow(spare[:0], PrefixSize)[:PrefixSize]
+	if _, err := io.ReadFull(from, frame); err != nil {
 		return nil, err
 	}
-	return new(Decoder).Decode(frame)
+	header, body, err := Sizes(frame)
+	if err != nil {
+		return nil, err
+	}
+	frame = slices.Grow(frame, header+body)[:PrefixSize+header+body]
+	if _, err = io.ReadFull(from, frame[PrefixSize:]); errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return frame, err
 }
 
 // decodeBinary reads
