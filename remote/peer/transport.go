@@ -25,9 +25,7 @@ type Options struct {
 	Key string
 	// Network is TCP by default.
 	Network Network
-	// Bind is where to listen; by default, the system's address.
-	Bind string
-	// Listener is used instead of Bind by a caller that had to listen first to learn its port.
+	// Listener is for a caller that had to listen first to learn its port. By default the system's address is bound.
 	Listener net.Listener
 	// ReadSpans lends the bytes of a broker group's log, to send a Reply's spans as records.
 	ReadSpans func(broker uint32, spans []*messages.Span, use func(parts [][]byte) error) error
@@ -82,7 +80,7 @@ func Listen(system *mailbox.System, options Options) (*Transport, error) {
 		options.Network = TCP{}
 	}
 	if options.Listener == nil {
-		if options.Listener, err = options.Network.Listen(cmp.Or(options.Bind, system.Address())); err != nil {
+		if options.Listener, err = options.Network.Listen(system.Address()); err != nil {
 			return nil, fmt.Errorf("listen for peers: %w", err)
 		}
 	}
