@@ -43,7 +43,7 @@ type tray struct {
 
 	ready      []*popped
 	readyBytes int
-	// asked is what the latest Poll that found nothing wants, and busy counts the running handlers.
+	// asked is the most that a Poll which found nothing wants, and busy counts the running handlers.
 	asked, busy, unfinished int
 	// batchSize is the most that a handler takes at once.
 	batchSize int
@@ -202,7 +202,7 @@ func (t *tray) poll(limit int) (taken []*popped) {
 	}
 	if len(taken) > 0 {
 		t.asked = 0
-	} else if t.asked != limit {
+	} else if t.asked < limit { // Polls that wait together would otherwise keep waking each other.
 		t.asked = limit
 		t.ring()
 	}
