@@ -232,3 +232,38 @@ func TestASharedBatchFailsOnlyItsCulprit(t *testing.T) {
 		t.Fatalf("there are %d dead letters", group.DeadLetters)
 	}
 }
+
+func TestASharedMessagesLastErrorOutlastsARestart(t *testing.T) {
+	t.Parallel()
+	broker, c := setUp(t, 1)
+	sendRange(t, c, 0, 1)
+	k := sharing(t, c, nil)
+	k.Fail(client.RetryAfter(time.Hour, errors.New("busy")), popAll(t, k, 1)...)
+	check(t, k.Close())
+	broker.Restart()
+	group, err := admin.New(c).DescribeGroup(t.Context(), "billing", "orders")
+	check(t, err)
+	expect(t, []string{group.Topics[0].LastError, group.Topics[0].Queues[0].LastError}, []string{"busy", "busy"})
+}
+
+func TestPollsThatWaitTogetherDoNotSpin(t *testing.T) {
+	t.Parallel()
+	broker, _ := setUp(t, 1)
+	var rings atomic.Int32
+	c := dialContext(mailbox.WithIntercept(t.Context(), func(kind string, message proto.Message) {
+		if _, rung := message.(*messages.ProgressMade); rung && kind == "Popper" {
+			rings.Add(1)
+		}
+	}), t, broker.Addr())
+	k := sharing(t, c, nil)
+	var polls sync.WaitGroup
+	for limit := range 2 {
+		polls.Go(func() { _, _ = k.Poll(t.Context(), limit+1) }) // Close ends them.
+	}
+	await(t, "the consumer is idle", func() bool { return k.Status().Idle })
+	if count := rings.Load(); count > 2 {
+		t.Errorf("two polls woke the consumer %d times", count)
+	}
+	check(t, k.Close())
+	polls.Wait()
+}

@@ -637,9 +637,11 @@ type TopicLag struct {
 	// Only in the survey of one group.
 	Queues []*QueueLag `protobuf:"bytes,6,rep,name=queues,proto3" json:"queues,omitempty"`
 	// Members share the queues. Outstanding sums QueueLag's, and attempts is the most that any queue's oldest has had.
-	Shared        bool   `protobuf:"varint,7,opt,name=shared,proto3" json:"shared,omitempty"`
-	Outstanding   uint64 `protobuf:"varint,8,opt,name=outstanding,proto3" json:"outstanding,omitempty"`
-	Attempts      uint32 `protobuf:"varint,9,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	Shared      bool   `protobuf:"varint,7,opt,name=shared,proto3" json:"shared,omitempty"`
+	Outstanding uint64 `protobuf:"varint,8,opt,name=outstanding,proto3" json:"outstanding,omitempty"`
+	Attempts    uint32 `protobuf:"varint,9,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	// That of the queue with those attempts.
+	LastError     string `protobuf:"bytes,10,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -737,6 +739,13 @@ func (x *TopicLag) GetAttempts() uint32 {
 	return 0
 }
 
+func (x *TopicLag) GetLastError() string {
+	if x != nil {
+		return x.LastError
+	}
+	return ""
+}
+
 type QueueLag struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Queue     uint32                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
@@ -751,8 +760,9 @@ type QueueLag struct {
 	Shared bool `protobuf:"varint,8,opt,name=shared,proto3" json:"shared,omitempty"`
 	// Messages that they have taken in and not finished.
 	Outstanding uint64 `protobuf:"varint,9,opt,name=outstanding,proto3" json:"outstanding,omitempty"`
-	// The deliveries made of the oldest of those.
+	// The deliveries made of the oldest of those, and why it was last refused, if that is known.
 	Attempts      uint32 `protobuf:"varint,10,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	LastError     string `protobuf:"bytes,11,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -855,6 +865,13 @@ func (x *QueueLag) GetAttempts() uint32 {
 		return x.Attempts
 	}
 	return 0
+}
+
+func (x *QueueLag) GetLastError() string {
+	if x != nil {
+		return x.LastError
+	}
+	return ""
 }
 
 // Brief identifies a message. Only its place is set if it could not be read.
@@ -1417,6 +1434,7 @@ type Standing struct {
 	// In a sharing group: the deliveries made of an unfinished message, and until when the latest hides it.
 	Attempts      uint32 `protobuf:"varint,5,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	HiddenUntilMs int64  `protobuf:"varint,6,opt,name=hidden_until_ms,json=hiddenUntilMs,proto3" json:"hidden_until_ms,omitempty"`
+	LastError     string `protobuf:"bytes,7,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1491,6 +1509,13 @@ func (x *Standing) GetHiddenUntilMs() int64 {
 		return x.HiddenUntilMs
 	}
 	return 0
+}
+
+func (x *Standing) GetLastError() string {
+	if x != nil {
+		return x.LastError
+	}
+	return ""
 }
 
 // FindOffsets asks for the first offset stored at or after a time, in each of a topic's queues.
@@ -2097,7 +2122,7 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\x05Tally\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x04R\atopicId\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x04R\x05count\x12%\n" +
-	"\x06latest\x18\x03 \x01(\v2\r.troupe.BriefR\x06latest\"\x8e\x02\n" +
+	"\x06latest\x18\x03 \x01(\v2\r.troupe.BriefR\x06latest\"\xad\x02\n" +
 	"\bTopicLag\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x19\n" +
 	"\btopic_id\x18\x02 \x01(\x04R\atopicId\x12\x10\n" +
@@ -2107,7 +2132,10 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\x06queues\x18\x06 \x03(\v2\x10.troupe.QueueLagR\x06queues\x12\x16\n" +
 	"\x06shared\x18\a \x01(\bR\x06shared\x12 \n" +
 	"\voutstanding\x18\b \x01(\x04R\voutstanding\x12\x1a\n" +
-	"\battempts\x18\t \x01(\rR\battempts\"\x9b\x02\n" +
+	"\battempts\x18\t \x01(\rR\battempts\x12\x1d\n" +
+	"\n" +
+	"last_error\x18\n" +
+	" \x01(\tR\tlastError\"\xba\x02\n" +
 	"\bQueueLag\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\rR\x05queue\x12\x1d\n" +
 	"\n" +
@@ -2121,7 +2149,9 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\x06shared\x18\b \x01(\bR\x06shared\x12 \n" +
 	"\voutstanding\x18\t \x01(\x04R\voutstanding\x12\x1a\n" +
 	"\battempts\x18\n" +
-	" \x01(\rR\battempts\"\x91\x01\n" +
+	" \x01(\rR\battempts\x12\x1d\n" +
+	"\n" +
+	"last_error\x18\v \x01(\tR\tlastError\"\x91\x01\n" +
 	"\x05Brief\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\rR\x05queue\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x0e\n" +
@@ -2175,14 +2205,16 @@ const file_troupemq_troupe_admin_proto_rawDesc = "" +
 	"\x06offset\x18\x03 \x01(\x04R\x06offset\x12\x1e\n" +
 	"\n" +
 	"properties\x18\x04 \x01(\fR\n" +
-	"properties\"\xb2\x01\n" +
+	"properties\"\xd1\x01\n" +
 	"\bStanding\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x1a\n" +
 	"\bfinished\x18\x02 \x01(\bR\bfinished\x12\x1a\n" +
 	"\bunwanted\x18\x03 \x01(\bR\bunwanted\x12\x14\n" +
 	"\x05owner\x18\x04 \x01(\tR\x05owner\x12\x1a\n" +
 	"\battempts\x18\x05 \x01(\rR\battempts\x12&\n" +
-	"\x0fhidden_until_ms\x18\x06 \x01(\x03R\rhiddenUntilMs\"<\n" +
+	"\x0fhidden_until_ms\x18\x06 \x01(\x03R\rhiddenUntilMs\x12\x1d\n" +
+	"\n" +
+	"last_error\x18\a \x01(\tR\tlastError\"<\n" +
 	"\vFindOffsets\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x17\n" +
 	"\atime_ms\x18\x02 \x01(\x03R\x06timeMs\"{\n" +

@@ -110,10 +110,12 @@ type ChangeDeliveries struct {
 	Intake   *Intake                `protobuf:"bytes,4,opt,name=intake,proto3" json:"intake,omitempty"`
 	Finished []uint64               `protobuf:"varint,5,rep,packed,name=finished,proto3" json:"finished,omitempty"`
 	// These are hidden until until_ms, get the token unless it is zero, and have `attempts` added to theirs.
-	Hidden        []uint64 `protobuf:"varint,6,rep,packed,name=hidden,proto3" json:"hidden,omitempty"`
-	UntilMs       int64    `protobuf:"varint,7,opt,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
-	Token         uint64   `protobuf:"varint,8,opt,name=token,proto3" json:"token,omitempty"`
-	Attempts      int32    `protobuf:"zigzag32,9,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	Hidden   []uint64 `protobuf:"varint,6,rep,packed,name=hidden,proto3" json:"hidden,omitempty"`
+	UntilMs  int64    `protobuf:"varint,7,opt,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
+	Token    uint64   `protobuf:"varint,8,opt,name=token,proto3" json:"token,omitempty"`
+	Attempts int32    `protobuf:"zigzag32,9,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	// Why the hidden ones were refused, if they were.
+	Reason        string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -211,14 +213,24 @@ func (x *ChangeDeliveries) GetAttempts() int32 {
 	return 0
 }
 
+func (x *ChangeDeliveries) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // OutstandingImage is a group's outstanding messages in one queue.
 type OutstandingImage struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Topic         string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
-	Queue         uint32                 `protobuf:"varint,2,opt,name=queue,proto3" json:"queue,omitempty"`
-	Intake        *Intake                `protobuf:"bytes,3,opt,name=intake,proto3" json:"intake,omitempty"`
-	UntilMs       []int64                `protobuf:"varint,4,rep,packed,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
-	Tokens        []uint64               `protobuf:"varint,5,rep,packed,name=tokens,proto3" json:"tokens,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Topic   string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	Queue   uint32                 `protobuf:"varint,2,opt,name=queue,proto3" json:"queue,omitempty"`
+	Intake  *Intake                `protobuf:"bytes,3,opt,name=intake,proto3" json:"intake,omitempty"`
+	UntilMs []int64                `protobuf:"varint,4,rep,packed,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
+	Tokens  []uint64               `protobuf:"varint,5,rep,packed,name=tokens,proto3" json:"tokens,omitempty"`
+	// The one refusal that is remembered.
+	RefusedOffset uint64 `protobuf:"varint,6,opt,name=refused_offset,json=refusedOffset,proto3" json:"refused_offset,omitempty"`
+	Reason        string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -288,6 +300,20 @@ func (x *OutstandingImage) GetTokens() []uint64 {
 	return nil
 }
 
+func (x *OutstandingImage) GetRefusedOffset() uint64 {
+	if x != nil {
+		return x.RefusedOffset
+	}
+	return 0
+}
+
+func (x *OutstandingImage) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 var File_troupemq_troupe_outstanding_proto protoreflect.FileDescriptor
 
 const file_troupemq_troupe_outstanding_proto_rawDesc = "" +
@@ -299,7 +325,7 @@ const file_troupemq_troupe_outstanding_proto_rawDesc = "" +
 	"\aoffsets\x18\x02 \x03(\x04R\aoffsets\x12\x14\n" +
 	"\x05sizes\x18\x03 \x03(\rR\x05sizes\x12\x12\n" +
 	"\x04keys\x18\x04 \x03(\rR\x04keys\x12\x1a\n" +
-	"\battempts\x18\x05 \x03(\rR\battempts\"\xfd\x01\n" +
+	"\battempts\x18\x05 \x03(\rR\battempts\"\x95\x02\n" +
 	"\x10ChangeDeliveries\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x14\n" +
@@ -309,13 +335,17 @@ const file_troupemq_troupe_outstanding_proto_rawDesc = "" +
 	"\x06hidden\x18\x06 \x03(\x04R\x06hidden\x12\x19\n" +
 	"\buntil_ms\x18\a \x01(\x03R\auntilMs\x12\x14\n" +
 	"\x05token\x18\b \x01(\x04R\x05token\x12\x1a\n" +
-	"\battempts\x18\t \x01(\x11R\battempts\"\x99\x01\n" +
+	"\battempts\x18\t \x01(\x11R\battempts\x12\x16\n" +
+	"\x06reason\x18\n" +
+	" \x01(\tR\x06reason\"\xd8\x01\n" +
 	"\x10OutstandingImage\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\rR\x05queue\x12&\n" +
 	"\x06intake\x18\x03 \x01(\v2\x0e.troupe.IntakeR\x06intake\x12\x19\n" +
 	"\buntil_ms\x18\x04 \x03(\x03R\auntilMs\x12\x16\n" +
-	"\x06tokens\x18\x05 \x03(\x04R\x06tokensB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
+	"\x06tokens\x18\x05 \x03(\x04R\x06tokens\x12%\n" +
+	"\x0erefused_offset\x18\x06 \x01(\x04R\rrefusedOffset\x12\x16\n" +
+	"\x06reason\x18\a \x01(\tR\x06reasonB%Z#github.com/troupemq/troupe/messagesb\x06proto3"
 
 var (
 	file_troupemq_troupe_outstanding_proto_rawDescOnce sync.Once

@@ -68,6 +68,7 @@ func (m *ChangeDeliveries) CloneVT() *ChangeDeliveries {
 	r.UntilMs = m.UntilMs
 	r.Token = m.Token
 	r.Attempts = m.Attempts
+	r.Reason = m.Reason
 	if rhs := m.Finished; rhs != nil {
 		tmpContainer := make([]uint64, len(rhs))
 		copy(tmpContainer, rhs)
@@ -97,6 +98,8 @@ func (m *OutstandingImage) CloneVT() *OutstandingImage {
 	r.Topic = m.Topic
 	r.Queue = m.Queue
 	r.Intake = m.Intake.CloneVT()
+	r.RefusedOffset = m.RefusedOffset
+	r.Reason = m.Reason
 	if rhs := m.UntilMs; rhs != nil {
 		tmpContainer := make([]int64, len(rhs))
 		copy(tmpContainer, rhs)
@@ -218,6 +221,9 @@ func (this *ChangeDeliveries) EqualVT(that *ChangeDeliveries) bool {
 	if this.Attempts != that.Attempts {
 		return false
 	}
+	if this.Reason != that.Reason {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -260,6 +266,12 @@ func (this *OutstandingImage) EqualVT(that *OutstandingImage) bool {
 		if vx != vy {
 			return false
 		}
+	}
+	if this.RefusedOffset != that.RefusedOffset {
+		return false
+	}
+	if this.Reason != that.Reason {
+		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
@@ -419,6 +431,13 @@ func (m *ChangeDeliveries) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if len(m.Reason) > 0 {
+		i -= len(m.Reason)
+		copy(dAtA[i:], m.Reason)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Reason)))
+		i--
+		dAtA[i] = 0x52
+	}
 	if m.Attempts != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64((uint32(m.Attempts)<<1)^uint32((m.Attempts>>31))))
 		i--
@@ -535,6 +554,18 @@ func (m *OutstandingImage) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.Reason) > 0 {
+		i -= len(m.Reason)
+		copy(dAtA[i:], m.Reason)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Reason)))
+		i--
+		dAtA[i] = 0x3a
+	}
+	if m.RefusedOffset != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.RefusedOffset))
+		i--
+		dAtA[i] = 0x30
 	}
 	if len(m.Tokens) > 0 {
 		var pksize2 int
@@ -687,6 +718,10 @@ func (m *ChangeDeliveries) SizeVT() (n int) {
 	if m.Attempts != 0 {
 		n += 1 + protohelpers.SizeOfZigzag(uint64(m.Attempts))
 	}
+	l = len(m.Reason)
+	if l > 0 {
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -721,6 +756,13 @@ func (m *OutstandingImage) SizeVT() (n int) {
 			l += protohelpers.SizeOfVarint(uint64(e))
 		}
 		n += 1 + protohelpers.SizeOfVarint(uint64(l)) + l
+	}
+	if m.RefusedOffset != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.RefusedOffset))
+	}
+	l = len(m.Reason)
+	if l > 0 {
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -1459,6 +1501,38 @@ func (m *ChangeDeliveries) UnmarshalVT(dAtA []byte) error {
 			}
 			v = int32((uint32(v) >> 1) ^ uint32(((v&1)<<31)>>31))
 			m.Attempts = v
+		case 10:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Reason", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Reason = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -1749,6 +1823,57 @@ func (m *OutstandingImage) UnmarshalVT(dAtA []byte) error {
 			} else {
 				return fmt.Errorf("proto: wrong wireType = %d for field Tokens", wireType)
 			}
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field RefusedOffset", wireType)
+			}
+			m.RefusedOffset = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.RefusedOffset |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 7:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Reason", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Reason = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

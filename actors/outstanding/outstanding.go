@@ -39,6 +39,13 @@ type Set struct {
 	// followers has the offset of each blocked message, under that of the one before it with its key.
 	followers map[uint64]uint64
 	count     int
+	refusal   Refusal
+}
+
+// Refusal is why a consumer gave a message back.
+type Refusal struct {
+	Offset uint64
+	Reason string
 }
 
 type chunk struct {
@@ -139,11 +146,38 @@ func (s *Set) Hide(offset uint64, untilMs int64, token uint64, attempts int32) {
 	}
 }
 
+// Refuse remembers a refusal unless it has that of an older message. One for each queue costs little however
+// many fail, and the oldest is the one that an operator asks about.
+func (s *Set) Refuse(refusal Refusal) {
+	if _, _, found := s.find(refusal.Offset); found && (s.refusal.Reason == "" || refusal.Offset <= s.refusal.Offset) {
+		s.refusal = refusal
+	}
+}
+
+// Refusal returns the one that is remembered, which has no reason if there is none.
+func (s *Set) Refusal() Refusal {
+	if s == nil {
+		return Refusal{}
+	}
+	return s.refusal
+}
+
+// LastError returns why a message was last refused, if that is remembered.
+func (s *Set) LastError(offset uint64) string {
+	if refusal := s.Refusal(); refusal.Offset == offset {
+		return refusal.Reason
+	}
+	return ""
+}
+
 // Remove takes a message out, if it is there.
 func (s *Set) Remove(offset uint64) {
 	inChunk, at, found := s.find(offset)
 	if !found {
 		return
+	}
+	if offset == s.refusal.Offset {
+		s.refusal = Refusal{}
 	}
 	c := s.chunks[inChunk]
 	if m := c.messages[at]; m.Key != 0 {

@@ -57,3 +57,26 @@ func TestSetFollowsItsModel(t *testing.T) {
 		}
 	}
 }
+
+func TestTheOldestRefusalIsRememberedWhileItsMessageIsOutstanding(t *testing.T) {
+	var set Set
+	for offset := range uint64(3) {
+		set.Add(Message{Offset: offset})
+	}
+	expect := func(want ...string) {
+		t.Helper()
+		if got := []string{set.LastError(0), set.LastError(1), set.LastError(2)}; !slices.Equal(got, want) {
+			t.Errorf("the errors are %q, want %q", got, want)
+		}
+	}
+	for _, refusal := range []Refusal{{2, "a"}, {1, "b"}, {1, "c"}, {2, "d"}} {
+		set.Refuse(refusal)
+	}
+	set.Remove(0)
+	expect("", "c", "")
+	set.Remove(1)
+	set.Refuse(Refusal{1, "e"})
+	expect("", "", "")
+	set.Refuse(Refusal{2, "f"})
+	expect("", "", "f")
+}

@@ -106,8 +106,10 @@ func (s *Sequencer) refuse(back *messages.SendBack, record messages.Record) (*me
 		return nil, messages.Fail(messages.Code_CODE_FENCED, "that delivery of offset %d in queue %d of topic %q has ended", back.Offset, back.Queue, back.Topic)
 	}
 	if limit := s.maxAttempts(group, back.Member); back.Verdict == messages.Verdict_VERDICT_RETRY && (limit == 0 || m.Attempts < limit) {
-		hidden := &messages.Deliveries{Topic: back.Topic, Queue: back.Queue, Offsets: []uint64{back.Offset}}
-		s.hide(back.Group, hidden, s.backoff(back, max(m.Attempts, 1)-1), s.serialAfter(m.Token), 0)
+		s.changeDeliveries(&messages.ChangeDeliveries{
+			Group: back.Group, Topic: back.Topic, Queue: back.Queue, Hidden: []uint64{back.Offset}, Token: s.serialAfter(m.Token),
+			UntilMs: DueAfter(s.now(), s.backoff(back, max(m.Attempts, 1)-1)), Reason: messages.Text([]byte(back.Reason), maxReasonSize),
+		})
 		return reply, nil
 	}
 	last := back.CloneVT()

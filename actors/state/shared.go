@@ -128,6 +128,9 @@ func (s *State) changeDeliveries(change *messages.ChangeDeliveries) {
 	}
 	for _, offset := range change.Hidden {
 		cursor.out.Hide(offset, change.UntilMs, change.Token, change.Attempts)
+		if change.Reason != "" {
+			cursor.out.Refuse(outstanding.Refusal{Offset: offset, Reason: change.Reason})
+		}
 	}
 	if count, _ := cursor.out.Len(); count == 0 {
 		cursor.out = nil
@@ -145,6 +148,9 @@ func (c *Cursor) takeIn(image *messages.OutstandingImage) {
 			Offset: offset, Size: orZero(intake.Sizes, i), Key: orZero(intake.Keys, i), Attempts: orZero(intake.Attempts, i),
 			UntilMs: orZero(image.UntilMs, i), Token: orZero(image.Tokens, i),
 		})
+	}
+	if image.Reason != "" {
+		c.out.Refuse(outstanding.Refusal{Offset: image.RefusedOffset, Reason: image.Reason})
 	}
 }
 
@@ -166,6 +172,7 @@ func (g *Group) outstandingImages() (images []*messages.OutstandingImage) {
 			Offsets: make([]uint64, count), Sizes: make([]uint32, count), Keys: make([]uint32, count), Attempts: make([]uint32, count),
 		}
 		image := &messages.OutstandingImage{Topic: name.Topic, Queue: name.Queue, Intake: intake, UntilMs: make([]int64, count), Tokens: make([]uint64, count)}
+		image.RefusedOffset, image.Reason = out.Refusal().Offset, out.Refusal().Reason
 		i := 0
 		for m := range out.All() {
 			intake.Offsets[i], intake.Sizes[i], intake.Keys[i], intake.Attempts[i] = m.Offset, m.Size, m.Key, m.Attempts

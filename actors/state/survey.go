@@ -101,10 +101,13 @@ func (t *Topic) lagOf(group *Group, everyQueue bool) *messages.TopicLag {
 			first := cursor.FirstUnfinished(queue)
 			oldest, _ := cursor.out.Get(first)
 			outstanding, _ := cursor.out.Len()
-			sum.Outstanding, sum.Attempts = sum.Outstanding+uint64(outstanding), max(sum.Attempts, oldest.Attempts)
+			lastError := cursor.out.LastError(first)
+			if sum.Outstanding += uint64(outstanding); oldest.Attempts > sum.Attempts {
+				sum.Attempts, sum.LastError = oldest.Attempts, lastError
+			}
 			sum.Queues = append(sum.Queues, &messages.QueueLag{
 				Queue: number, MinOffset: queue.Min, MaxOffset: queue.Max, Offset: first, Lag: lag, Owner: cursor.Owner,
-				Shared: sum.Shared && cursor.Owner == "", Outstanding: uint64(outstanding), Attempts: oldest.Attempts,
+				Shared: sum.Shared && cursor.Owner == "", Outstanding: uint64(outstanding), Attempts: oldest.Attempts, LastError: lastError,
 			})
 		}
 	}
@@ -150,7 +153,7 @@ func (s *State) Standings(asked *messages.GetStandings) (standings []*messages.S
 		cursor := group.Cursor(asked.Topic, asked.Queue)
 		taken, _ := cursor.out.Get(asked.Offset)
 		standings = append(standings, &messages.Standing{
-			Attempts: taken.Attempts, HiddenUntilMs: taken.UntilMs,
+			Attempts: taken.Attempts, HiddenUntilMs: taken.UntilMs, LastError: cursor.out.LastError(asked.Offset),
 			Group: group.Name, Finished: cursor.Progress.Has(asked.Offset), Owner: cursor.Owner,
 			Unwanted: !filter.CompileAll(filters...).Match(asked.Properties),
 		})

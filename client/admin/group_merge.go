@@ -75,7 +75,9 @@ func mergeTopics(shares []groupShare) []TopicProgress {
 		for _, topic := range share.Topics {
 			sum := byName[topic.Topic]
 			sum.Topic, sum.Lag, sum.Unowned = topic.Topic, sum.Lag+topic.Lag, sum.Unowned+int(topic.Unowned)
-			sum.Shared, sum.Outstanding, sum.Attempts = sum.Shared || topic.Shared, sum.Outstanding+topic.Outstanding, max(sum.Attempts, int(topic.Attempts))
+			if sum.Shared, sum.Outstanding = sum.Shared || topic.Shared, sum.Outstanding+topic.Outstanding; int(topic.Attempts) > sum.Attempts {
+				sum.Attempts, sum.LastError = int(topic.Attempts), topic.LastError
+			}
 			if oldest := share.brief(topic.Oldest); oldest != nil && (sum.Oldest == nil || oldest.Age.Duration > sum.Oldest.Age.Duration) {
 				sum.Oldest = oldest
 			}
@@ -83,7 +85,7 @@ func mergeTopics(shares []groupShare) []TopicProgress {
 				sum.Queues = append(sum.Queues, QueueProgress{
 					Queue: int(queue.Queue), Broker: share.broker, MinOffset: queue.MinOffset, MaxOffset: queue.MaxOffset,
 					Offset: queue.Offset, Lag: queue.Lag, Owner: queue.Owner, Oldest: share.brief(queue.Oldest),
-					Shared: queue.Shared, Outstanding: queue.Outstanding, Attempts: int(queue.Attempts),
+					Shared: queue.Shared, Outstanding: queue.Outstanding, Attempts: int(queue.Attempts), LastError: queue.LastError,
 				})
 			}
 			byName[topic.Topic] = sum

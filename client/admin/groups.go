@@ -67,10 +67,12 @@ type TopicProgress struct {
 	// Unowned counts the queues that have unfinished messages and no owner.
 	Unowned int `json:"unowned_queues"`
 	// Shared says that members share the queues. Outstanding then counts the messages that the group has
-	// taken in and not finished, and Attempts is the most that the oldest of any queue has had.
+	// taken in and not finished, and Attempts is the most that the oldest of any queue has had. LastError is
+	// why that message was last refused, if that is known.
 	Shared      bool   `json:"shared,omitempty"`
 	Outstanding uint64 `json:"outstanding,omitempty"`
 	Attempts    int    `json:"attempts,omitempty"`
+	LastError   string `json:"last_error,omitempty"`
 	// Queues is filled in by DescribeGroup.
 	Queues []QueueProgress `json:"queues,omitempty"`
 }
@@ -88,10 +90,11 @@ type QueueProgress struct {
 	Owner  string        `json:"owner,omitempty"`
 	Oldest *MessageBrief `json:"oldest,omitempty"`
 	// Shared says that members share the queue. Outstanding then counts the messages that they have taken in,
-	// and Attempts the deliveries of the oldest.
+	// and Attempts the deliveries of the oldest. LastError is why that was last refused, if that is known.
 	Shared      bool   `json:"shared,omitempty"`
 	Outstanding uint64 `json:"outstanding,omitempty"`
 	Attempts    int    `json:"attempts,omitempty"`
+	LastError   string `json:"last_error,omitempty"`
 }
 
 // MessageBrief identifies a message. A long key is cut short.

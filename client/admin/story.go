@@ -164,6 +164,7 @@ func (c *Client) standingsOn(ctx context.Context, m StoredMessage) (standings []
 		standing.Group, standing.Stand = found.Group, standOf(found, isRetry)
 		if found.Attempts > 0 && standing.Stand != StandFiltered {
 			standing.Stand, standing.Attempts, standing.Due = StandInFlight, int(found.Attempts), timeAtMs(found.HiddenUntilMs)
+			standing.LastError = cmp.Or(found.LastError, standing.LastError)
 		}
 		if !found.Finished && found.Owner != "" && err == nil {
 			standing.Owner = found.Owner

@@ -129,6 +129,11 @@ func TestPoisonInASharedGroupIsFoundUntilTheLimitIsLowered(t *testing.T) {
 		}()
 	}
 	p.await("poison-message", true, wait)
+	findings, err := doctor.Examine(t.Context(), p.Client)
+	check(t, err)
+	if !slices.ContainsFunc(findings, func(f doctor.Finding) bool { return slices.Contains(f.Evidence, "last error: garbled") }) {
+		t.Errorf("no finding has the handler's error: %+v", findings)
+	}
 	p.await("idle-members", false, func() { t.Fatal("members that share a queue count as idle") })
 	check(t, p.UpdateGroup(t.Context(), "billing", admin.GroupUpdate{MaxAttempts: new(3)}))
 	p.await("dead-letters", true, wait)

@@ -14,7 +14,11 @@ func (g group) sharedBacklog(progress admin.TopicProgress) (finding Finding, fou
 	switch {
 	case progress.Attempts >= poisonAttempts:
 		finding.Rule, finding.Summary = "poison-message", fmt.Sprintf("a message of %s keeps failing in group %s", progress.Topic, g.Name)
-		finding.Evidence = []string{"the oldest message of one queue has had " + count(progress.Attempts, "attempt"), outstanding}
+		cause := "no error is known for it: its consumers may crash, or leave it unacknowledged"
+		if progress.LastError != "" {
+			cause = "last error: " + progress.LastError
+		}
+		finding.Evidence = []string{"the oldest message of one queue has had " + count(progress.Attempts, "attempt"), cause, outstanding}
 		finding.Advice = fmt.Sprintf("In FIFO order it holds up its key. Lower the limit of attempts, so that it is dead-lettered. Once the consumer is fixed, run %s.", g.command("dlq redrive"))
 		finding.Command = g.command("group update", "--max-attempts", poisonAttempts)
 	case progress.Attempts > 0 && progress.Lag == progress.Outstanding:

@@ -134,6 +134,14 @@ func groupTroubleRows(table show.Table, group admin.Group) {
 			}
 		}
 	}
+	for _, topic := range group.Topics {
+		for _, queue := range topic.Queues {
+			if queue.LastError != "" {
+				lines = append(lines, fmt.Sprintf("failing: offset %d in queue %d of %s, after %s: %s",
+					queue.Offset, queue.Queue, topic.Topic, amount(queue.Attempts, "attempt"), queue.LastError))
+			}
+		}
+	}
 	for _, conflict := range group.Conflicts {
 		lines = append(lines, "conflict: "+conflict)
 	}
