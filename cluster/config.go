@@ -95,6 +95,10 @@ type Lab struct {
 	FS disk.FS
 	// ReplyTimeout is how long a request may go unanswered beyond its own wait.
 	ReplyTimeout time.Duration
+	// WriteTimeout is how long a client may take over reading 512 KiB of replies.
+	WriteTimeout time.Duration
+	// ConnectionBytes limits a connection's unanswered requests.
+	ConnectionBytes int
 	// Now replaces the clock that stamps messages and releases delays.
 	Now func() time.Time
 	// Intercept runs in each actor before each of its messages, and may panic or stall.

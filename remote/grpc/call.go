@@ -102,23 +102,32 @@ func unary[R any, P interface {
 	}
 }
 
+// largeResponse is the size from which a response is not left with the library, which queues one of any size.
+const largeResponse = 16 << 10
+
 // respond outlasts a large response, and so keeps its request's credit for as long as the client leaves it unread.
 func (c *call) respond(response wire.Payload) error {
-	const large = 16 << 10
-	if response.SizeVT() < large {
+	if response.SizeVT() < largeResponse {
 		return c.stream.SendMsg(response)
 	}
-	return c.calls.Write(&messages.Reply{}, func([][]byte) error {
-		written := make(chan struct{})
-		if err := c.stream.SendMsg(watched{response, written}); err != nil {
-			return err
-		}
-		select {
-		case <-written:
-		case <-c.ctx.Done():
-		}
+	return c.calls.Write(&messages.Reply{}, func([][]byte) error { return c.emit(response) })
+}
+
+// emit waits until a large response has gone out. It is for use within Calls.Write, which limits that wait.
+func (c *call) emit(response wire.Payload) error {
+	if response.SizeVT() < largeResponse {
+		return c.stream.SendMsg(response)
+	}
+	written := make(chan struct{})
+	if err := c.stream.SendMsg(watched{response, written}); err != nil {
+		return err
+	}
+	select {
+	case <-written:
 		return nil
-	})
+	case <-c.ctx.Done():
+		return c.ctx.Err()
+	}
 }
 
 // watched is a response that is the pool for its own encoding, and so hears when the library has finished with that.

@@ -138,6 +138,9 @@ func changeInvisibleDuration(c *call, request *wire.ChangeInvisibleDurationReque
 	case err != nil:
 	case r.pushed: // A handler has failed. The Node.js client then asks for no delay, which means the broker's.
 		err = c.refuse(who, r, &messages.SendBack{DelayMs: request.InvisibleDuration.Ms(), Reason: "the consumer's handler failed"})
+		if messages.CodeOf(err) == messages.Code_CODE_FENCED {
+			err = nil // The delivery has ended, as was asked. The Go client repeats the call until it succeeds.
+		}
 	default:
 		err = c.extend(c.login, who, []receipt{r}, request.InvisibleDuration.Ms())[r]
 	}

@@ -76,9 +76,9 @@ type visitor struct {
 	conn *grpc.ClientConn
 }
 
-func visit(t testing.TB, address string, transport credentials.TransportCredentials) *visitor {
-	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(transport), grpc.WithNoProxy(),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(16<<20)))
+func visit(t testing.TB, address string, transport credentials.TransportCredentials, options ...grpc.DialOption) *visitor {
+	usual := []grpc.DialOption{grpc.WithTransportCredentials(transport), grpc.WithNoProxy(), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(16 << 20))}
+	conn, err := grpc.NewClient("passthrough:///"+address, append(usual, options...)...)
 	must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)

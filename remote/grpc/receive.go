@@ -1,6 +1,7 @@
 package grpc
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -26,6 +27,13 @@ type receiver struct {
 	consumer
 	request *wire.ReceiveMessageRequest
 	enrol   *messages.Member
+
+	undeliverable []refusal
+}
+
+type refusal struct {
+	receipt
+	back *messages.SendBack
 }
 
 func receiveMessage(c *call) error {
@@ -163,35 +171,30 @@ func (r *receiver) deliver(broker uint32, reply *messages.Reply) error {
 			}, queue.Attempts[i]})
 		}
 	}
-	if r.request.AutoRenew { // Before the client can answer for them.
-		r.keepHidden(r.consumer, deliveries)
-	}
-	var unreadable map[receipt]error
 	err := r.ctx.Err()
+	if err == nil && r.request.AutoRenew { // Before the client can answer for them.
+		err = r.keepHidden(r.consumer, deliveries)
+	}
 	if err == nil {
-		err = r.calls.Write(reply, func(parts [][]byte) (err error) {
-			unreadable, err = r.write(parts, deliveries)
-			return err
-		})
+		err = r.calls.Write(reply, func(parts [][]byte) error { return r.write(parts, deliveries) })
 	}
-	if err != nil {
-		// Clients take nothing from a call that fails. Should this fail too, the messages come back in their time.
+	// Should these requests fail, the messages come back in their time.
+	for _, failed := range r.undeliverable {
+		_ = r.refuse(r.consumer, failed.receipt, failed.back)
+	}
+	if err != nil { // Clients take nothing from a call that fails.
 		_, _ = r.ask(&messages.Request{Broker: broker, Body: &messages.Request_Extend{Extend: &messages.Extend{Group: r.group, Deliveries: popped, Unseen: true}}})
-		return err
 	}
-	for held, why := range unreadable {
-		_ = r.refuse(r.consumer, held, &messages.SendBack{Verdict: messages.Verdict_VERDICT_DEAD, Reason: why.Error()}) // Likewise.
-	}
-	return nil
+	return err
 }
 
-func (r *receiver) write(parts [][]byte, deliveries []delivery) (unreadable map[receipt]error, err error) {
+func (r *receiver) write(parts [][]byte, deliveries []delivery) (err error) {
 	view := newView(r.header(wire.HeaderLanguage), r.request.MessageQueue.Topic.ResourceNamespace)
 	invisible := wire.DurationOf(time.Duration(r.invisibleMs()) * time.Millisecond)
 	item := &wire.ReceiveMessageResponse{DeliveryTimestamp: &wire.Timestamp{}} // Python's push consumer fails without one.
 	item.DeliveryTimestamp.SetMs(time.Now().UnixMilli())
 	if err := r.stream.SendMsg(item); err != nil {
-		return nil, err
+		return err
 	}
 	item.DeliveryTimestamp = nil
 	for _, part := range parts {
@@ -199,18 +202,20 @@ func (r *receiver) write(parts [][]byte, deliveries []delivery) (unreadable map[
 			next := deliveries[0]
 			deliveries = deliveries[1:]
 			if item.Message, err = view.of(record); err != nil {
-				if unreadable == nil {
-					unreadable = map[receipt]error{}
-				}
-				unreadable[next.receipt] = err
+				r.undeliverable = append(r.undeliverable, refusal{next.receipt, &messages.SendBack{Verdict: messages.Verdict_VERDICT_DEAD, Reason: err.Error()}})
 				continue
 			}
 			system := item.Message.SystemProperties
 			system.ReceiptHandle, system.DeliveryAttempt, system.InvisibleDuration = next.String(), int32(next.attempt), invisible
-			if err := r.stream.SendMsg(item); err != nil {
-				return nil, err
+			if err := r.emit(item); err != nil {
+				// Its size may be the cause. Given back uncounted, it would then lead every receive, and fail them all.
+				if size := item.SizeVT(); size >= largeResponse {
+					reason := fmt.Sprintf("the receive ended while this message of %d bytes was being sent; it may be too large for the client", size)
+					r.undeliverable = append(r.undeliverable, refusal{next.receipt, &messages.SendBack{Reason: reason}})
+				}
+				return err
 			}
 		}
 	}
-	return unreadable, nil
+	return nil
 }

@@ -112,8 +112,11 @@ func TestFailuresEndAsDeadLettersThatCanBeRedriven(t *testing.T) {
 func TestAPushConsumerThatAsksForNoBackoffGetsTheBrokers(t *testing.T) {
 	s := openShop(t, func(c *cluster.Config) { c.DelayLevels, c.Lab.LeaseDuration = []time.Duration{time.Hour}, time.Hour })
 	s.send(order("a"))
-	s.ok(s.hide(s.receive("a", pushed)[0], 0))
-	s.receiveNothing()
+	failed := s.receive("a", pushed)[0]
+	for range 2 { // As when the first answer is lost.
+		s.ok(s.hide(failed, 0))
+		s.receiveNothing()
+	}
 }
 
 // The broker's clock stands still between steps, so that a late renewal cannot fail the test.
@@ -227,5 +230,15 @@ func TestAStoppingBrokerEndsTheCallsThatWait(t *testing.T) {
 	s.broker.Stop()
 	if <-ended; stream.RecvMsg(&wire.TelemetryCommand{}) == nil || s.ctx.Err() != nil {
 		t.Error("a call outlived the broker")
+	}
+}
+
+func TestSettingsAreRepeatedForANodeClientWithSeveralTopics(t *testing.T) {
+	s := openShop(t)
+	subscription := &wire.Subscription{Group: billing, Subscriptions: []*wire.SubscriptionEntry{{Topic: orders}, {Topic: &wire.Resource{Name: "refunds"}}}}
+	stream, first := s.with(wire.HeaderLanguage, "HTTP").introduce(&wire.Settings{Subscription: subscription})
+	var again wire.TelemetryCommand
+	if must(t, stream.RecvMsg(&again)); !proto.Equal(again.Settings, first) {
+		t.Errorf("%v was followed by %v", first, &again)
 	}
 }

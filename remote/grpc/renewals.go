@@ -2,7 +2,6 @@ package grpc
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -12,54 +11,75 @@ import (
 )
 
 const (
-	// maxRenewal is RocketMQ's time limit for a handler. It also frees a message whose client never got it.
-	maxRenewal = 15 * time.Minute
+	// maxHandling is RocketMQ's time limit for a handler. It also frees a message whose client never got it.
+	maxHandling = 15 * time.Minute
 	// maxRenewed limits the deliveries that a connection renews. Push consumers hold 1,024 by default.
 	maxRenewed      = 100_000
 	renewalsPerHold = 4
 )
 
+var errHoldsTooMany = messages.Fail(messages.Code_CODE_LIMIT, "this connection's push consumers have reached their limit of %d unanswered messages", maxRenewed)
+
 // renewals has the deliveries that a connection's push consumers have yet to answer for.
 type renewals struct {
+	started sync.Once
+
 	mu    sync.Mutex
 	held  map[consumer]*holding
 	count int
+	// batches counts the receives. answered is the first of them with a delivery that has ended since the last
+	// round, or zero.
+	batches, answered uint64
 }
 
 type holding struct {
-	login *messages.Login
-	since map[receipt]time.Time
+	login      *messages.Login
+	deliveries map[receipt]renewed
+}
+
+type renewed struct {
+	batch uint64
+	// A client works through its messages in order, so one may be waiting for a handler for as long as those
+	// ahead of it are being answered. Its time limit runs from waitedUntil.
+	since, waitedUntil time.Time
 }
 
 // keepHidden renews deliveries until they are forgotten.
-func (c *call) keepHidden(who consumer, deliveries []delivery) {
-	r, now := &c.renewals, time.Now()
+func (c *call) keepHidden(who consumer, deliveries []delivery) error {
+	c.renewals.started.Do(func() { c.calls.Go(c.renew) })
+	return c.renewals.add(who, c.login, deliveries, time.Now())
+}
+
+// add takes all the deliveries or none.
+func (r *renewals) add(who consumer, login *messages.Login, deliveries []delivery, now time.Time) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.count+len(deliveries) > maxRenewed {
+		return errHoldsTooMany
+	}
 	if r.held == nil {
 		r.held = map[consumer]*holding{}
-		c.calls.Go(c.renew)
 	}
 	if r.held[who] == nil {
-		r.held[who] = &holding{since: map[receipt]time.Time{}}
+		r.held[who] = &holding{deliveries: map[receipt]renewed{}}
 	}
 	held := r.held[who]
-	held.login = c.login
-	for _, d := range deliveries[:min(len(deliveries), maxRenewed-r.count)] {
-		held.since[d.receipt] = now
-		r.count++
+	held.login, r.count, r.batches = login, r.count+len(deliveries), r.batches+1
+	for _, d := range deliveries {
+		held.deliveries[d.receipt] = renewed{r.batches, now, now}
 	}
+	return nil
 }
 
 func (r *renewals) forget(who consumer, receipts ...receipt) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if held := r.held[who]; held != nil {
-		r.count -= len(held.since)
-		for _, gone := range receipts {
-			delete(held.since, gone)
+	held := r.held[who]
+	for i := 0; held != nil && i < len(receipts); i++ {
+		if gone, found := held.deliveries[receipts[i]]; found {
+			delete(held.deliveries, receipts[i])
+			r.count, r.answered = r.count-1, min(cmp.Or(r.answered, gone.batch), gone.batch)
 		}
-		r.count += len(held.since)
 	}
 }
 
@@ -68,7 +88,7 @@ func (r *renewals) forgetMember(member string) {
 	defer r.mu.Unlock()
 	for who, held := range r.held {
 		if who.member == member {
-			r.count -= len(held.since)
+			r.count -= len(held.deliveries)
 			delete(r.held, who)
 		}
 	}
@@ -81,30 +101,36 @@ type renewal struct {
 	login  *messages.Login
 }
 
-// due returns the deliveries that are at least this old, and drops those that are too old.
-func (r *renewals) due(age time.Duration) map[renewal][]receipt {
-	due, now := map[renewal][]receipt{}, time.Now()
+// due returns the deliveries that are at least this old, and drops those whose time is up.
+func (r *renewals) due(age time.Duration, now time.Time) map[renewal][]receipt {
+	due := map[renewal][]receipt{}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.count = 0
 	for who, held := range r.held {
-		maps.DeleteFunc(held.since, func(_ receipt, since time.Time) bool { return now.Sub(since) > maxRenewal })
-		if r.count += len(held.since); len(held.since) == 0 {
-			delete(r.held, who)
-		}
-		for delivered, since := range held.since {
-			if key := (renewal{who, delivered.broker, held.login}); now.Sub(since) >= age {
+		for delivered, d := range held.deliveries {
+			if r.answered != 0 && d.batch >= r.answered {
+				d.waitedUntil = now
+				held.deliveries[delivered] = d
+			}
+			if key := (renewal{who, delivered.broker, held.login}); now.Sub(d.waitedUntil) > maxHandling {
+				delete(held.deliveries, delivered)
+			} else if now.Sub(d.since) >= age {
 				due[key] = append(due[key], delivered)
 			}
 		}
+		if r.count += len(held.deliveries); len(held.deliveries) == 0 {
+			delete(r.held, who)
+		}
 	}
+	r.answered = 0
 	return due
 }
 
 func (s *session) renew() {
 	hold := s.gateway.options.Hold
 	for interval := hold / renewalsPerHold; s.ctx.Err() == nil; errand.Pause(s.ctx, interval) {
-		for key, receipts := range s.renewals.due(interval) {
+		for key, receipts := range s.renewals.due(interval, time.Now()) {
 			s.calls.Go(func() {
 				slices.SortFunc(receipts, func(a, b receipt) int { return cmp.Compare(a.queue, b.queue) })
 				for ended, err := range s.extend(key.login, key.consumer, receipts, hold.Milliseconds()) {

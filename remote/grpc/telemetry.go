@@ -3,15 +3,21 @@ package grpc
 import (
 	"errors"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/troupemq/troupe/remote/grpc/wire"
+	"github.com/troupemq/troupe/remote/internal/errand"
 )
 
 const (
 	receiveBatchSize = 32
 	// longPollingTimeout is short because a push consumer that closes first waits for its receives to end.
 	longPollingTimeout = 5 * time.Second
+	// The waits between repeats of the settings double from firstRepeat up to lastRepeat.
+	firstRepeat, lastRepeat = 50 * time.Millisecond, 30 * time.Second
+	// languageNode is what the Node.js client calls itself.
+	languageNode = "HTTP"
 )
 
 // sendRetries has a producer's waits after it has been told to slow down.
@@ -50,7 +56,7 @@ func telemetry(c *call) error {
 }
 
 func (p *producer) readSettings(answers chan<- *wire.Settings) error {
-	for {
+	for first := true; ; {
 		command := &wire.TelemetryCommand{}
 		credit, err := p.read(command, false)
 		if err == nil && command.Settings != nil {
@@ -59,14 +65,36 @@ func (p *producer) readSettings(answers chan<- *wire.Settings) error {
 					p.watch(topic.Name, uint32(broker))
 				}
 			}
-			select {
-			case answers <- p.gateway.settingsFor(command.Settings):
-			case <-p.ctx.Done():
+			settings := p.gateway.settingsFor(command.Settings)
+			p.answer(answers, settings)
+			if first && p.mayMiss(command.Settings) {
+				p.calls.Go(func() { p.repeat(answers, settings) })
 			}
+			first = false
 		}
 		if p.calls.Release(credit); err != nil {
 			return err
 		}
+	}
+}
+
+func (p *producer) answer(answers chan<- *wire.Settings, settings *wire.Settings) {
+	select {
+	case answers <- settings:
+	case <-p.ctx.Done():
+	}
+}
+
+// mayMiss recognises a client that could wait five minutes to start. The Node.js one sends its settings once it has
+// the route of its first topic, but awaits the answer only once it has them all, by when that may have come.
+func (p *producer) mayMiss(client *wire.Settings) bool {
+	return p.header(wire.HeaderLanguage) == languageNode && len(client.Publishing.GetTopics())+len(client.Subscription.GetSubscriptions()) > 1
+}
+
+func (p *producer) repeat(answers chan<- *wire.Settings, settings *wire.Settings) {
+	for wait := firstRepeat; wait <= lastRepeat && p.ctx.Err() == nil; wait *= 2 {
+		errand.Pause(p.ctx, wait)
+		p.answer(answers, settings)
 	}
 }
 
@@ -83,7 +111,10 @@ func (g *Gateway) settingsFor(client *wire.Settings) *wire.Settings {
 	}
 	settings.BackoffPolicy = &wire.RetryPolicy{MaxAttempts: maxAttempts, CustomizedBackoff: backoff}
 	settings.Subscription = &wire.Subscription{
-		Group: client.Subscription.Group, ReceiveBatchSize: receiveBatchSize, LongPollingTimeout: wire.DurationOf(longPollingTimeout),
+		ReceiveBatchSize: receiveBatchSize, LongPollingTimeout: wire.DurationOf(longPollingTimeout),
+	}
+	if group := client.Subscription.Group; group != nil { // The answer must not pin the request.
+		settings.Subscription.Group = &wire.Resource{ResourceNamespace: strings.Clone(group.ResourceNamespace), Name: strings.Clone(group.Name)}
 	}
 	return settings
 }

@@ -101,7 +101,7 @@ func (p *producer) writeChecks(due checks) error {
 				continue // It is left for an operator, like any that no producer answers for.
 			}
 			check := &wire.RecoverOrphanedTransactionCommand{Message: message, TransactionId: transactionID(due.broker, half.Offset())}
-			if err := p.stream.SendMsg(&wire.TelemetryCommand{Status: statusOK, RecoverOrphanedTransactionCommand: check}); err != nil {
+			if err := p.emit(&wire.TelemetryCommand{Status: statusOK, RecoverOrphanedTransactionCommand: check}); err != nil {
 				return err
 			}
 		}

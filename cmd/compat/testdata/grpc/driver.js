@@ -6,7 +6,8 @@ const { TransactionResolution } = require('rocketmq-client-nodejs/proto/apache/r
 const [endpoints, accessKey, accessSecret] = process.argv.slice(2);
 const options = { endpoints, namespace: '', requestTimeout: 20000, sslEnabled: !!accessKey, sessionCredentials: accessKey && { accessKey, accessSecret } };
 const check = async m => (m.body.toString().startsWith('d') ? TransactionResolution.ROLLBACK : TransactionResolution.COMMIT);
-const producer = new Producer({ ...options, checker: { check } });
+// With this many topics the client misses the first answer to its settings.
+const producer = new Producer({ ...options, checker: { check }, topic: Array.from({ length: 20 }, (_, i) => `topic-unused-${i}`) });
 const received = new Map();
 let consumer;
 

@@ -1,0 +1,70 @@
+package grpc
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+)
+
+var pusher = consumer{group: "billing", topic: "orders", member: "m"}
+
+func deliveriesIn(from, to uint64) (deliveries []delivery) {
+	for offset := from; offset < to; offset++ {
+		deliveries = append(deliveries, delivery{receipt: receipt{offset: offset}})
+	}
+	return deliveries
+}
+
+func (r *renewals) offsetsDue(now time.Time) (offsets []uint64) {
+	for _, receipts := range r.due(0, now) {
+		for _, held := range receipts {
+			offsets = append(offsets, held.offset)
+		}
+	}
+	slices.Sort(offsets)
+	return offsets
+}
+
+func TestAMessageHasNoTimeLimitWhileThoseAheadOfItAreAnswered(t *testing.T) {
+	const count, hung = 60, 10
+	var r renewals
+	start := time.Now()
+	for offset := range uint64(count) {
+		if err := r.add(pusher, nil, deliveriesIn(offset, offset+1), start); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for minute := range uint64(count) { // One handler hangs, and the other takes a minute for each.
+		if minute != hung {
+			r.forget(pusher, receipt{offset: minute})
+		}
+		var want []uint64
+		if minute >= hung && time.Duration(minute-(hung-1))*time.Minute <= maxHandling {
+			want = append(want, hung)
+		}
+		for offset := minute + 1; offset < count; offset++ {
+			want = append(want, offset)
+		}
+		if got := r.offsetsDue(start.Add(time.Duration(minute) * time.Minute)); !slices.Equal(got, want) {
+			t.Fatalf("after %d minutes %v are renewed, want %v", minute, got, want)
+		}
+	}
+}
+
+func TestDeliveriesThatCannotBeRenewedAreRefused(t *testing.T) {
+	var r renewals
+	add := func(from, to uint64, want error) {
+		t.Helper()
+		if err := r.add(pusher, nil, deliveriesIn(from, to), time.Now()); !errors.Is(err, want) {
+			t.Fatalf("deliveries %d to %d gave %v, want %v", from, to, err, want)
+		}
+	}
+	add(0, maxRenewed-1, nil)
+	add(maxRenewed-1, maxRenewed+1, errHoldsTooMany)
+	r.forget(pusher, receipt{offset: 0}, receipt{offset: 0})
+	add(maxRenewed-1, maxRenewed+1, nil)
+	add(0, 1, errHoldsTooMany)
+	r.forgetMember(pusher.member)
+	add(0, 1, nil)
+}
