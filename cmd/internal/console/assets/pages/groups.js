@@ -65,6 +65,7 @@ function queues(g, view) {
   const rows = (g.topics ?? []).flatMap(({topic, queues}) => (queues ?? []).map(queue => ({...queue, topic})));
   const failure = q => {
     const held = owners.get(q.owner)?.in_hand?.find(({topic, queue}) => topic === q.topic && queue === q.queue);
+    if (q.last_error) return h('small.bad.clip', null, `attempt ${q.attempts}: ${q.last_error}`);
     if (q.attempts > 1) return h('small.warn.clip', null, `attempt ${q.attempts}`);
     return held?.last_error && h('small.bad.clip', null, `attempt ${held.attempts}: ${held.last_error}`);
   };
