@@ -133,7 +133,7 @@ func parse(args []string, stderr io.Writer) (p plan, err error) {
 	p.lab, p.cells = l, cells(*seed)
 	if flags.NArg() > 0 {
 		p.cases = slices.DeleteFunc(slices.Clone(cases), func(c benchCase) bool { return !slices.Contains(flags.Args(), c.name) })
-		patterns := slices.DeleteFunc(flags.Args(), func(name string) bool {
+		patterns := slices.DeleteFunc(slices.Clone(flags.Args()), func(name string) bool {
 			return slices.ContainsFunc(cases, func(c benchCase) bool { return c.name == name })
 		})
 		p.cells, err = matching(p.cells, func(c cell) string { return c.name }, patterns)

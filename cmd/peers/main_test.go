@@ -48,7 +48,11 @@ func TestCellsAndCasesRun(t *testing.T) {
 }
 
 func TestPatternsChooseCells(t *testing.T) {
-	p, err := parse([]string{"-peers=JET*", "cli", "s*/base", "start"}, io.Discard)
+	args := []string{"-peers=JET*", "cli", "s*/base", "start"}
+	p, err := parse(args, io.Discard)
+	if args[3] != "start" {
+		t.Errorf("the arguments, which the isolated run is given, became %q", args)
+	}
 	var names []string
 	for _, c := range p.cells {
 		names = append(names, c.name)
