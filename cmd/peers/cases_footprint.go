@@ -92,8 +92,13 @@ func (l *lab) measureGroupCommit(ctx context.Context) (figures []figure, err err
 	if err := driver.CreateTopic(ctx, "sends", usualQueues); err != nil {
 		return nil, err
 	}
-	run, before := load.NewRun("sends", 1024), slow.LogSyncs()
-	sent, err := sendAll(ctx, run, blockingSends{driver}, load.Pace{InFlight: 256, Duration: l.duration})
+	run, pace := load.NewRun("sends", 1024), load.Pace{InFlight: 256, Duration: l.duration}
+	// A warm-up, since a new producer spreads its first sends exactly, in more requests.
+	if _, err := sendAll(ctx, run, blockingSends{driver}, pace); err != nil {
+		return nil, err
+	}
+	before := slow.LogSyncs()
+	sent, err := sendAll(ctx, run, blockingSends{driver}, pace)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package compress_test
 
 import (
 	"bytes"
+	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -64,5 +65,28 @@ func TestOversizedAndDamagedBodiesAreRefused(t *testing.T) {
 	}
 	if _, err := compress.Unpack([]byte("x"), messages.FlagCompressed|0x400); err == nil {
 		t.Error("an unknown codec was accepted")
+	}
+}
+
+// A sender pays for Pack, and the broker for Check.
+func BenchmarkOrders(b *testing.B) {
+	var body []byte
+	for random := rand.New(rand.NewPCG(1, 0)); len(body) < 16<<10; {
+		body = fmt.Appendf(body, `{"order":%d,"customer":"c%d","cents":%d,"state":"placed"},`, random.Int32(), random.IntN(1e5), random.IntN(1e4))
+	}
+	for name, codec := range map[string]compress.Codec{"LZ4": compress.LZ4, "zstd": compress.Zstd, "zlib": compress.Zlib} {
+		stored, flags := compress.Pack(codec, body)
+		b.Run(name+"/Pack", func(b *testing.B) {
+			for b.SetBytes(int64(len(body))); b.Loop(); {
+				compress.Pack(codec, body)
+			}
+		})
+		b.Run(name+"/Check", func(b *testing.B) {
+			for b.SetBytes(int64(len(body))); b.Loop(); {
+				if err := compress.Check(stored, flags); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }
