@@ -211,6 +211,7 @@ func (n *node) kill() {
 		job()
 		synctest.Wait()
 	}
+	n.syncs = n.disk.LogSyncs() // A sync among them may have failed, and must not be credited to the next process.
 	for _, b := range p.boxes {
 		b.free()
 		n.machine.system.ProcessRegistry.Remove(b.self())
