@@ -31,7 +31,7 @@ func (i idleCluster) String() string {
 func (l *lab) idleCase(ctx context.Context) error {
 	for _, used := range []bool{false, true} {
 		sides := []subject{l.idleSubject(idleCluster{3, l.groups, l.idleQueues, used})}
-		if err := l.compare(ctx, "An idle cluster", 1, sides, goal{figure: privateMiB}, goal{figure: idleCPU, under: 5}); err != nil {
+		if err := l.compare(ctx, "An idle cluster: "+sides[0].Name, 1, sides, goal{figure: privateMiB}, goal{figure: idleCPU, under: 5}); err != nil {
 			return err
 		}
 	}
