@@ -48,7 +48,8 @@ func (c *catchUp) stored(bytes uint64, now time.Time) {
 }
 
 // reserve returns how long a group's read of so many bytes must wait, and whether it is paced at all.
-func (c *catchUp) reserve(group string, bytes uint64, now time.Time) (wait time.Duration, paced bool) {
+// Negative bytes give back what was reserved and not read.
+func (c *catchUp) reserve(group string, bytes int, now time.Time) (wait time.Duration, paced bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.advance(now)

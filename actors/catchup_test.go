@@ -20,6 +20,8 @@ func TestBacklogsArePacedOnlyBesideLiveTraffic(t *testing.T) {
 	c.stored(1000, now)
 	expect("billing", time.Second/4, true)
 	expect("audit", time.Second/4, true)
+	c.reserve("audit", -catchUpRate/2, now) // Neither read found anything.
+	expect("audit", time.Second/4, true)
 	c.stored(catchUpRate/4-1000, now) // Now the producers alone reach the lowest rate.
 	now = now.Add(storingPeriod)
 	expect("search", time.Second/4/catchUpFactor, true)

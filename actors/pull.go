@@ -202,10 +202,10 @@ func (q *messageQueue) answerMoved(request *messages.Request, offset uint64) {
 // pullBacklog is pullCold in its turn.
 func (i *Incarnation) pullBacklog(request *messages.Request, pass scan, pulled *messages.Pulled, sieve func(messages.Properties) bool) {
 	size, maxBytes := i.store.MeanSize(pass.key), min(pass.maxBytes, catchUpPullBytes)
-	expected := max(size, min(size*min(pass.end-pass.next, uint64(pass.maxCount)), uint64(maxBytes)))
+	expected := max(size, min(size*min(int(pass.end-pass.next), pass.maxCount), maxBytes))
 	wait, paced := i.catchUp.reserve(request.GetPull().Group, expected, time.Now())
 	if paced {
-		pass.maxBytes = maxBytes
+		pass.maxBytes, pass.reserved = maxBytes, expected
 	}
 	if wait == 0 {
 		i.pullCold(request, pass, pulled, sieve)
@@ -217,6 +217,9 @@ func (i *Incarnation) pullBacklog(request *messages.Request, pass scan, pulled *
 func (i *Incarnation) pullCold(request *messages.Request, pass scan, pulled *messages.Pulled, sieve func(messages.Properties) bool) {
 	i.offload(request, func() error {
 		err := i.repairing(pass.key, func() error { return pass.run(i.store, true) })
+		if pass.reserved > 0 {
+			i.catchUp.reserve(request.GetPull().Group, pass.read-pass.reserved, time.Now())
+		}
 		if isGone(err) { // Trimmed meanwhile, or lost to damage and given up by a salvage.
 			pass.next++
 		}

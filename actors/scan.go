@@ -28,6 +28,8 @@ type scan struct {
 	maxCount, maxBytes int
 	// found, if set, sees each record that is added.
 	found func(messages.Record)
+	// reserved is the bytes that a paced pass was expected to read.
+	reserved int
 
 	spans        []*messages.Span
 	count, bytes int

@@ -25,14 +25,14 @@ func (s *Store) RetainedBytes(key QueueKey) (uint64, error) {
 }
 
 // MeanSize returns the average size of all the records that a queue has had.
-func (s *Store) MeanSize(key QueueKey) uint64 {
+func (s *Store) MeanSize(key QueueKey) int {
 	q := s.queue(key)
 	if q == nil {
 		return 0
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.bytes / max(q.max, 1)
+	return int(q.bytes / max(q.max, 1))
 }
 
 // OffsetForSize returns the lowest retained offset from which a queue's records take up no more than
