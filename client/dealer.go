@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// maxRun is how many sends a queue can be ahead of another.
+	// maxRun is how many sends a queue gets in one round, and so how far it can be ahead of another.
 	maxRun = 256
 	// exactSends are dealt singly, so that small jobs are spread exactly. From then on each runGrowth sends
 	// lengthen the runs by one.
@@ -17,36 +17,43 @@ const (
 )
 
 // dealer is round robin. A request costs far more than a message in it, so the sends that the Producer takes
-// together stay on one queue, until that is a whole run ahead of another. The order never changes, so that the next
-// queue is the least likely to have a request in flight.
+// together stay on one queue. Each round gives every queue the same number of sends, in one turn or several.
 type dealer struct {
 	queues []int
-	// counts has each queue's sends. None may pass limit, which is renewed for each round.
-	counts []int
-	limit  int
-	// turn is an index of queues. It starts at random, so that short-lived producers do not all use one queue.
-	turn, turnsLeft int
-	// take and bytes describe the current turn.
+	// first is where each round starts. It is random, so that short-lived producers do not all use one queue.
+	first int
+	// round has the queues that are still owed sends; it is the first one's turn.
+	round []hand
+	// take and bytes describe the current turn; zero bytes means that it has not begun.
 	take  uint64
 	bytes int
 	dealt int
 }
 
+type hand struct{ queue, owed int }
+
 func (d *dealer) use(queues []int) {
 	if !slices.Equal(d.queues, queues) {
-		*d = dealer{queues: queues, counts: make([]int, len(queues)), turn: rand.IntN(max(len(queues), 1)), dealt: d.dealt}
+		d.queues, d.first, d.round, d.bytes = queues, rand.IntN(max(len(queues), 1)), nil, 0
 	}
 }
 
 // deal returns the queue for a send of this size that came with the given take.
 func (d *dealer) deal(take uint64, size int) int {
-	for take != d.take || d.bytes >= maxRunBytes || d.counts[d.turn] >= d.limit {
-		if d.turnsLeft == 0 {
-			d.turnsLeft, d.limit = len(d.queues), slices.Min(d.counts)+min(maxRun, 1+max(d.dealt-exactSends, 0)/runGrowth)
-		}
-		d.turn, d.turnsLeft, d.take, d.bytes = (d.turn+1)%len(d.queues), d.turnsLeft-1, take, 0
+	if d.bytes > 0 && (take != d.take || d.bytes >= maxRunBytes) {
+		d.round, d.bytes = append(d.round[1:], d.round[0]), 0
 	}
-	d.counts[d.turn]++
-	d.bytes, d.dealt = d.bytes+size, min(d.dealt+1, exactSends+maxRun*runGrowth)
-	return d.queues[d.turn]
+	if len(d.round) == 0 {
+		run := min(maxRun, 1+max(d.dealt-exactSends, 0)/runGrowth)
+		d.round = make([]hand, len(d.queues), max(2*len(d.queues), 64))
+		for i := range d.round {
+			d.round[i] = hand{d.queues[(d.first+i)%len(d.queues)], run}
+		}
+	}
+	current := &d.round[0]
+	d.take, d.bytes, d.dealt = take, d.bytes+size, min(d.dealt+1, exactSends+maxRun*runGrowth)
+	if current.owed--; current.owed == 0 {
+		d.round, d.bytes = d.round[1:], 0
+	}
+	return current.queue
 }
