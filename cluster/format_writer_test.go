@@ -227,6 +227,7 @@ func (s scene) playOtherGroups() {
 	s.do(`heartbeat {group: "$-workers" member {id: "m" shared: true keyed: true subscriptions {topic: "$-jobs" filter {expression: "*"}}}}`)
 	popped := s.do(`pop {group: "$-workers" member: "m" topics: "$-jobs" max_messages: 3 wait_ms: 30000 invisible_ms: 3600000}`).GetPopped().Deliveries[0]
 	s.do(`acknowledge {group: "$-workers" deliveries {topic: "$-jobs" queue: 1 offsets: %d tokens: %d}}`, popped.Offsets[1], popped.Tokens[1])
+	s.do(`send_back {group: "$-workers" member: "m" topic: "$-jobs" queue: 1 offset: %d fence: %d shared: true reason: "no stock" delay_ms: 3600000}`, popped.Offsets[2], popped.Tokens[2])
 
 	s.do(`heartbeat {group: "$-guests" member {id: "m" client_id: "c" guest {push: true starts_by_time: true joined_ms: 1 gateway: "node-1:10911" broadcast {topic: "$-orders"}}}}`)
 
