@@ -68,15 +68,18 @@ func (c *stateCopies) put(message *messages.StateCopy, restored restoredState) {
 	c.byMessage.Store(message, restored)
 }
 
-func (c *stateCopies) take(message *messages.StateCopy) restoredState {
-	restored, _ := c.byMessage.LoadAndDelete(message)
-	return restored.(restoredState)
+// take finds nothing for a copy that was made before the replica was reopened.
+func (c *stateCopies) take(message *messages.StateCopy) (restored restoredState, found bool) {
+	kept, _ := c.byMessage.LoadAndDelete(message)
+	restored, found = kept.(restoredState)
+	return restored, found
 }
 
 // resume starts sequencing from a copy of the applied state.
 func (r *replica) resume(ctx actor.Context, copied *messages.StateCopy) {
-	g, l, restored := r.group, r.leadership, r.run.copies.take(copied)
-	if l == nil || copied.Term != l.Term() {
+	g, l := r.group, r.leadership
+	restored, found := r.run.copies.take(copied)
+	if !found || l == nil || copied.Term != l.Term() {
 		return
 	}
 	must(restored.err)
