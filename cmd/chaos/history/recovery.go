@@ -37,6 +37,9 @@ func (h *History) trips() map[Queue][]Span {
 	for _, send := range h.Sends {
 		if send.Outcome == Acknowledged && !send.Held {
 			at, seen := delivered[send.Message]
+			if !seen && send.Unwanted {
+				continue
+			}
 			if !seen {
 				at = never
 			}
