@@ -140,7 +140,9 @@ type Admitted struct {
 	// No record has a due time, an idempotency key, a priority or a lite topic.
 	Plain bool `protobuf:"varint,2,opt,name=plain,proto3" json:"plain,omitempty"`
 	// The request is instead a query, for the Applier to answer once the leadership is confirmed.
-	Query         bool `protobuf:"varint,3,opt,name=query,proto3" json:"query,omitempty"`
+	Query bool `protobuf:"varint,3,opt,name=query,proto3" json:"query,omitempty"`
+	// What the clock showed when the records' waits were turned into due times, or zero if none has a wait.
+	ReckonedMs    int64 `protobuf:"varint,4,opt,name=reckoned_ms,json=reckonedMs,proto3" json:"reckoned_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -194,6 +196,13 @@ func (x *Admitted) GetQuery() bool {
 		return x.Query
 	}
 	return false
+}
+
+func (x *Admitted) GetReckonedMs() int64 {
+	if x != nil {
+		return x.ReckonedMs
+	}
+	return 0
 }
 
 // FlushPolicy tells the Flusher whether it may answer before it syncs, and how soon to sync then.
@@ -1231,11 +1240,13 @@ const file_troupemq_troupe_broker_proto_rawDesc = "" +
 	"\x1ctroupemq/troupe/broker.proto\x12\x06troupe\x1a\vactor.proto\x1a\x1dtroupemq/troupe/catalog.proto\x1a\x1dtroupemq/troupe/failure.proto\x1a\x1btroupemq/troupe/group.proto\x1a\x1btroupemq/troupe/guest.proto\x1a\x1btroupemq/troupe/queue.proto\x1a\x1dtroupemq/troupe/request.proto\x1a\x1btroupemq/troupe/state.proto\x1a\x1btroupemq/troupe/topic.proto\"\x06\n" +
 	"\x04Tick\"\x06\n" +
 	"\x04Turn\"\a\n" +
-	"\x05Alarm\"X\n" +
+	"\x05Alarm\"y\n" +
 	"\bAdmitted\x12 \n" +
 	"\x04call\x18\x01 \x01(\v2\f.troupe.CallR\x04call\x12\x14\n" +
 	"\x05plain\x18\x02 \x01(\bR\x05plain\x12\x14\n" +
-	"\x05query\x18\x03 \x01(\bR\x05query\"J\n" +
+	"\x05query\x18\x03 \x01(\bR\x05query\x12\x1f\n" +
+	"\vreckoned_ms\x18\x04 \x01(\x03R\n" +
+	"reckonedMs\"J\n" +
 	"\vFlushPolicy\x12\x1a\n" +
 	"\bdeferred\x18\x01 \x01(\bR\bdeferred\x12\x1f\n" +
 	"\vinterval_ns\x18\x02 \x01(\x03R\n" +

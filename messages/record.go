@@ -6,6 +6,7 @@ import (
 	"iter"
 	"math"
 	"net/netip"
+	"strconv"
 )
 
 // Record is one encoded message, in the layout that RocketMQ's clients read, so that every protocol
@@ -185,6 +186,11 @@ func (r Record) Retries() uint32 { return be.Uint32(r[atRetries:]) }
 
 // DueMs is when a delayed message was or will be due; zero for others.
 func (r Record) DueMs() int64 { return int64(be.Uint64(r[atDue:])) }
+
+// NamesDueTime reports whether the sender asked for that very time, and not for a wait.
+func (r Record) NamesDueTime() bool {
+	return string(r.Properties().Get(PropertyDeliverMs)) == strconv.FormatInt(r.DueMs(), 10)
+}
 
 // Body returns the body as stored, which may be compressed.
 func (r Record) Body() []byte {

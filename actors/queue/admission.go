@@ -12,6 +12,19 @@ import (
 	"github.com/troupemq/troupe/messages/compress"
 )
 
+// reckoning reads the clock for a send at most once, and only if some record has a wait.
+type reckoning struct {
+	clock *clock.Clock
+	at    time.Time
+}
+
+func (r *reckoning) now() time.Time {
+	if r.at.IsZero() {
+		r.at = r.clock.Now()
+	}
+	return r.at
+}
+
 // admit checks a send's records and marks the delayed and half ones with their due times.
 func admit(call *messages.Call, topic string, settings *port.Settings, clock *clock.Clock, bodyLimit int) (*messages.Admitted, error) {
 	size := len(call.Request.Records)
@@ -20,6 +33,7 @@ func admit(call *messages.Call, topic string, settings *port.Settings, clock *cl
 	}
 	send := call.Request.GetSend()
 	admitted := &messages.Admitted{Call: call, Plain: send.Repeats != messages.Repeats_REPEATS_BY_CONTENT_TOO}
+	reckoned := reckoning{clock: clock}
 	for count, rest := 1, call.Request.Records; len(rest) > 0; count++ {
 		var record messages.Record
 		var err error
@@ -51,14 +65,17 @@ func admit(call *messages.Call, topic string, settings *port.Settings, clock *cl
 			asked = readOptions(record.Properties())
 			asked.keyed = asked.keyed && send.Repeats != messages.Repeats_REPEATS_UNRECOGNISED
 		}
-		due, err := asked.due(settings, clock)
+		due, err := asked.due(settings, &reckoned)
 		if err == nil && asked.half && record.IsHalf() {
-			due, err = firstCheck(record, due != 0 || asked.keyed, settings, clock)
+			due, err = firstCheck(record, due != 0 || asked.keyed, settings, &reckoned)
 		}
 		if err != nil {
 			return nil, err
 		}
 		record.SetDueMs(due)
+		if due != 0 {
+			admitted.ReckonedMs = reckoned.now().UnixMilli()
+		}
 		admitted.Plain = admitted.Plain && due == 0 && !asked.keyed && !asked.placed
 	}
 	return admitted, nil
@@ -109,7 +126,7 @@ func readOptions(properties messages.Properties) (options sendOptions) {
 }
 
 // due returns when the record falls due, or zero for at once. The precedence is RocketMQ's.
-func (o *sendOptions) due(settings *port.Settings, clock *clock.Clock) (int64, error) {
+func (o *sendOptions) due(settings *port.Settings, reckoned *reckoning) (int64, error) {
 	if len(o.level)+len(o.seconds)+len(o.ms)+len(o.deliverMs) == 0 {
 		return 0, nil
 	}
@@ -120,7 +137,7 @@ func (o *sendOptions) due(settings *port.Settings, clock *clock.Clock) (int64, e
 			return 0, messages.Fail(messages.Code_CODE_BAD_REQUEST, "the delay %q is not a whole number", messages.Text(text, 64))
 		}
 	}
-	now, limit := clock.Now(), messages.MaxDelay.Milliseconds()
+	now, limit := reckoned.now(), messages.MaxDelay.Milliseconds()
 	var due int64
 	switch level, seconds, ms, deliverMs := values[0], values[1], values[2], values[3]; {
 	case level > 0:
@@ -140,7 +157,7 @@ func (o *sendOptions) due(settings *port.Settings, clock *clock.Clock) (int64, e
 }
 
 // firstCheck checks a half message, and returns when its producer group is first asked about it.
-func firstCheck(half messages.Record, delayedOrKeyed bool, settings *port.Settings, clock *clock.Clock) (int64, error) {
+func firstCheck(half messages.Record, delayedOrKeyed bool, settings *port.Settings, reckoned *reckoning) (int64, error) {
 	if delayedOrKeyed {
 		return 0, messages.Fail(messages.Code_CODE_BAD_REQUEST, "a transactional message can have neither a delay nor an idempotency key")
 	}
@@ -157,5 +174,5 @@ func firstCheck(half messages.Record, delayedOrKeyed bool, settings *port.Settin
 			wait = time.Duration(seconds) * time.Second
 		}
 	}
-	return sequencer.DueAfter(clock.Now(), wait), nil
+	return sequencer.DueAfter(reckoned.now(), wait), nil
 }

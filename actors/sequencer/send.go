@@ -54,6 +54,9 @@ func (s *Sequencer) Send(admitted *messages.Admitted, elsewhere *Answers) (*mess
 			sent.Receipts = append(sent.Receipts, s.store(queueTarget(topic, queue), records))
 		}
 	default:
+		if admitted.ReckonedMs != 0 {
+			admitted.ReckonedMs = s.redate(call.Request.Records, admitted.ReckonedMs)
+		}
 		if sent.Receipts, err = s.storeEachOnce(topic, call, elsewhere); err != nil {
 			return nil, err
 		}

@@ -67,7 +67,9 @@ func (s *Sequencer) copyBack(group *state.Group, back *messages.SendBack, maxAtt
 	draft.Properties = withHistory(draft.Properties.WithoutWait(), back, origin != back.Topic, reason)
 	copied := draft.Encode()
 	if !dead {
-		copied.SetDueMs(DueAfter(s.now(), s.backoff(back, earlier)))
+		now := s.now()
+		copied.SetDueMs(DueAfter(now, s.backoff(back, earlier)))
+		s.redate(copied, now.UnixMilli())
 	}
 	s.storeOrHold(s.groupTopic(draft.Topic), s.state.Broker, copied)
 	if dead {

@@ -43,6 +43,22 @@ func (s *Sequencer) begin() {
 	}
 }
 
+// redate moves the due times of waits to the entry's clock, if that has jumped since they were reckoned. A wrong due time
+// is later corrected by its record's stamp, so both must come from one clock. It returns the time that they now count from.
+func (s *Sequencer) redate(records []byte, reckonedMs int64) int64 {
+	s.begin()
+	jumpMs := s.state.TimeMs - reckonedMs
+	if max(jumpMs, -jumpMs) <= messages.ClockTolerance.Milliseconds() || s.state.Level() == messages.Level1 {
+		return reckonedMs
+	}
+	for record := range messages.Records(records) {
+		if record.DueMs() != 0 && !record.NamesDueTime() {
+			record.SetDueMs(record.DueMs() + jumpMs)
+		}
+	}
+	return s.state.TimeMs
+}
+
 // farBehindLog reports whether the log's time should step back to the clock's. Over a smaller gap it stands still.
 func (s *Sequencer) farBehindLog(nowMs int64) bool {
 	return s.state.TimeMs-nowMs > messages.ClockTolerance.Milliseconds() && s.state.Level() > messages.Level1

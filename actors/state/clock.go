@@ -3,7 +3,6 @@ package state
 import (
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/troupemq/troupe/messages"
 )
@@ -97,7 +96,7 @@ func (t Timeline) StoreMs(record messages.Record) int64 {
 // DueMs returns when a held record falls due. A wait counts from the corrected time, but a time that its sender named stands.
 func (t Timeline) DueMs(held messages.Record) int64 {
 	errorMs := held.StoreMs() - t.StoreMs(held)
-	if errorMs == 0 || string(held.Properties().Get(messages.PropertyDeliverMs)) == strconv.FormatInt(held.DueMs(), 10) {
+	if errorMs == 0 || held.NamesDueTime() {
 		return held.DueMs()
 	}
 	return held.DueMs() - errorMs

@@ -8,6 +8,7 @@ import (
 	"github.com/troupemq/troupe/actors/layout"
 	"github.com/troupemq/troupe/cmd/chaos/history"
 	"github.com/troupemq/troupe/messages"
+	"github.com/troupemq/troupe/messages/kinds"
 )
 
 const day = 24 * time.Hour
@@ -25,6 +26,7 @@ func (c *client) spoilClocks() {
 		n.wrongBy, n.misleading = pick(c.scheduler, size, -size), n.soleVoter
 		c.note("FAULT %s of %s by %v", fault.Kind, n.name(), n.wrongBy)
 		c.pause(min(c.upTo(pick(c.scheduler, 100*time.Millisecond, 4*time.Second)), faultsEnd-c.now))
+		fault.Skew = maxPacketDelay // Another voter's time is as old as the word of it.
 		if n.misleading {
 			fault.Skew = n.wrongBy
 		}
@@ -119,5 +121,23 @@ func TestWrongClockOfTwoIsOverruled(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestWaitOutlastsAJumpBetweenAdmissionAndTheLog(t *testing.T) {
+	for _, wrongBy := range []time.Duration{30 * day, -30 * day} {
+		clockScenario(t, 1, func(c *client) {
+			n := c.nodes[0]
+			n.machine.process.stalled[kinds.Replica] = c.now + 100*time.Millisecond
+			c.after(50*time.Millisecond, func() { n.wrongBy = wrongBy })
+			c.storeJob(messages.Properties{}.Append(messages.PropertyDelayMs, "3000"))
+			n.wrongBy = 0
+			for _, due := range []int{0, 1} {
+				c.pause(2500 * time.Millisecond)
+				if stored := len(c.storedJobs()); stored != due {
+					c.violate("after a jump by %v, %d messages are stored when %d are due", wrongBy, stored, due)
+				}
+			}
+		})
 	}
 }

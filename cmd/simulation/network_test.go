@@ -14,6 +14,8 @@ import (
 // clientAddress is in the PIDs of the clients, which no partition cuts off: they can always reach a deposed leader.
 const clientAddress = "client"
 
+const maxPacketDelay = time.Second
+
 type link struct{ from, to string }
 
 type packet struct {
@@ -99,7 +101,7 @@ func (w *world) carry(arrive func()) {
 	switch {
 	case w.chance(w.loss):
 	case w.chance(w.delays):
-		w.after(w.upTo(time.Second), arrive)
+		w.after(w.upTo(maxPacketDelay), arrive)
 	default:
 		w.after(w.plan.latency+w.upTo(w.plan.latency/4), arrive)
 	}
