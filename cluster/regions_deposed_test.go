@@ -56,25 +56,34 @@ func (r *twoRegions) reunite() {
 	})
 }
 
+// promoteGroup promotes one broker group on a node, and returns its new epoch.
+func promoteGroup(t *testing.T, c *admin.Client, number int, node string) uint64 {
+	t.Helper()
+	var plan admin.Promotion
+	awaitSeen(t, c, "the broker group has no majority", func(seen admin.Cluster) bool {
+		var err error
+		plan, err = seen.Groups[number].PlanPromotion(node)
+		return err == nil
+	})
+	_, err := c.Promote(t.Context(), plan)
+	check(t, err)
+	return awaitSeen(t, c, "the promoted replica serves", func(seen admin.Cluster) bool { return seen.Groups[number].Serving }).Groups[number].Epoch
+}
+
 func TestLaterPromotionInADeposedRegionDeposesNobody(t *testing.T) {
 	t.Parallel()
-	r := startTwoRegions(t, 2, groups(2), replicas(2, 0))
+	r := startTwoRegions(t, 2, groups(3), replicas(2, 0))
 	r.keepStandby()
 	r.cutOff()
 	r.east[1].Stop()
+	promoteGroup(t, r.promoted, 2, r.west.Config.NodeName) // The region's promotion leaves this one as it is.
 	r.promoteWest()
 	before, err := r.promoted.Cluster(t.Context())
 	check(t, err)
 
-	for number := range 2 {
-		var plan admin.Promotion
-		awaitSeen(t, r.old, "the old region has no majority", func(seen admin.Cluster) bool {
-			plan, err = seen.Groups[number].PlanPromotion("node-1")
-			return err == nil
-		})
-		late := settled(t, r.old)(r.old.Promote(t.Context(), plan)).Groups[number]
-		if late.Epoch >= before.Groups[number].Epoch {
-			t.Fatalf("in the old region %s has reached epoch %d, against %d", late.Name, late.Epoch, before.Groups[number].Epoch)
+	for number, group := range before.Groups {
+		if late := promoteGroup(t, r.old, number, "node-1"); late >= group.Epoch {
+			t.Fatalf("in the old region %s has reached epoch %d, against %d", group.Name, late, group.Epoch)
 		}
 	}
 	r.reunite()

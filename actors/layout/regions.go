@@ -13,6 +13,10 @@ const clockBits = 44
 // FirstEpoch returns that of a broker group which is founded in a reign. It is above all of earlier reigns.
 func FirstEpoch(reign uint64) uint64 { return reign<<clockBits + 1 }
 
+// ReignAbove returns the one to promote a standby's replica into, so that no promotion in the active region outranks it.
+// An epoch is ahead of the layout's reign if such a promotion was not followed by that of the region.
+func ReignAbove(epoch, reign uint64) uint64 { return max(reign, epoch>>clockBits) + 1 }
+
 // NextEpoch returns that of a forced promotion. The clock keeps two on either side of a partition from sharing one.
 func NextEpoch(last, reign uint64, now time.Time) uint64 {
 	return max(last+1, max(reign, last>>clockBits)<<clockBits+uint64(now.UnixMilli()))

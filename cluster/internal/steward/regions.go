@@ -13,7 +13,7 @@ import (
 // logs end at different moments, so some may know of topics, users or settings that its own lacks. It takes the latest
 // catalog that any has before it decides anything, since its next version would pass for a later one.
 func (s *steward) promoteRegion(promote *messages.Promote, seen *view.View) error {
-	wanted, reign := seen.Catalog.GetLayout(), seen.Reign()+1
+	wanted, reign := seen.Catalog.GetLayout(), layout.ReignAbove(seen.Epoch(promote.Broker), seen.Reign())
 	if messages.Find(wanted.GetNodes(), s.member.Name()).GetRegion() != promote.Region {
 		return messages.Fail(messages.Code_CODE_BAD_REQUEST, "a region is promoted on its own nodes")
 	}

@@ -111,7 +111,11 @@ func (s *steward) promote(promote *messages.Promote) error {
 		return s.promoteRegion(promote, seen)
 	}
 	s.system.Log.Warn("promoting a replica by force", "broker", promote.Broker)
-	return s.takeOver(promote.Broker, seen.Reign())
+	reign, wanted := seen.Reign(), seen.Catalog.GetLayout()
+	if wanted.IsStandby(messages.Find(wanted.GetNodes(), s.member.Name())) { // Its region's promotion would pass over a group that has a leader.
+		reign = layout.ReignAbove(seen.Epoch(promote.Broker), reign)
+	}
+	return s.takeOver(promote.Broker, reign)
 }
 
 func (s *steward) takeOver(broker uint32, reign uint64) error {
