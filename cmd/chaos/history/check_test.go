@@ -185,10 +185,7 @@ func TestRecoveryWaitsForTheSlowestQueue(t *testing.T) {
 
 func TestRecoveryDoesNotWaitForAMessageThatNobodyWanted(t *testing.T) {
 	h, other := sound(), Queue{"orders", 1}
-	h.Sends = append(h.Sends,
-		Send{Span: Span{16 * ms, 17 * ms}, Message: 7, Outcome: Acknowledged, Queue: other, Unwanted: true},
-		Send{Span: Span{18 * ms, 19 * ms}, Message: 8, Outcome: Acknowledged, Queue: other})
-	h.Add(Event{Delivery: &Delivery{At: 45 * ms, Message: 8, Queue: other}})
+	h.Sends = append(h.Sends, Send{Span: Span{16 * ms, 45 * ms}, Message: 7, Outcome: Acknowledged, Queue: other, Unwanted: true})
 	if took, recovered := h.Service().Recovery(15 * ms); took != 30*ms || !recovered {
 		t.Errorf("took %v, recovered %v", took, recovered)
 	}

@@ -31,6 +31,7 @@ func (h *History) Service() Service {
 }
 
 // trips has, for each queue and in the order sent, the spans from a send to the first call of its handler.
+// The trip of a message that no handler wanted ends when it is acknowledged.
 func (h *History) trips() map[Queue][]Span {
 	delivered := h.first(func(*Delivery) bool { return true })
 	queues := map[Queue][]Span{}
@@ -38,9 +39,8 @@ func (h *History) trips() map[Queue][]Span {
 		if send.Outcome == Acknowledged && !send.Held {
 			at, seen := delivered[send.Message]
 			if !seen && send.Unwanted {
-				continue
-			}
-			if !seen {
+				at = send.End
+			} else if !seen {
 				at = never
 			}
 			if send.Resizable { // Some of its queues may take no more sends.
