@@ -105,6 +105,9 @@ func (w *world) newCommands(message any) (all []*messages.Command) {
 		if err != nil {
 			w.violate("entry %d cannot be decoded: %v", entry.GetIndex(), err)
 		}
+		if batch.GetTimeMs() != 0 {
+			w.logMisled = time.Since(time.UnixMilli(batch.TimeMs)).Abs() > day/2
+		}
 		all = append(all, commands.Commands...)
 	}
 	return all

@@ -13,7 +13,8 @@ import (
 
 const day = 24 * time.Hour
 
-// spoilClocks sets one clock at a time off by days. Only a sole voter is allowed to believe its own.
+// spoilClocks sets one clock at a time off by days. Only a sole voter is allowed to believe its own, unless the log still has
+// the last wrong time, by which two voters decide between theirs.
 func (c *client) spoilClocks() {
 	if !c.awaitUpgrade() {
 		return
@@ -23,7 +24,7 @@ func (c *client) spoilClocks() {
 		n := pick(c.scheduler, c.leader(), c.leader(), pick(c.scheduler, c.nodes...))
 		fault := history.Fault{Kind: "wrong clock", Target: n.name(), Span: history.Span{Begin: c.now}}
 		size := day + c.upTo(40*day)
-		n.wrongBy, n.misleading = pick(c.scheduler, size, -size), n.soleVoter
+		n.wrongBy, n.misleading = pick(c.scheduler, size, -size), n.soleVoter || c.logMisled
 		c.note("FAULT %s of %s by %v", fault.Kind, n.name(), n.wrongBy)
 		c.pause(min(c.upTo(pick(c.scheduler, 100*time.Millisecond, 4*time.Second)), faultsEnd-c.now))
 		fault.Skew = maxPacketDelay // Another voter's time is as old as the word of it.

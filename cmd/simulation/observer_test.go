@@ -40,6 +40,8 @@ type observer struct {
 	// level is the latest that was logged.
 	level    messages.Level
 	auditors auditors
+	// logMisled says that the latest entry has a wrong clock's time.
+	logMisled bool
 
 	logMu      sync.Mutex
 	violations []string
