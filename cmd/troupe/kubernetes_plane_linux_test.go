@@ -42,6 +42,7 @@ func startControlPlane(t *testing.T, zones ...string) *controlPlane {
 	p := &controlPlane{t: t, dir: t.TempDir(), token: rand.Text()}
 	p.http = &http.Client{Timeout: patience, Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}} //nolint:gosec // See the field.
 	p.system("ip", "address", "add", podNetwork+"1/24", "dev", "lo")
+	t.Cleanup(func() { check(t, exec.Command("ip", "address", "delete", podNetwork+"1/24", "dev", "lo").Run()) })
 	p.system("openssl", "genrsa", "-out", "accounts.key", "2048")
 	p.write("tokens.csv", p.token+",admin,admin,system:masters")
 	p.write("kubeconfig", fmt.Sprintf(`{"apiVersion": "v1", "kind": "Config", "current-context": "test",
