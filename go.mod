@@ -2,6 +2,8 @@ module github.com/troupemq/troupe
 
 go 1.26.4
 
+toolchain go1.26.10
+
 require (
 	github.com/HdrHistogram/hdrhistogram-go v1.4.0
 	github.com/RoaringBitmap/roaring/v2 v2.36.0
