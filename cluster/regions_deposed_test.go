@@ -56,8 +56,8 @@ func (r *twoRegions) reunite() {
 	})
 }
 
-// promoteGroup promotes one broker group on a node, and returns its new epoch.
-func promoteGroup(t *testing.T, c *admin.Client, number int, node string) uint64 {
+// promoteGroup promotes one broker group on a node, once it has lost its majority.
+func promoteGroup(t *testing.T, c *admin.Client, number int, node string) (admin.ClusterChange, error) {
 	t.Helper()
 	var plan admin.Promotion
 	awaitSeen(t, c, "the broker group has no majority", func(seen admin.Cluster) bool {
@@ -65,9 +65,7 @@ func promoteGroup(t *testing.T, c *admin.Client, number int, node string) uint64
 		plan, err = seen.Groups[number].PlanPromotion(node)
 		return err == nil
 	})
-	_, err := c.Promote(t.Context(), plan)
-	check(t, err)
-	return awaitSeen(t, c, "the promoted replica serves", func(seen admin.Cluster) bool { return seen.Groups[number].Serving }).Groups[number].Epoch
+	return c.Promote(t.Context(), plan)
 }
 
 func TestLaterPromotionInADeposedRegionDeposesNobody(t *testing.T) {
@@ -76,13 +74,15 @@ func TestLaterPromotionInADeposedRegionDeposesNobody(t *testing.T) {
 	r.keepStandby()
 	r.cutOff()
 	r.east[1].Stop()
-	promoteGroup(t, r.promoted, 2, r.west.Config.NodeName) // The region's promotion leaves this one as it is.
+	_, err := promoteGroup(t, r.promoted, 2, r.west.Config.NodeName) // The region's promotion leaves this one as it is.
+	check(t, err)
+	awaitSeen(t, r.promoted, "the promoted replica serves", func(seen admin.Cluster) bool { return seen.Groups[2].Serving })
 	r.promoteWest()
 	before, err := r.promoted.Cluster(t.Context())
 	check(t, err)
 
 	for number, group := range before.Groups {
-		if late := promoteGroup(t, r.old, number, "node-1"); late >= group.Epoch {
+		if late := settled(t, r.old)(promoteGroup(t, r.old, number, "node-1")).Groups[number].Epoch; late >= group.Epoch {
 			t.Fatalf("in the old region %s has reached epoch %d, against %d", group.Name, late, group.Epoch)
 		}
 	}
